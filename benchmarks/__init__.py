@@ -1,0 +1,1 @@
+"""One table of cases and peers, which feeds asv, pytest-benchmark and `make bench`."""

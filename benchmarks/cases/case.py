@@ -1,0 +1,48 @@
+"""What a row of the benchmark table holds."""
+
+import importlib.util
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A rival, called with the case's inputs. `needs` names a package that may be absent."""
+
+    name: str
+    run: Callable
+    needs: str = "numpy"
+    share: float = 1.0  # of the batch that a slow loop covers; its time is scaled up to the whole
+
+    @property
+    def available(self):
+        return importlib.util.find_spec(self.needs) is not None
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    make: Callable  # () -> the inputs, as a tuple
+    run: Callable  # (*inputs) -> our result
+    error: Callable  # (result, *inputs) -> a number, so that speed is never bought with accuracy
+    peers: tuple[Peer, ...] = ()  # the target is against the fastest of these
+    shown: tuple[Peer, ...] = ()  # for comparison only
+    speedup: float | None = None
+    max_reads: float | None = None
+
+
+def read(*inputs):
+    """The machine's limit: a threaded sum over the input arrays."""
+    arrays = [item.ravel(order="K") for item in inputs if isinstance(item, np.ndarray)]
+    return [_sum(array if array.dtype.kind == "f" else array[: array.size // 8 * 8].view(float)) for array in arrays]
+
+
+@numba.njit(parallel=True, fastmath=True)
+def _sum(values):
+    total = values.dtype.type(0)
+    for index in numba.prange(len(values)):
+        total += values[index]
+    return total

@@ -1,0 +1,1 @@
+"""Compiled loops on plain arrays. They report a status and never raise; see docs/architecture.md."""

@@ -1,0 +1,110 @@
+"""True rotations from affine cameras and their metric matrix, in the package's axes and mirror."""
+
+import math
+
+from .jit import Array, inline, kernel, step
+from .space import (
+    ZERO,
+    Mat3,
+    Vec3,
+    apply,
+    inner,
+    inverse,
+    mat3,
+    multiple,
+    nearest_rotation,
+    plus,
+    plus_outer,
+    product,
+    store,
+    times,
+    transpose,
+    vec3,
+)
+from .span import Span, span
+
+RESECTION_STEPS = 8
+WORTHWHILE = 0.999  # the share of the misfit that a step must get below for another to follow
+
+# Exact ties are common in synthetic scenes, and rounding must not be what breaks them.
+TIE = 1 - 1e-4
+
+
+@kernel
+def fit_cameras(affine: Array, q: Array, scaled: bool, rotations: Array, scales: Array) -> None:
+    """Fit each frame's rotation and scale to `affine`, (F, 2, 3), whose own shape has orthonormal rows."""
+    metric = mat3(span(q))
+    shape = inverse(metric)
+    to_first, first_scale = ZERO, 1.0
+    for frame in range(len(affine)):
+        i, j = vec3(span(affine)[frame, 0]), vec3(span(affine)[frame, 1])
+        scale, rotation = _resect(i, j, metric, shape, scaled)
+        if frame == 0:
+            to_first, first_scale = transpose(rotation), scale
+        store(span(rotations)[frame], product(rotation, to_first))
+        scales[frame] = scale / first_scale
+    if is_mirrored(span(rotations)):
+        for frame in range(len(rotations)):
+            for k in range(2):
+                rotations[frame, k, 2], rotations[frame, 2, k] = -rotations[frame, k, 2], -rotations[frame, 2, k]
+
+
+@step
+def _resect(i: Vec3, j: Vec3, q: Mat3, shape: Mat3, scaled: bool) -> tuple[float, Mat3]:
+    """Minimise |s R[:2] Q⁻¹ − (i, j)|, the error in pixels, starting from the rotation nearest (i, j) Q.
+
+    That start trusts all three columns alike, though a shallow scene fixes the third far less well.
+    """
+    best_scale, best, least = math.nan, multiple(math.nan, q), math.inf
+    new_i, new_j = apply(i, q), apply(j, q)
+    for _ in range(RESECTION_STEPS):
+        scale, rotation = nearest_rotation(new_i, new_j)
+        scale = scale if scaled else 1.0
+        images = product(rotation, shape)
+        miss_i, miss_j = plus(i, -scale, images[0]), plus(j, -scale, images[1])
+        misfit = inner(miss_i, miss_i) + inner(miss_j, miss_j)
+        if misfit < least:
+            best_scale, best = scale, rotation
+        if not misfit < WORTHWHILE * least:
+            break
+        least = misfit
+        zoom, roll, tilt_i, tilt_j = _resection_step(images, miss_i, miss_j, scaled)
+        new_i, new_j = apply((scale + zoom, roll, tilt_i), rotation), apply((-roll, scale + zoom, tilt_j), rotation)
+    return best_scale, best
+
+
+@inline
+def _resection_step(images: Mat3, miss_i: Vec3, miss_j: Vec3, scaled: bool) -> tuple[float, float, float, float]:
+    """Gauss–Newton in closed form: with the two tilts eliminated, zoom and roll are orthogonal."""
+    x, y, z = images
+    along_z = times(1 / inner(z, z), z)
+    flat_x, flat_y = plus(x, -inner(x, along_z), z), plus(y, -inner(y, along_z), z)
+    size = inner(flat_x, flat_x) + inner(flat_y, flat_y)
+    zoom = (inner(miss_i, flat_x) + inner(miss_j, flat_y)) / size if scaled else 0.0
+    roll = (inner(miss_i, flat_y) - inner(miss_j, flat_x)) / size
+    left_i, left_j = plus(plus(miss_i, -zoom, x), -roll, y), plus(plus(miss_j, -zoom, y), roll, x)
+    return zoom, roll, inner(left_i, along_z), inner(left_j, along_z)
+
+
+@step
+def is_mirrored(rotations: Span) -> bool:
+    """Whether, in the first frame with half the largest tilt, the larger of R[0, 2] and R[1, 2] is negative."""
+    largest = 0.0
+    for frame in range(len(rotations)):
+        largest = max(largest, rotations[frame, 0, 2] ** 2 + rotations[frame, 1, 2] ** 2)
+    for frame in range(len(rotations)):
+        x, y = rotations[frame, 0, 2], rotations[frame, 1, 2]
+        if x**2 + y**2 >= TIE * largest / 4:
+            return (x if abs(x) >= TIE * abs(y) else y) < 0
+    return False
+
+
+@kernel
+def triangulation_weights(motion: Array, weights: Array) -> None:
+    """Fill `weights`, (2F, 3), with the transposed pseudo-inverse of the metric `motion`, (2F, 3)."""
+    gram = ZERO
+    for row in range(len(motion)):
+        gram = plus_outer(gram, vec3(span(motion)[row]))
+    covariance = inverse(gram)
+    for row in range(len(motion)):
+        weights[row, 0], weights[row, 1], weights[row, 2] = apply(vec3(span(motion)[row]), covariance)

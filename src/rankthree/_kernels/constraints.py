@@ -1,0 +1,99 @@
+"""The metric constraints on camera rows i and j, which are linear in L = Q Qᵀ.
+
+Orthographic: iᵀLi = jᵀLj = 1 and iᵀLj = 0. Scaled: (iᵀLi − jᵀLj)/2 = iᵀLj = 0, at a mean scale of 1.
+Everything is linearised at L = I, in coordinates that the current Q has already been applied to.
+"""
+
+from .cholesky import back_substitute, cholesky
+from .jit import inline, step
+from .space import Mat3, Vec3, apply, inner, vec3
+from .span import Span, local_zeros
+
+Vec6 = tuple[float, float, float, float, float, float]  # a symmetric matrix: 00, 11, 22, 01, 02, 12
+
+UNKNOWNS = 6
+COLUMNS = UNKNOWNS + 1  # of the normal equations with their right-hand side
+
+
+@inline
+def coefficients(u: Vec3, v: Vec3) -> Vec6:
+    """The g with uᵀLv = g · L."""
+    (a, b, c), (d, e, f) = u, v
+    return a * d, b * e, c * f, a * e + b * d, a * f + c * d, b * f + c * e
+
+
+@inline
+def add_equation(system: Span, weight: float, g: Vec6, residual: float) -> None:
+    """Add one row to the normal equations [JᵀJ | Jᵀr], (6, 7)."""
+    for p in range(UNKNOWNS):
+        weighted = weight * g[p]
+        for q in range(UNKNOWNS):
+            system[p, q] += weighted * g[q]
+        system[p, UNKNOWNS] += weighted * residual
+
+
+@step
+def linearize(motion: Span, q: Mat3, scaled: bool, system: Span, gauge: Span) -> tuple[float, float]:
+    """Fill `system` for `motion @ q`, and give the constraints' sum of squares and the mean squared scale.
+
+    For scaled cameras the system also holds that mean to 1, by the row that is left in `gauge`.
+    """
+    frames, total, mean = len(motion), local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS)
+    squares = 0.0
+    for frame in range(frames):
+        i, j = apply(vec3(motion[frame, 0]), q), apply(vec3(motion[frame, 1]), q)
+        ii, jj, skew = coefficients(i, i), coefficients(j, j), inner(i, j)
+        add_equation(total, 1.0, coefficients(i, j), skew)
+        squares += skew**2
+        if scaled:  # |i|² − |j|² = (i + j)·(i − j)
+            middle = (i[0] + j[0]) / 2, (i[1] + j[1]) / 2, (i[2] + j[2]) / 2
+            apart = i[0] - j[0], i[1] - j[1], i[2] - j[2]
+            add_equation(total, 1.0, coefficients(middle, apart), inner(middle, apart))
+            squares += inner(middle, apart) ** 2
+        else:
+            add_equation(total, 1.0, ii, inner(i, i) - 1)
+            add_equation(total, 1.0, jj, inner(j, j) - 1)
+            squares += (inner(i, i) - 1) ** 2 + (inner(j, j) - 1) ** 2
+        for p in range(UNKNOWNS):
+            mean[p] += ii[p] + jj[p]
+    for p in range(UNKNOWNS):
+        gauge[p] = mean[p] / (2 * frames)
+    mean_scale = gauge[0] + gauge[1] + gauge[2]
+    for p in range(UNKNOWNS):
+        weighted = frames * gauge[p] if scaled else 0.0
+        for r in range(UNKNOWNS):
+            system[p, r] = total[p, r] + weighted * gauge[r]
+        system[p, UNKNOWNS] = total[p, UNKNOWNS] + weighted * (mean_scale - 1)
+    return squares, mean_scale
+
+
+@step
+def solve(system: Span, damping: float, change: Span) -> float:
+    """Find the `change` that leads from I to the best L = I − change, with Marquardt's `damping`.
+
+    Gives the least pivot as a share of the trace: 0 if the constraints leave L open.
+    """
+    factor, trace = local_zeros(UNKNOWNS, COLUMNS), 0.0
+    for p in range(UNKNOWNS):
+        for q in range(p, COLUMNS):
+            factor[p, q] = system[p, q]
+        factor[p, p] *= 1 + damping
+        trace += system[p, p]
+    cholesky(factor, len(change))
+    back_substitute(factor, len(change), change)
+    least = 1.0
+    for p in range(UNKNOWNS):
+        least = min(least, factor[p, p] ** 2 / trace) if factor[p, p] > 0 else 0.0
+    return least
+
+
+@step
+def identity_minus(factor: float, change: Span) -> Mat3:
+    """I − factor · change, as a full matrix."""
+    xy, xz, yz = -factor * change[3], -factor * change[4], -factor * change[5]
+    return (1 - factor * change[0], xy, xz), (xy, 1 - factor * change[1], yz), (xz, yz, 1 - factor * change[2])
+
+
+@inline
+def equation_count(frames: int, scaled: bool) -> int:
+    return frames * (2 if scaled else 3)

@@ -1,0 +1,183 @@
+"""`Span`: a C-ordered array cut down to a pointer and a shape, whose items may be vectors.
+
+It has `len`, `.shape` and integer indexing; fewer indices than axes give a sub-span. It does not wrap
+negative indices, which costs numba's arrays a test in every inner loop. It owns nothing, and numba
+frees an array after its last mention, so make spans only of a function's arguments.
+"""
+
+import math
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    make_attribute_wrapper,
+    models,
+    register_model,
+    type_callable,
+)
+
+from .simd import I32, REGISTER_BYTES, VectorType
+
+Span = Any  # what annotations call a value of `SpanType`
+
+
+class SpanType(types.Type):
+    def __init__(self, dtype: Any, ndim: int) -> None:
+        self.dtype, self.ndim = dtype, ndim
+        super().__init__(f"Span({dtype}, {ndim})")
+
+    @property
+    def alignment(self) -> int:
+        return getattr(self.dtype, "dtype", self.dtype).bitwidth // 8
+
+
+@register_model(SpanType)
+class _SpanModel(models.StructModel):
+    def __init__(self, manager: Any, kind: SpanType) -> None:
+        members = [("data", types.CPointer(kind.dtype)), ("shape", types.UniTuple(types.intp, kind.ndim))]
+        super().__init__(manager, kind, members)
+
+
+make_attribute_wrapper(SpanType, "shape", "shape")
+
+
+def _pack(context: Any, builder: Any, kind: SpanType, data: Any, shape: list[Any]) -> Any:
+    result = cgutils.create_struct_proxy(kind)(context, builder)
+    result.data = builder.bitcast(data, context.get_data_type(kind.dtype).as_pointer())
+    result.shape = cgutils.pack_array(builder, shape)
+    return result._getvalue()
+
+
+def _unpack(context: Any, builder: Any, kind: Any, value: Any) -> tuple[Any, list[Any]]:
+    """The pointer and the shape of a span or an array."""
+    fields = cgutils.create_struct_proxy(kind)(context, builder, value)
+    return fields.data, cgutils.unpack_tuple(builder, fields.shape)
+
+
+def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, list[Any]]:
+    """The address of `values[0][values[1]]`, and the axes that the index leaves."""
+    data, shape = _unpack(context, builder, signature.args[0], values[0])
+    if isinstance(signature.args[1], types.Integer):
+        indices = [(values[1], signature.args[1])]
+    else:
+        indices = list(zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True))
+    offset = cgutils.intp_t(0)
+    for axis, length in enumerate(shape):
+        offset = builder.mul(offset, length)
+        if axis < len(indices):
+            offset = builder.add(offset, context.cast(builder, *indices[axis], types.intp))
+    return builder.gep(data, [offset], inbounds=True), shape[len(indices) :]
+
+
+def _item_type(kind: Any, index: Any) -> Any:
+    if not isinstance(kind, SpanType) or not isinstance(index, types.Integer | types.BaseTuple):
+        return None
+    left = kind.ndim - (1 if isinstance(index, types.Integer) else len(index))
+    return SpanType(kind.dtype, left) if left else kind.dtype
+
+
+type_callable(len)(lambda _: lambda kind: types.intp if isinstance(kind, SpanType) else None)
+type_callable(operator.getitem)(lambda _: _item_type)
+type_callable(operator.setitem)(lambda _: lambda kind, index, value: _item_type(kind, index) and types.void)
+
+
+@lower_builtin(len, SpanType)
+def _length(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return _unpack(context, builder, signature.args[0], values[0])[1][0]
+
+
+@lower_builtin(operator.getitem, SpanType, types.Any)
+def _get(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    address, left = _locate(context, builder, signature, values)
+    if left:
+        return _pack(context, builder, signature.return_type, address, left)
+    return builder.load(address, align=signature.args[0].alignment)
+
+
+@lower_builtin(operator.setitem, SpanType, types.Any, types.Any)
+def _set(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind, _, given = signature.args
+    address, _ = _locate(context, builder, signature, values)
+    builder.store(context.cast(builder, values[2], given, kind.dtype), address, align=kind.alignment)
+    return context.get_dummy_value()
+
+
+def _view(source: Any, lanes: int) -> Any:
+    if getattr(source, "layout", "C") != "C":
+        return None
+    result = SpanType(VectorType(source.dtype, lanes) if lanes > 1 else source.dtype, source.ndim)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data, (*outer, last) = _unpack(context, builder, source, values[0])
+        return _pack(context, builder, result, data, [*outer, builder.udiv(last, last.type(lanes))])
+
+    return result(source), emit
+
+
+@intrinsic
+def span(_: Any, array: Any) -> Any:
+    return _view(array, 1)
+
+
+@intrinsic
+def as_vectors(_: Any, array: Any) -> Any:
+    """View the last axis as registers. A remainder is left out, so only 1-D input may have one."""
+    return _view(array, REGISTER_BYTES * 8 // array.dtype.bitwidth)
+
+
+@intrinsic
+def section(_: Any, source: Any, start: Any, stop: Any) -> Any:
+    """`source[start:stop]` as a span."""
+    result = SpanType(source.dtype, source.ndim)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, inner = _locate(context, builder, signature, values)
+        return _pack(context, builder, result, address, [builder.sub(values[2], values[1]), *inner])
+
+    return result(source, types.intp, types.intp), emit
+
+
+@intrinsic(prefer_literal=True)
+def local_zeros(_: Any, *lengths: Any) -> Any:
+    """Float64 zeros of a constant shape on the stack, which last until the calling function returns."""
+    shape = [length.literal_value for length in lengths]
+    result = SpanType(types.float64, len(shape))
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        data = cgutils.alloca_once(builder, context.get_data_type(types.float64), size=math.prod(shape))
+        cgutils.memset(builder, data, cgutils.intp_t(8 * math.prod(shape)), 0)
+        return _pack(context, builder, result, data, [cgutils.intp_t(length) for length in shape])
+
+    return result(types.StarArgTuple.from_types(lengths)), emit
+
+
+@intrinsic
+def load(_: Any, source: Any, index: Any, like: Any) -> Any:
+    """The numbers of a 1-D span from `index` on, widened to the vector type of `like`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        stored = ir.VectorType(context.get_data_type(source.dtype), like.lanes)
+        address, _ = _locate(context, builder, signature, values)
+        vector = builder.load(builder.bitcast(address, stored.as_pointer()), align=1)
+        return vector if source.dtype == like.dtype else builder.fpext(vector, context.get_value_type(like))
+
+    return like(source, types.intp, like), emit
+
+
+@intrinsic
+def prefetch(_: Any, source: Any, index: Any) -> Any:
+    """Ask for the cache line of one item of a 1-D span. An index out of range is harmless."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data, _ = _unpack(context, builder, source, values[0])
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        for_reading, into_level_two, as_data = I32(0), I32(2), I32(1)
+        builder.call(function, [address, for_reading, into_level_two, as_data])
+
+    return types.void(source, types.intp), emit

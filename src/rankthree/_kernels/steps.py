@@ -1,0 +1,52 @@
+"""Helpers that cost little to compile.
+
+numba optimises every jitted helper and generates its machine code, then does both again inside each
+caller, so small named functions make users wait. A step stops at LLVM IR: only the kernel that finally
+links it is optimised. This module holds nearly all our use of numba's internals.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba.core import codegen, compiler, types
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin
+
+
+class _IRLibrary(codegen.JITCodeLibrary):
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+def register_step(function: Callable[..., Any], **options: Any) -> None:
+    """Make `function` callable from compiled code, with positional arguments."""
+    compiled: dict[tuple[Any, ...], Any] = {}
+
+    def compile_for(arguments: tuple[Any, ...]) -> Any:
+        if arguments not in compiled:
+            flags, context = compiler.Flags(), cpu_target.target_context
+            cpu_target.options.parse_as_flags(flags, {"nopython": True, "no_cpython_wrapper": True, **options})
+            flags.no_compile = True
+            library = _IRLibrary(context.codegen(), function.__qualname__)
+            compiled[arguments] = compiler.compile_extra(
+                cpu_target.typing_context, context, function, arguments, None, flags, {}, library
+            )
+        return compiled[arguments]
+
+    class Template(AbstractTemplate):
+        key = staticmethod(function)
+
+        def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
+            return None if keywords else compile_for(tuple(map(types.unliteral, arguments))).signature
+
+    infer_global(function, types.Function(Template))
+
+    @lower_builtin(function, types.VarArg(types.Any))
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = compile_for(tuple(signature.args))
+        context.add_linking_libs([result.library])
+        return context.call_internal(builder, result.fndesc, signature, values)

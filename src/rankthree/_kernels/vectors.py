@@ -1,0 +1,39 @@
+"""Level-one operations on long float64 vectors. BLAS would set its threads spinning against ours."""
+
+import math
+
+from .jit import step
+from .simd import broadcast, lane_count, lane_sum
+from .span import Span, as_vectors
+
+
+@step
+def dot(a: Span, b: Span) -> float:
+    wide_a, wide_b = as_vectors(a), as_vectors(b)
+    even = odd = broadcast(0.0, wide_a[0])
+    pairs = len(wide_a) // 2
+    for j in range(pairs):
+        even += wide_a[2 * j] * wide_b[2 * j]
+        odd += wide_a[2 * j + 1] * wide_b[2 * j + 1]
+    total = lane_sum(even + odd)
+    for j in range(2 * pairs * lane_count(even), len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@step
+def norm(a: Span) -> float:
+    return math.sqrt(dot(a, a))
+
+
+@step
+def add_multiple(target: Span, factor: float, source: Span) -> None:
+    for j in range(len(target)):
+        target[j] += factor * source[j]
+
+
+@step
+def rescale(target: Span, factor: float, source: Span) -> None:
+    """`target = factor * source`; the two may be the same."""
+    for j in range(len(target)):
+        target[j] = factor * source[j]

@@ -1,0 +1,171 @@
+"""`Tracks`: where each feature was seen in each frame."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.jit import Array
+from ..linalg.inputs import check_choice, numeric_array, real_array
+from .layouts import ARRAY_LAYOUTS, MATRIX_LAYOUTS, as_frames_points, drop_leading_ones, pad_short_rows
+
+
+class Observations(NamedTuple):
+    """One row per sighting, sorted by frame and then by track. Both are row numbers, not labels."""
+
+    frame: Array
+    track: Array
+    xy: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tracks:
+    """Build one with `from_array`, `from_matrix` or `from_observations`.
+
+    It holds the caller's own array, uncopied, or a list of observations.
+    """
+
+    frame_ids: Array
+    track_ids: Array
+    _data: Array | Observations = field()
+
+    @classmethod
+    def from_array(
+        cls,
+        xy: ArrayLike,
+        visible: ArrayLike | None = None,
+        layout: str = "frames-points",
+        frame_ids: ArrayLike | None = None,
+        track_ids: ArrayLike | None = None,
+    ) -> "Tracks":
+        """From `(F, P, 2)` or `(P, F, 2)` pixels, or a tuple of an x and a y matrix. NaN means unseen.
+
+        `visible` is boolean or 0/1, with the axes of `xy` less the last.
+        """
+        check_choice(layout, "layout", ARRAY_LAYOUTS)
+        array = real_array(xy, "xy")
+        if isinstance(xy, tuple | list) and array.ndim == 3 and len(xy) == 2 and array.shape[2] != 2:
+            array = np.moveaxis(array, 0, -1)
+        array = drop_leading_ones(array, 3)
+        if array.ndim != 3 or array.shape[2] != 2:
+            axes = layout.replace("-", ", ")
+            hint = "; for a 2-D measurement matrix use Tracks.from_matrix(W, layout)" if array.ndim == 2 else ""
+            raise ValueError(f"tracks must have shape ({axes}, 2), not {array.shape}{hint}")
+        if visible is not None:
+            mask = _visibility(visible, array.shape[:2])
+            array = array if mask.all() else np.where(mask[..., None], array, np.nan)
+        return cls._from_dense(as_frames_points(array, layout), frame_ids, track_ids)
+
+    @classmethod
+    def from_matrix(cls, W: ArrayLike, layout: str) -> "Tracks":
+        """From a `"stacked"`, `"interleaved"` or `"track-rows"` matrix, or as `from_array` for its layouts."""
+        if layout in ARRAY_LAYOUTS:
+            return cls.from_array(W, layout=layout)
+        check_choice(layout, "layout", MATRIX_LAYOUTS + ARRAY_LAYOUTS)
+        if layout == "track-rows" and isinstance(W, list | tuple) and all(np.ndim(row) == 1 for row in W):
+            W = pad_short_rows([numeric_array(row, "W") for row in W])
+        return cls._from_dense(as_frames_points(drop_leading_ones(real_array(W, "W"), 2), layout), None, None)
+
+    @classmethod
+    def from_observations(cls, frame: ArrayLike, track: ArrayLike, xy: ArrayLike) -> "Tracks":
+        """From one row per observation, in any order. Numeric labels are sorted, others keep their order."""
+        pixels = real_array(xy, "xy")
+        (frame_ids, frames), (track_ids, tracks) = _number(frame, "frame"), _number(track, "track")
+        if pixels.shape != (len(frames), 2) or len(tracks) != len(frames):
+            raise ValueError(
+                f"frame, track and xy must have shapes (N,), (N,) and (N, 2), "
+                f"not {frames.shape}, {tracks.shape} and {pixels.shape}"
+            )
+        if not len(pixels):
+            raise ValueError("the tracks are empty: there are no observations")
+        keys = frames * len(track_ids) + tracks
+        order = np.argsort(keys, kind="stable")
+        order = order[~np.isnan(pixels[order]).any(axis=1)]
+        if (repeats := order[1:][np.diff(keys[order]) == 0]).size:
+            row = repeats[0]
+            raise ValueError(
+                f"track {track_ids[tracks[row]]} is observed twice in frame {frame_ids[frames[row]]} (row {row})"
+            )
+        if len(order) == len(frame_ids) * len(track_ids):
+            return cls(frame_ids, track_ids, pixels[order].reshape(len(frame_ids), len(track_ids), 2))
+        return cls(frame_ids, track_ids, Observations(frames[order], tracks[order], pixels[order]))
+
+    @classmethod
+    def _from_dense(cls, xy: Array, frame_ids: ArrayLike | None, track_ids: ArrayLike | None) -> "Tracks":
+        if not xy.size:
+            raise ValueError(f"the tracks are empty: {xy.shape[0]} frames of {xy.shape[1]} points")
+        return cls(_labels(frame_ids, xy.shape[0], "frame_ids"), _labels(track_ids, xy.shape[1], "track_ids"), xy)
+
+    @property
+    def dense(self) -> Array | None:
+        """The `(F, P, 2)` array that these tracks read in place, if they have one."""
+        return None if isinstance(self._data, Observations) else self._data
+
+    def observations(self) -> Observations:
+        if isinstance(self._data, Observations):
+            return self._data
+        seen = ~(np.isnan(self._data[..., 0]) | np.isnan(self._data[..., 1]))
+        return Observations(*np.nonzero(seen), self._data[seen])
+
+    def to_array(self) -> Array:
+        """A new `(F, P, 2)` array, with NaN where a track is unseen."""
+        if not isinstance(self._data, Observations):
+            return self._data.copy()
+        out = np.full((len(self.frame_ids), len(self.track_ids), 2), np.nan, self._data.xy.dtype)
+        out[self._data.frame, self._data.track] = self._data.xy
+        return out
+
+    def __repr__(self) -> str:
+        return f"Tracks({len(self.frame_ids):,} frames, {len(self.track_ids):,} tracks)"
+
+
+def as_tracks(tracks: Tracks | ArrayLike) -> Tracks:
+    return tracks if isinstance(tracks, Tracks) else Tracks.from_array(tracks)
+
+
+def _visibility(visible: ArrayLike, shape: tuple[int, ...]) -> Array:
+    mask = drop_leading_ones(numeric_array(visible, "visible"), 2)
+    if mask.shape != shape:
+        raise ValueError(f"visible must have shape {shape}, like the tracks, not {mask.shape}")
+    if mask.dtype != bool and not ((mask == 0) | (mask == 1)).all():
+        raise ValueError("visible must be boolean or 0/1; threshold scores first, as in visible > 0.5")
+    return mask.astype(bool, copy=False)
+
+
+def _as_labels(values: ArrayLike, name: str) -> Array:
+    """Labels as numbers or text, the kinds that a file can hold without pickling."""
+    labels = np.array(values)
+    if labels.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, not of shape {labels.shape}")
+    if labels.dtype.kind in "OT":
+        items: list[Any] = labels.tolist()
+        if any(item is None or item != item for item in items):
+            raise ValueError(f"{name} has a missing label")
+        labels = np.array(items)
+        if labels.dtype.kind == "O" or labels.ndim != 1:
+            labels = np.array([str(item) for item in items])
+    if labels.dtype.kind in "fmM" and np.isnan(labels).any():
+        raise ValueError(f"{name} has a missing label")
+    return labels
+
+
+def _labels(values: ArrayLike | None, count: int, name: str) -> Array:
+    if values is None:
+        return np.arange(count)
+    labels = _as_labels(values, name)
+    if len(labels) != count:
+        raise ValueError(f"{name} has {len(labels)} labels, but {count} are needed")
+    distinct, counts = np.unique(labels, return_counts=True)
+    if len(distinct) < count:
+        raise ValueError(f"{name} holds the label {distinct[counts.argmax()]} more than once")
+    return labels
+
+
+def _number(values: ArrayLike, name: str) -> tuple[Array, Array]:
+    """The distinct labels, and each value's place among them."""
+    labels, first_seen, places = np.unique(_as_labels(values, name), return_index=True, return_inverse=True)
+    if labels.dtype.kind not in "US":
+        return labels, places
+    order = np.argsort(first_seen)
+    return labels[order], np.argsort(order)[places]

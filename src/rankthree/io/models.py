@@ -1,0 +1,67 @@
+"""Reconstructions on disk; docs/formats.md describes the files."""
+
+import dataclasses
+import os
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ..factorization.reconstruction import Reconstruction
+from .atomic import check_writable, replacing
+
+FORMAT_VERSION = 1
+
+_FIELDS = [field.name for field in dataclasses.fields(Reconstruction)]
+_OPTIONAL_FIELDS = {"rotations", "scales", "depth_uncertainty", "colors"}
+
+
+def check_output(path: Path) -> None:
+    """Raise now if `save` is bound to fail."""
+    if path.suffix.lower() not in _WRITERS:
+        raise ValueError(f"cannot write {path}: the extension must be one of {', '.join(_WRITERS)}")
+    check_writable(path)
+
+
+def save(model: Reconstruction, path: str | os.PathLike[str]) -> None:
+    path = Path(path)
+    check_output(path)
+    with replacing(path) as file:
+        _WRITERS[path.suffix.lower()](model, file)
+
+
+def load(path: str | os.PathLike[str]) -> Reconstruction:
+    with Path(path).open("rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                stored = {name: archive[name] for name in ["format_version", *_FIELDS] if name in archive}
+        except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise ValueError(f"cannot read {path} as a .npz reconstruction: {error}") from None
+    fields: dict[str, Any] = {name: array if array.ndim else array.item() for name, array in stored.items()}
+    version = fields.pop("format_version", None)
+    if not isinstance(version, int):
+        raise ValueError(f"{path} is not a saved reconstruction: it has no format_version")
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {version}, which needs a newer rankthree")
+    if missing := set(_FIELDS) - _OPTIONAL_FIELDS - set(fields):
+        raise ValueError(f"{path} is damaged: it lacks {', '.join(sorted(missing))}")
+    return Reconstruction(**dict.fromkeys(_OPTIONAL_FIELDS) | fields)
+
+
+def _write_npz(model: Reconstruction, file: BinaryIO) -> None:
+    fields = {name: value for name in _FIELDS if (value := getattr(model, name)) is not None}
+    np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **fields)
+
+
+def _write_ply(model: Reconstruction, file: BinaryIO) -> None:
+    points = model.points[model.used]
+    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
+    header += [f"property double {axis}" for axis in "xyz"]
+    file.write("\n".join([*header, "end_header", ""]).encode("ascii"))
+    file.write(points.astype("<f8").tobytes())
+
+
+_WRITERS: dict[str, Callable[[Reconstruction, BinaryIO], None]] = {".npz": _write_npz, ".ply": _write_ply}

@@ -1,0 +1,66 @@
+"""Rows of numbers from a text file, as programs and spreadsheets write them."""
+
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+
+from .._kernels.jit import Array
+
+_GROUPED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def read_rows(path: Path) -> dict[int, Array]:
+    """The rows by line number. An empty cell is NaN; titles, headings, comments and blank rows are skipped."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text; save it as UTF-8, or as a .npy file") from None
+    lines = {number: line.partition("#")[0] for number, line in enumerate(text.split("\n"), 1)}
+    lines = {number: line for number, line in lines.items() if line.strip(' \t,;"')}
+    if not lines:
+        raise ValueError("it is empty")
+    last = lines[max(lines)].strip()
+    delimiter = next((mark for mark in ";\t," if mark in last), None)
+
+    cells = {number: _split(line, delimiter) for number, line in lines.items()}
+    while cells and not any(map(_is_number, cells[first := next(iter(cells))])):
+        del cells[first]
+    if not cells:
+        raise ValueError("it holds no row of numbers")
+    if delimiter != "," and any("," in lines[number] for number in cells):
+        _check_decimal_commas(cells, delimiter)
+        cells = {number: [cell.replace(",", ".") for cell in row] for number, row in cells.items()}
+    return {number: _parse(row, number) for number, row in cells.items()}
+
+
+def _split(line: str, delimiter: str | None) -> list[str]:
+    if delimiter is None:
+        return line.split()
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+
+
+def _is_number(cell: str) -> bool:
+    try:
+        float(cell.replace(",", "."))
+    except ValueError:
+        return False
+    return True
+
+
+def _check_decimal_commas(cells: dict[int, list[str]], delimiter: str | None) -> None:
+    with_comma = [(number, cell) for number, row in cells.items() for cell in row if "," in cell]
+    has_points = any("." in cell for row in cells.values() for cell in row)
+    if has_points or (delimiter != ";" and all(_GROUPED_THOUSANDS.fullmatch(cell) for _, cell in with_comma)):
+        number, cell = with_comma[0]
+        raise ValueError(
+            f"line {number}: the comma in {cell!r} may mark decimals or thousands; write plain numbers like 1234.5"
+        )
+
+
+def _parse(row: list[str], number: int) -> Array:
+    try:
+        return np.array([cell or "nan" for cell in row], np.float64)
+    except ValueError as error:
+        raise ValueError(f"line {number}: {error}") from None

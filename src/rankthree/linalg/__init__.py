@@ -1,0 +1,1 @@
+"""Thin wrappers around the kernels: check, normalise, call, and return a record."""

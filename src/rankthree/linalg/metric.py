@@ -1,0 +1,72 @@
+"""The metric step of Tomasi–Kanade factorization, batched."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.jit import Array
+from .._kernels.memory import frozen
+from .._kernels.metric import metric_matrices
+from .._kernels.parallel import count_blocks
+from .._kernels.status import Status
+from .inputs import check_choice, real_array
+from .records import DegenerateSceneError, Record, settle, unflatten
+
+METRIC_CAMERAS = ("scaled", "orthographic")
+
+_REASONS = {
+    Status.NOT_FINITE: "motion holds NaN or infinity",
+    Status.NOT_CONVERGED: "Gauss–Newton did not settle on a metric matrix; the motion is close to degenerate",
+    Status.DEGENERATE: (
+        "no metric matrix fits this motion: it has fewer than three distinct views, or its rows do not "
+        "come from turning cameras. Check that its axes are (frames, 2, 3), and try a wider turn"
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class MetricMatrix(Record):
+    q: Array
+    rms: Any
+    iterations: Any
+
+
+def metric_matrix(motion: ArrayLike, *, camera: str = "scaled") -> MetricMatrix:
+    """Find the Q that makes affine `motion`, (..., F, 2, 3), metric: `motion @ q` holds rotations' rows.
+
+    With i and j the rows of a frame of `motion @ q`, Q minimises the squares of i·j and of
+    (|i|² − |j|²)/2 at a mean scale of 1 (`"scaled"`), or of i·j, |i|² − 1 and |j|² − 1
+    (`"orthographic"`). `rms` is theirs. Frame 0 comes out along x and y, at unit scale; the sign of
+    z is arbitrary.
+
+    The status is `DEGENERATE` where the constraints leave Q open, or no invertible Q fits them.
+    This function cannot see the tracks' noise, so it cannot tell a poorly fixed Q: `factorize` can.
+    """
+    check_choice(camera, "camera", METRIC_CAMERAS)
+    array = real_array(motion, "motion")
+    if array.ndim < 3 or array.shape[-2:] != (2, 3):
+        raise ValueError(
+            f"motion must have shape (..., frames, 2, 3), not {array.shape}; "
+            "reshape an interleaved 2F×3 matrix with .reshape(-1, 2, 3)"
+        )
+    batch = array.shape[:-3]
+    q, rms, iterations, status = solve_metric(array.reshape(math.prod(batch), *array.shape[-3:]), camera)
+    failed = status != Status.OK
+    q[failed] = rms[failed] = np.nan
+    return MetricMatrix(
+        unflatten(q, batch, array.dtype),
+        unflatten(rms, batch, array.dtype),
+        unflatten(iterations, batch),
+        status=settle(status, batch, _REASONS, DegenerateSceneError),
+    )
+
+
+def solve_metric(motions: Array, camera: str) -> tuple[Array, Array, Array, Array]:
+    """Q, RMS, iterations and status for checked `motions`, (B, F, 2, 3)."""
+    count = len(motions)
+    out = np.empty((count, 3, 3)), np.empty(count), np.empty(count, np.int64), np.empty(count, np.int8)
+    metric_matrices(count_blocks(count, 32), frozen(motions), camera == "scaled", out, work=100 * motions.size)
+    return out

@@ -1,0 +1,47 @@
+"""What kernels return, and the rule for failure: one problem raises, a batch reports."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .._kernels.jit import Array
+from .._kernels.status import Status
+
+
+class DegenerateSceneError(ValueError):
+    """The tracks do not fix the scene's depth. The message says why, and what to try."""
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """`status` is a `Status`, or an array of their values with the batch's shape."""
+
+    status: Any = field(kw_only=True)
+
+    @property
+    def ok(self) -> Any:
+        """Where there is an answer. Elsewhere the outputs are NaN."""
+        return self.status <= Status.RANK_DEFICIENT
+
+
+def settle(
+    status: Array,
+    batch: tuple[int, ...],
+    reasons: Mapping[Status, str],
+    degenerate: type[ValueError] = ValueError,
+) -> Any:
+    """The `status` field of a record. Without batch axes, a failure raises with its entry in `reasons`."""
+    if batch:
+        return status.reshape(batch)
+    outcome = Status(status.item())
+    if outcome > Status.RANK_DEFICIENT:
+        kinds = {Status.NOT_CONVERGED: np.linalg.LinAlgError, Status.DEGENERATE: degenerate}
+        raise kinds.get(outcome, ValueError)(reasons[outcome])
+    return outcome
+
+
+def unflatten(values: Array, batch: tuple[int, ...], dtype: Any = None) -> Any:
+    """Give per-problem `values` the batch's axes. One problem's number comes out as a scalar."""
+    return np.asarray(values, dtype).reshape(batch + values.shape[1:])[()]

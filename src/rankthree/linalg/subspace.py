@@ -1,0 +1,161 @@
+"""The SVD iteration: ever better leading singular vectors, each with a bound on its error.
+
+It opens with power steps from a sampled start. If the energy that they leave unexplained is below the
+last wanted singular value, no direction can have been missed and the bound is a proof. Otherwise it
+goes on as a block Krylov method from a random start, which sees the whole matrix. docs/method.md has
+the bounds.
+"""
+
+import math
+from collections.abc import Generator, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels.jit import Array
+from .._kernels.memory import round_up
+from .._kernels.ritz import orthonormalize, rayleigh_ritz
+from .passes import Product, Source
+
+MAX_PASSES = 2_000
+EPSILON = 2.0**-52
+
+# Power steps go on while each cuts the error at least this much.
+POWER_GAIN = 0.25
+# Counting on no wider gap than this keeps singular values, whose error is quadratic, well within `tol`.
+LEAST_RATIO = 0.01
+
+OVERSAMPLING = 3
+KRYLOV_BLOCKS, BLOCKS_KEPT = 6, 3
+
+
+class OutOfRangeError(ArithmeticError):
+    """The matrix is not finite, or its squares leave the range of floating point."""
+
+
+class Estimate(NamedTuple):
+    """Singular vectors in rows, still to be normalised by `factors`."""
+
+    y: Array
+    z: Array
+    values: Array
+    tail: float  # at least the sum of the squares of all the other singular values
+    error: float  # bounds the sine of the angle to a leading subspace; 0 where only rounding is left
+    passes: int
+    settled: bool  # whether the values are close, even if the vectors are not
+
+    def factors(self) -> tuple[Array, Array]:
+        """Uᵀ and Vᵀ, with the largest item of each left vector positive."""
+        left, right = self.y.copy(), self.z.copy()
+        orthonormalize(left, 0)
+        orthonormalize(right, 0)
+        signs = np.sign(left[np.arange(len(left)), np.abs(left).argmax(axis=1)])[:, None]
+        return left * signs, right * signs
+
+
+class _Ritz(NamedTuple):
+    values: list[float]
+    residuals: Array
+    sizes: list[float]
+
+
+def estimates(source: Source, rank: int, tol: float, rng: np.random.Generator, checked: bool) -> Iterator[Estimate]:
+    """One estimate per pass, up to the first within `tol`, or else `MAX_PASSES` of them.
+
+    Raises `OutOfRangeError` on the first pass, unless the matrix's range is already `checked`.
+    """
+    start, last = yield from _power_steps(source, rank, tol, rng, checked)
+    if not last.error <= tol:
+        yield from _block_krylov(source, start, tol, rng, last.passes)
+
+
+def _power_steps(
+    source: Source, rank: int, tol: float, rng: np.random.Generator, checked: bool
+) -> Generator[Estimate, None, tuple[Array, Estimate]]:
+    epsilon = float(np.finfo(source.precision).eps)
+    basis, previous, passes = source.sketch(rank, rng), math.inf, 0
+    while True:
+        orthonormalize(basis, 0)
+        product, passes = source.multiply(basis, source.precision), passes + 1
+        if passes == 1 and not checked:
+            _check_range(product, source.precision)
+        values, _, sizes = _extract(basis, product.y, product.z, rank)
+        tail, error = _tail(product, values, epsilon), math.inf
+        if tail < values[-1] ** 2:
+            ratio = max(math.sqrt(tail) / values[-1], LEAST_RATIO)
+            error = ratio * _angle(values, sizes, tail) + epsilon * values[0] / values[-1] / 2
+        estimate = Estimate(product.y, product.z, np.array(values), tail, error, passes, settled=False)
+        yield estimate
+        if error <= tol or not error < POWER_GAIN * previous:
+            return basis, estimate
+        basis, previous = product.z.copy(), error
+
+
+def _block_krylov(source: Source, start: Array, tol: float, rng: np.random.Generator, done: int) -> Iterator[Estimate]:
+    """Always in float64: small gaps magnify rounding."""
+    rank, length = start.shape
+    width = min(round_up(rank + OVERSAMPLING, 3), length)
+    # A start that is exactly invariant would pass every test, so it is blurred first.
+    v = rng.standard_normal((width, length)) / math.sqrt(length)
+    v[:rank] += start
+    # A loose tolerance must not stop before a direction with a share of 1/√n in the start can show.
+    target = min(tol, 1e-3 / math.sqrt(length))
+    floor = EPSILON * (32 + math.sqrt(max(source.shape)))
+    y, z, previous = np.empty((0, source.shape[0])), np.empty((0, length)), math.inf
+    for passes in range(done + 1, MAX_PASSES + 1):
+        orthonormalize(v, len(y))
+        product = source.multiply(v[len(y) :], np.dtype(np.float64))
+        fresh = len(y) == 0
+        y, z = np.concatenate([y, product.y]), np.concatenate([z, product.z])
+        values, residuals, sizes = _extract(v, y, z, width)
+
+        tail = _tail(product, values[:rank], EPSILON)
+        following = min(values[rank] ** 2 + sizes[rank], tail) if rank < width else 0.0
+        error = _angle(values[:rank], sizes[:rank], following)
+        noise = floor * math.sqrt(passes) * values[0]
+        at_floor = all(s <= noise or r <= noise * s for s, r in zip(values[:rank], sizes, strict=False))
+        converged = error <= target or (at_floor and not error < previous / 2)
+        # A small vector made from large ones inherits their rounding, so it needs a pass of its own.
+        trusted = fresh or EPSILON * values[0] ** 2 <= target * values[rank - 1] ** 2
+        if converged and trusted:
+            yield Estimate(y[:rank], z[:rank], np.array(values[:rank]), tail, 0.0, passes, settled=True)
+            return
+        settled = passes >= done + 4 and sizes[rank - 1] <= values[rank - 1] ** 2 / 4
+        yield Estimate(y[:rank], z[:rank], np.array(values[:rank]), tail, math.inf, passes, settled)
+
+        previous = error
+        if converged:
+            v, y, z = v[:width], y[:0], z[:0]
+        else:
+            keep = len(v) if len(v) < KRYLOV_BLOCKS * width else BLOCKS_KEPT * width
+            v, y, z = np.concatenate([v[:keep], residuals[: length - keep]]), y[:keep], z[:keep]
+
+
+def _extract(v: Array, y: Array, z: Array, wanted: int) -> _Ritz:
+    values, residuals, sizes = np.empty(len(v)), np.empty((wanted, v.shape[1])), np.empty(wanted)
+    rayleigh_ritz(v, y, z, values, residuals, sizes)
+    return _Ritz(values.tolist(), residuals, sizes.tolist())
+
+
+def _tail(product: Product, values: list[float], epsilon: float) -> float:
+    unexplained = product.energy - math.fsum(value**2 for value in values)
+    return max(unexplained, 0.0) + 4 * epsilon * product.energy_read
+
+
+def _angle(values: list[float], sizes: list[float], following: float) -> float:
+    """Davis and Kahan's bound for the right vectors, if no other squared singular value is over `following`."""
+    if not min(values) ** 2 > following:
+        return math.inf
+    return math.hypot(*(size / (value**2 - following) for value, size in zip(values, sizes, strict=True)))
+
+
+def _check_range(product: Product, precision: np.dtype[Any]) -> None:
+    limit = 1e20 if precision == np.float32 else 1e60
+    if not 1 / limit < product.energy_read < limit:
+        raise OutOfRangeError
+
+
+def rescaled(values: Array) -> tuple[Array, int]:
+    """A copy of finite `values` with magnitudes up to 1, and the power of two that was taken out."""
+    exponent = math.frexp(max(values.max(), -values.min()))[1]
+    return np.ldexp(values, -exponent), exponent

@@ -1,0 +1,98 @@
+"""The leading singular vectors of a large matrix, in a few passes over it."""
+
+import collections
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.jit import Array
+from .._kernels.status import Status
+from .inputs import real_array, whole_number
+from .passes import ArraySource
+from .records import Record, settle, unflatten
+from .subspace import MAX_PASSES, OutOfRangeError, estimates, rescaled
+
+_REASONS = {
+    Status.NOT_FINITE: "W holds NaN or infinity",
+    Status.NOT_CONVERGED: (
+        f"the SVD did not reach tol in {MAX_PASSES} passes, because the singular values near this rank "
+        "lie too close together. Try another rank or a larger tol"
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class TruncatedSVD(Record):
+    """W ≈ `mean[:, None] + (u * s) @ vt`, after `passes` reads of W."""
+
+    u: Array
+    s: Array
+    vt: Array
+    mean: Array
+    passes: Any
+
+
+def default_tolerance(dtype: np.dtype[Any]) -> float:
+    return 1e-5 if dtype == np.float32 else 1e-8
+
+
+def truncated_svd(
+    W: ArrayLike, rank: int = 3, *, center: bool = False, tol: float | None = None, seed: int | None = 0
+) -> TruncatedSVD:
+    """The `rank` leading singular triplets of `W`, (..., m, n), by randomized iteration.
+
+    `tol` bounds the sine of the angle from `u`, and from `vt`, to a true leading subspace: by default
+    1e-8, or 1e-5 for float32. Where singular values tie, rounding limits this as it does any SVD.
+    `center` subtracts each row's mean first. `W` is read in place, in any memory order.
+
+    Meant for a small rank. Two passes are enough when the rest of the spectrum is far below; a slow
+    decay takes dozens. The status is `RANK_DEFICIENT` if `s` ends in zeros, to rounding; `u` and `vt`
+    are orthonormal even then.
+    """
+    array, rank = real_array(W, "W"), whole_number(rank, "rank")
+    if array.ndim < 2 or 0 in array.shape[-2:]:
+        raise ValueError(f"W must be a matrix with rows and columns, or a stack of them, not shape {array.shape}")
+    batch, (m, n), dtype = array.shape[:-2], array.shape[-2:], array.dtype
+    if not 1 <= rank <= min(m, n):
+        raise ValueError(f"rank must be between 1 and {min(m, n)} for a {m}×{n} matrix, not {rank}")
+    tol = default_tolerance(dtype) if tol is None else tol
+    if not 0 < tol < 1:
+        raise ValueError(f"tol must be between 0 and 1, not {tol}")
+
+    indices = list(np.ndindex(batch))
+    outputs = [np.full((len(indices), *shape), np.nan, dtype) for shape in [(m, rank), (rank,), (rank, n), (m,)]]
+    passes, status = np.zeros(len(indices), np.int64), np.zeros(len(indices), np.int8)
+    for k, index in enumerate(indices):
+        with np.errstate(all="ignore"):
+            answer, passes[k], status[k] = _decompose(array[index], rank, center, tol, seed)
+        for output, part in zip(outputs, answer, strict=False):
+            output[k] = part
+    u, s, vt, mean = (unflatten(output, batch) for output in outputs)
+    return TruncatedSVD(u, s, vt, mean, unflatten(passes, batch), status=settle(status, batch, _REASONS))
+
+
+def _decompose(
+    matrix: Array, rank: int, center: bool, tol: float, seed: int | None, exponent: int | None = None
+) -> tuple[tuple[Array, ...], int, Status]:
+    """u, s, vt and mean, or nothing; the passes; the status. `exponent` undoes an earlier rescaling."""
+    transposed = abs(matrix.strides[0]) < abs(matrix.strides[1]) and len(matrix) > 1
+    source = ArraySource(matrix.T if transposed else matrix, ("columns" if transposed else "rows") if center else None)
+    try:
+        steps = estimates(source, rank, tol, np.random.default_rng(seed), checked=exponent is not None)
+        (last,) = collections.deque(steps, maxlen=1)
+    except OutOfRangeError:
+        if not np.isfinite([matrix.min(), matrix.max()]).all():
+            return (), 1, Status.NOT_FINITE
+        matrix, exponent = rescaled(matrix)
+        return _decompose(matrix, rank, center, tol, seed, exponent)
+    if not last.error <= tol:
+        return (), last.passes, Status.NOT_CONVERGED
+
+    ut, vt = (last._replace(y=last.z, z=last.y) if transposed else last).factors()
+    values = np.minimum.accumulate(last.values)  # rounding can disorder ties
+    deficient = values[-1] <= 32 * np.finfo(matrix.dtype).eps * values[0]
+    mean = np.zeros(len(matrix)) if source.mean is None else source.mean
+    answer = ut.T, np.ldexp(values, exponent or 0), vt, np.ldexp(mean, exponent or 0)
+    return answer, last.passes, Status.RANK_DEFICIENT if deficient else Status.OK
