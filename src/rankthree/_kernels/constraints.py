@@ -24,35 +24,38 @@ def coefficients(u: Vec3, v: Vec3) -> Vec6:
 
 @inline
 def add_equation(system: Span, weight: float, g: Vec6, residual: float) -> None:
-    """Add one row to the normal equations [JᵀJ | Jᵀr], (6, 7)."""
+    """Add one row to the normal equations [JᵀJ | Jᵀr], (6, 7). `weight` applies to JᵀJ alone."""
     for p in range(UNKNOWNS):
-        weighted = weight * g[p]
-        for q in range(UNKNOWNS):
-            system[p, q] += weighted * g[q]
-        system[p, UNKNOWNS] += weighted * residual
+        system[p, UNKNOWNS] += g[p] * residual
+    if weight:
+        for p in range(UNKNOWNS):
+            for q in range(UNKNOWNS):
+                if q >= p:  # with constant bounds, both loops unroll
+                    system[p, q] += weight * g[p] * g[q]
 
 
 @step
-def linearize(motion: Span, q: Mat3, scaled: bool, system: Span, gauge: Span) -> tuple[float, float]:
+def linearize(motion: Span, q: Mat3, scaled: bool, system: Span, gauge: Span, anew: bool) -> tuple[float, float]:
     """Fill `system` for `motion @ q`, and give the constraints' sum of squares and the mean squared scale.
 
     For scaled cameras the system also holds that mean to 1, by the row that is left in `gauge`.
+    Unless `anew`, JᵀJ stays as it is, and only Jᵀr is found: a third of the work.
     """
     frames, total, mean = len(motion), local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS)
-    squares = 0.0
+    weight, squares = 1.0 if anew else 0.0, 0.0
     for frame in range(frames):
         i, j = apply(vec3(motion[frame, 0]), q), apply(vec3(motion[frame, 1]), q)
         ii, jj, skew = coefficients(i, i), coefficients(j, j), inner(i, j)
-        add_equation(total, 1.0, coefficients(i, j), skew)
+        add_equation(total, weight, coefficients(i, j), skew)
         squares += skew**2
         if scaled:  # |i|² − |j|² = (i + j)·(i − j)
             middle = (i[0] + j[0]) / 2, (i[1] + j[1]) / 2, (i[2] + j[2]) / 2
             apart = i[0] - j[0], i[1] - j[1], i[2] - j[2]
-            add_equation(total, 1.0, coefficients(middle, apart), inner(middle, apart))
+            add_equation(total, weight, coefficients(middle, apart), inner(middle, apart))
             squares += inner(middle, apart) ** 2
         else:
-            add_equation(total, 1.0, ii, inner(i, i) - 1)
-            add_equation(total, 1.0, jj, inner(j, j) - 1)
+            add_equation(total, weight, ii, inner(i, i) - 1)
+            add_equation(total, weight, jj, inner(j, j) - 1)
             squares += (inner(i, i) - 1) ** 2 + (inner(j, j) - 1) ** 2
         for p in range(UNKNOWNS):
             mean[p] += ii[p] + jj[p]
@@ -61,7 +64,7 @@ def linearize(motion: Span, q: Mat3, scaled: bool, system: Span, gauge: Span) ->
     mean_scale = gauge[0] + gauge[1] + gauge[2]
     for p in range(UNKNOWNS):
         weighted = frames * gauge[p] if scaled else 0.0
-        for r in range(UNKNOWNS):
+        for r in range(p, UNKNOWNS if anew else 0):
             system[p, r] = total[p, r] + weighted * gauge[r]
         system[p, UNKNOWNS] = total[p, UNKNOWNS] + weighted * (mean_scale - 1)
     return squares, mean_scale

@@ -5,75 +5,120 @@ the weights just found. Each sweep prefetches half of the next pair, so memory n
 a pass from 2.0 plain reads to 1.5. Bases come in threes, which fill the sixteen AVX2 registers.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
-from .jit import Array, inline
+from .jit import Array, inline, step
 from .parallel import block_kernel, share
 from .rows import Pair, Rows, open_pair, prefetch_following, read
-from .simd import broadcast, lane_sum
+from .simd import REGISTER_BYTES, Vector, broadcast, lane_sum
+from .space import Vec3
 from .span import Span, as_vectors, section, span
+from .vectors import mean
+
+Products = tuple[Vector, Vector, Vector, Vector]
 
 # Vectors summed in working precision before the total moves to float64.
 RUN = 256
 
 
-@block_kernel
-def fused_pass(block: int, blocks: int, rows: Rows, v: Array, y: Array, z: Array, sums: Array) -> None:
-    """Add to `y[:len(v)]`, to `z[block]`, and to each row's sum and sum of squares in `sums`.
+class Sums(NamedTuple):
+    """Where a pass puts its results. With an odd number of rows, `y` and `rows` have a spare column."""
 
-    Further rows of `y` hold the caller's own weights, which go into `z` as they are.
-    """
+    y: Array  # zeros for V, in threes; any further threes hold weights that go into Z as they are
+    z: Array  # (blocks, len(y), width): each block's part
+    rows: Array  # each row's sum and sum of squares
+
+
+@block_kernel
+def fused_pass(block: int, blocks: int, rows: Rows, basis: Array, center: bool, like: Array, out: Sums) -> None:
+    """A pass in the precision of `like`. `center` takes the means off V and Z, and so off W's rows."""
+    lanes = REGISTER_BYTES // like.itemsize
+    length = (rows.width + lanes - 1) // lanes * lanes
+    v, z = np.empty(((len(basis) + 2) // 3 * 3, length), like.dtype), np.empty((len(out.y), length), like.dtype)
     stage = np.empty((2, rows.width), rows.data.dtype)
+    _copy(basis, len(basis), rows.width, center, v)
+    _copy(basis, 0, 0, False, z)
     start, stop = share((rows.height + 1) // 2, block, blocks)
     for index in range(start, stop):
-        _pass_over_pair(rows, index, stage, as_vectors(v), span(y), as_vectors(z)[block], span(sums))
+        _pass_over_pair(rows, index, stage, v, z, span(out.y), span(out.rows))
+    _copy(z, len(z), rows.width, center, span(out.z)[block])
+
+
+@step
+def _copy(source: Array, height: int, width: int, center: bool, out: Array) -> None:
+    """Copy the top left of `source` into `out`, and zero the rest."""
+    for k in range(len(out)):
+        row, target, count = span(source)[k], span(out)[k], width if k < height else 0
+        offset = mean(section(row, 0, count)) if center else 0.0
+        for j in range(count):
+            target[j] = row[j] - offset
+        for j in range(count, len(target)):
+            target[j] = 0.0
 
 
 @inline
-def _pass_over_pair(rows: Rows, index: int, stage: Array, v: Span, y: Span, z: Span, sums: Span) -> None:
-    pair, row = open_pair(rows, index, stage, z[0, 0]), 2 * index
+def _pass_over_pair(rows: Rows, index: int, stage: Array, basis: Array, total: Array, y: Span, sums: Span) -> None:
+    v, z, row = as_vectors(basis), as_vectors(total), 2 * index
+    pair = open_pair(rows, index, stage, z[0, 0])
     for k in range(0, len(v), 3):
+        sums[0, row] = sums[0, row + 1] = 0.0
         for start in range(0, v.shape[1], RUN):
-            a, b = _project(pair, section(v, k, k + 3), start, min(start + RUN, v.shape[1]))
-            _add_to_column(section(y, k, k + 3), row, a[:3], b[:3])
-            if k == 0:
-                _add_to_column(sums, row, a[3:], b[3:])
+            a, b = _project(pair, section(v, k, k + 3), start)
+            for i in range(4):
+                out = y[k + i] if i < 3 else sums[0]
+                out[row] += lane_sum(a[i])
+                out[row + 1] += lane_sum(b[i])
     for k in range(0, len(z), 3):
         a_weights = y[k, row], y[k + 1, row], y[k + 2, row]
         b_weights = y[k, row + 1], y[k + 1, row + 1], y[k + 2, row + 1]
         if row + 1 == rows.height:
             b_weights = 0.0, 0.0, 0.0
-        _spread(pair, a_weights, b_weights, section(z, k, k + 3))
+        sums[1, row] = sums[1, row + 1] = 0.0
+        for start in range(0, z.shape[1], RUN):
+            a_squares, b_squares = _spread(pair, a_weights, b_weights, section(z, k, k + 3), start)
+            sums[1, row] += lane_sum(a_squares)
+            sums[1, row + 1] += lane_sum(b_squares)
 
 
 @inline
-def _project(pair: Pair, v: Span, start: int, stop: int) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """For each row: its products with the three rows of `v`, its sum, and its sum of squares."""
-    a0 = a1 = a2 = a_sum = a_squares = b0 = b1 = b2 = b_sum = b_squares = broadcast(0.0, v[0, 0])
-    for j in range(start, stop):
+def _project(pair: Pair, v: Span, start: int) -> tuple[Products, Products]:
+    """Over one run, each row's products with the three rows of `v`, and its sum."""
+    zero = broadcast(0.0, v[0, 0])
+    a_totals = b_totals = zero, zero, zero, zero
+    for j in range(start, min(start + RUN, pair.whole)):
         prefetch_following(pair, j)
         a, b = read(pair, j)
-        v0, v1, v2 = v[0, j], v[1, j], v[2, j]
-        a0, a1, a2, a_sum, a_squares = a0 + a * v0, a1 + a * v1, a2 + a * v2, a_sum + a, a_squares + a * a
-        b0, b1, b2, b_sum, b_squares = b0 + b * v0, b1 + b * v1, b2 + b * v2, b_sum + b, b_squares + b * b
-    return (
-        (lane_sum(a0), lane_sum(a1), lane_sum(a2), lane_sum(a_sum), lane_sum(a_squares)),
-        (lane_sum(b0), lane_sum(b1), lane_sum(b2), lane_sum(b_sum), lane_sum(b_squares)),
-    )
+        a_totals, b_totals = _add_products(a_totals, a, v, j), _add_products(b_totals, b, v, j)
+    if pair.whole < v.shape[1] <= start + RUN:
+        (a, b), j = pair.tails, pair.whole
+        a_totals, b_totals = _add_products(a_totals, a, v, j), _add_products(b_totals, b, v, j)
+    return a_totals, b_totals
 
 
 @inline
-def _add_to_column(out: Span, column: int, a: tuple[float, ...], b: tuple[float, ...]) -> None:
-    for k in range(len(a)):
-        out[k, column] += a[k]
-        out[k, column + 1] += b[k]
+def _add_products(totals: Products, items: Vector, v: Span, j: int) -> Products:
+    return totals[0] + items * v[0, j], totals[1] + items * v[1, j], totals[2] + items * v[2, j], totals[3] + items
 
 
 @inline
-def _spread(pair: Pair, a_weights: tuple[float, ...], b_weights: tuple[float, ...], z: Span) -> None:
-    length = z.shape[1]
-    for j in range(length):
-        prefetch_following(pair, length + j)
+def _spread(pair: Pair, a_weights: Vec3, b_weights: Vec3, z: Span, start: int) -> tuple[Vector, Vector]:
+    """Add one run of both rows into `z`. Their squares are summed here, where registers are free."""
+    a_squares = b_squares = broadcast(0.0, z[0, 0])
+    for j in range(start, min(start + RUN, pair.whole)):
+        prefetch_following(pair, pair.whole + j)
         a, b = read(pair, j)
-        for k in range(3):
-            z[k, j] = z[k, j] + a * a_weights[k] + b * b_weights[k]
+        a_squares, b_squares = a_squares + a * a, b_squares + b * b
+        _add_weighted(z, j, a, b, a_weights, b_weights)
+    if pair.whole < z.shape[1] <= start + RUN:
+        a, b = pair.tails
+        a_squares, b_squares = a_squares + a * a, b_squares + b * b
+        _add_weighted(z, pair.whole, a, b, a_weights, b_weights)
+    return a_squares, b_squares
+
+
+@inline
+def _add_weighted(z: Span, j: int, a: Vector, b: Vector, a_weights: Vec3, b_weights: Vec3) -> None:
+    for k in range(3):
+        z[k, j] = z[k, j] + a * a_weights[k] + b * b_weights[k]

@@ -68,7 +68,7 @@ def _linear_solution(motion: Span, scaled: bool) -> tuple[Mat3, Status]:
                 peak = max(peak, abs(item))
     q = _whitening(motion, peak)
     system, gauge, change = local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS), local_zeros(UNKNOWNS)
-    linearize(motion, q, scaled, system, gauge)
+    linearize(motion, q, scaled, system, gauge, True)
     pivot = solve(system, 0.0, change)
     root = lower_root(identity_minus(1.0, change))
     # An indefinite L is reported, never clipped: the nearest Q would be singular, a scene without depth.
@@ -92,7 +92,7 @@ def gauss_newton(motion: Span, q: Mat3, scaled: bool) -> tuple[Mat3, float, int,
     gauge, change = local_zeros(UNKNOWNS), local_zeros(UNKNOWNS)
     trial, damping, cost, rms = q, 0.0, math.inf, math.nan
     for iteration in range(1, MAX_ITERATIONS + 1):
-        squares, mean_scale = linearize(motion, trial, scaled, trial_system, gauge)
+        squares, mean_scale = linearize(motion, trial, scaled, trial_system, gauge, True)
         trial_cost = squares + (len(motion) * (mean_scale - 1) ** 2 if scaled else 0.0)
         if trial_cost <= cost:
             q, cost, damping = trial, trial_cost, damping / 10

@@ -5,7 +5,8 @@ import numpy as np
 from .jit import Array, inline
 from .parallel import block_kernel, share
 from .rows import Pair, Rows, open_pair, prefetch_following, read
-from .simd import broadcast, lane_count, lane_sum
+from .simd import Vector, broadcast, lane_count, lane_sum
+from .space import Vec3, vec3
 from .span import Span, as_vectors, span
 
 # Track p belongs to group p % GROUPS, so a group is a vector lane and costs no extra sweep.
@@ -30,19 +31,26 @@ def residual_pass(
 
 @inline
 def _sweep(pair: Pair, camera: Span, points: Span, by_track: Span, moments: Span) -> float:
-    i0, i1, i2, j0, j1, j2 = camera[0, 0], camera[0, 1], camera[0, 2], camera[1, 0], camera[1, 1], camera[1, 2]
-    total = broadcast(0.0, points[0, 0])
-    group_vectors = GROUPS // lane_count(total)
-    for p in range(len(by_track)):
+    rows, total = (vec3(camera[0]), vec3(camera[1])), broadcast(0.0, points[0, 0])
+    for p in range(pair.whole):
         prefetch_following(pair, 2 * p)
-        x, y = read(pair, p)
-        point = points[0, p], points[1, p], points[2, p]
-        x = x - point[0] * i0 - point[1] * i1 - point[2] * i2
-        y = y - point[0] * j0 - point[1] * j1 - point[2] * j2
-        squares = x * x + y * y
-        total += squares
-        by_track[p] += squares
-        for k in range(3):
-            moments[k, p % group_vectors] += x * point[k]
-            moments[3 + k, p % group_vectors] += y * point[k]
+        total += _add_residuals(read(pair, p), rows, points, p, by_track, moments)
+    if pair.whole < len(by_track):
+        total += _add_residuals(pair.tails, rows, points, pair.whole, by_track, moments)
     return lane_sum(total)
+
+
+@inline
+def _add_residuals(
+    seen: tuple[Vector, Vector], camera: tuple[Vec3, Vec3], points: Span, p: int, by_track: Span, moments: Span
+) -> Vector:
+    (x, y), point = seen, (points[0, p], points[1, p], points[2, p])
+    for k in range(3):
+        x, y = x - point[k] * camera[0][k], y - point[k] * camera[1][k]
+    group = p % (GROUPS // lane_count(x))
+    for k in range(3):
+        moments[k, group] += x * point[k]
+        moments[3 + k, group] += y * point[k]
+    squares = x * x + y * y
+    by_track[p] += squares
+    return squares

@@ -32,7 +32,7 @@ class Pair(NamedTuple):
     zipped: bool  # whether `first` holds both rows, as x, y, x, y, ...
     shifts: tuple[Vector, Vector]
     whole: int  # how many full vectors a row has
-    tails: tuple[Vector, Vector]  # the rest, padded with the shifts
+    tails: tuple[Vector, Vector]  # what is left after those, shifted, and padded with zeros
     following: Span  # where the next pair starts
 
 
@@ -55,7 +55,8 @@ def open_pair(rows: Rows, index: int, stage: Array, like: Vector) -> Pair:
     for lane in range(left_over):
         at = (width - left_over + lane) * stride
         x, y = with_lane(x, lane, first[at]), with_lane(y, lane, second[at])
-    return Pair(first, second, zipped, shifts, whole, (x, y), section(data, start + rows.pair_stride, len(data)))
+    following = section(data, start + rows.pair_stride, len(data))
+    return Pair(first, second, zipped, shifts, whole, (x - shifts[0], y - shifts[1]), following)
 
 
 @step
@@ -66,14 +67,13 @@ def _copy_row(row: Span, stride: int, shift: Span, out: Span) -> None:
 
 @inline
 def read(pair: Pair, index: int) -> tuple[Vector, Vector]:
-    """One vector from each of the two rows, less their shifts, with zeros past the last column."""
-    x, y = pair.tails
-    column = index * lane_count(x)
-    if index < pair.whole:
-        if pair.zipped:
-            x, y = unzip(load(pair.first, 2 * column, x), load(pair.first, 2 * column + lane_count(x), x))
-        else:
-            x, y = load(pair.first, column, x), load(pair.second, column, y)
+    """One whole vector from each of the two rows, less their shifts."""
+    like = pair.shifts[0]
+    column = index * lane_count(like)
+    if pair.zipped:
+        x, y = unzip(load(pair.first, 2 * column, like), load(pair.first, 2 * column + lane_count(like), like))
+    else:
+        x, y = load(pair.first, column, like), load(pair.second, column, like)
     return x - pair.shifts[0], y - pair.shifts[1]
 
 

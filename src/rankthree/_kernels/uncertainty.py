@@ -10,9 +10,8 @@ import numpy as np
 from .cholesky import back_substitute, cholesky
 from .constraints import COLUMNS, UNKNOWNS, add_equation, coefficients, equation_count, linearize, solve
 from .eigen import diagonalize
-from .jit import Array, inline, kernel, step
+from .jit import Array, kernel, step
 from .residual_pass import GROUPS
-from .simd import lane_sum
 from .space import (
     IDENTITY,
     ZERO,
@@ -30,7 +29,8 @@ from .space import (
     transpose,
     vec3,
 )
-from .span import Span, as_vectors, local_zeros, span
+from .span import Span, local_zeros, span
+from .vectors import mean
 
 # Below this share of the shape's thickness, the other groups say nothing of the cameras' depth column.
 FLAT = 1e-6
@@ -41,30 +41,36 @@ _WITH_IDENTITY = COLUMNS + UNKNOWNS
 @kernel
 def depth_uncertainty(
     motion: Array, points: Array, moments: Array, squares: float, scaled: bool
-) -> tuple[float, float, float, float]:
-    """The pixel noise, and the relative depth errors from the cameras (two ways) and from the points.
+) -> float:
+    """The relative standard error of depth, or infinity if the constraints do not fix the metric.
 
     `motion` is (F, 2, 3) and `points` (P, 3). `moments`, (F, 2, 3, GROUPS), and `squares` are the residual pass's sums.
-    An error is infinite where the constraints do not fix the metric.
     """
-    return _estimate(span(motion), span(points), span(moments), squares, scaled, np.empty(motion.shape))
+    return _estimate(span(motion), span(points), span(moments), squares, scaled, np.empty((GROUPS + 2, len(motion), 2, 3)))
 
 
 @step
 def _estimate(
-    motion: Span, points: Span, moments: Span, squares: float, scaled: bool, scratch: Array
-) -> tuple[float, float, float, float]:
-    scatters, affine = local_zeros(GROUPS, 3, 3), span(scratch)
+    motion: Span, points: Span, by_group: Span, squares: float, scaled: bool, scratch: Array
+) -> float:
+    scatters, moments, affine = local_zeros(GROUPS, 3, 3), span(scratch), span(scratch)[GROUPS + 1]
+    _leave_each_out(by_group, moments)
     for p in range(len(points)):
         store(scatters[p % GROUPS], plus_outer(mat3(scatters[p % GROUPS]), vec3(points[p])))
-    jackknife = _jackknife(motion, moments, scatters, min(len(points), GROUPS), scaled, affine)
-
     scatter = _scatter_without(scatters, len(scatters))
-    explained = _refit(motion, moments, len(scatters), scatter, affine)
+    explained = _refit(motion, moments[GROUPS], scatter, affine)
     variance = max(squares - explained, 0.0) / ((2 * len(motion) - 3) * (len(points) - 4))
     rows = _row_scatter(affine)
-    analytic = _propagate(affine, rows, variance, inverse(scatter), scaled)
-    return math.sqrt(variance), analytic, jackknife, math.sqrt(len(points) * variance / _third_energy(rows, scatter))
+    from_points = len(points) * variance / _third_energy(rows, scatter)
+
+    system, gauge = local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS)
+    misfit, _ = linearize(affine, IDENTITY, scaled, system, gauge, True)
+    from_groups = _jackknife(motion, moments, scatters, min(len(points), GROUPS), scaled, system, affine)
+    expected = _discount_noise(system, rows, multiple(variance, inverse(scatter)), scaled)
+    from_noise = max(misfit, expected) / equation_count(len(motion), scaled) * _largest_variance(system, gauge, scaled)
+    if math.isnan(from_groups + from_noise):
+        return math.inf
+    return math.sqrt(max(from_groups, from_noise) / 4 + from_points)
 
 
 @step
@@ -77,64 +83,70 @@ def _scatter_without(scatters: Span, left_out: int) -> Mat3:
 
 
 @step
-def _refit(motion: Span, moments: Span, left_out: int, scatter: Mat3, affine: Span) -> float:
-    """Fit affine cameras to the fixed shape without one group; give the fall in the squared residuals."""
+def _leave_each_out(by_group: Span, without: Span) -> None:
+    """From sums by group, find those without each group and, last, without none."""
+    for frame in range(len(by_group)):
+        for row in range(2):
+            for k in range(3):
+                sums = by_group[frame, row, k]
+                total = GROUPS * mean(sums)
+                for group in range(GROUPS):
+                    without[group, frame, row, k] = total - sums[group]
+                without[GROUPS, frame, row, k] = total
+
+
+@step
+def _refit(motion: Span, moments: Span, scatter: Mat3, affine: Span) -> float:
+    """Fit affine cameras to a fixed shape, given its sums; give the fall in the squared residuals."""
     covariance, explained = inverse(scatter), 0.0
     for frame in range(len(motion)):
         for row in range(2):
-            sums = moments[frame, row]
-            pull = _sum_without(sums[0], left_out), _sum_without(sums[1], left_out), _sum_without(sums[2], left_out)
+            pull = vec3(moments[frame, row])
             change, out = apply(pull, covariance), affine[frame, row]
             out[0], out[1], out[2] = plus(vec3(motion[frame, row]), 1.0, change)
             explained += inner(change, pull)
     return explained
 
 
-@inline
-def _sum_without(by_group: Span, left_out: int) -> float:
-    wide = as_vectors(by_group)
-    return lane_sum(wide[0] + wide[1] + wide[2] + wide[3]) - (by_group[left_out] if left_out < GROUPS else 0.0)
-
-
 @step
-def _jackknife(motion: Span, moments: Span, scatters: Span, groups: int, scaled: bool, affine: Span) -> float:
-    """The spread of L as each group is left out in turn. Unlike the noise model, it sees drift."""
-    system, gauge = local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS)
-    changes, mean, covariance = local_zeros(GROUPS, UNKNOWNS), local_zeros(UNKNOWNS), local_zeros(UNKNOWNS, UNKNOWNS)
+def _jackknife(motion: Span, moments: Span, scatters: Span, groups: int, scaled: bool, system: Span, affine: Span) -> float:
+    """The variance of L as each group is left out in turn. Unlike the noise model, it sees drift.
+
+    Each L is one step from that of all groups, with the JᵀJ in `system`.
+    """
+    gauge = local_zeros(UNKNOWNS)
+    changes, center, covariance = local_zeros(GROUPS, UNKNOWNS), local_zeros(UNKNOWNS), local_zeros(UNKNOWNS, UNKNOWNS)
     thickness, count = lower_root(_scatter_without(scatters, len(scatters)))[2][2], 0
     for group in range(groups):
         scatter = _scatter_without(scatters, group)
         if lower_root(scatter)[2][2] > FLAT * thickness:
-            _refit(motion, moments, group, scatter, affine)
-            linearize(affine, IDENTITY, scaled, system, gauge)
+            _refit(motion, moments[group], scatter, affine)
+            linearize(affine, IDENTITY, scaled, system, gauge, False)
             if solve(system, 0.0, changes[count]) == 0:
                 return math.inf
             count += 1
     for p in range(UNKNOWNS):
         for k in range(count):
-            mean[p] += changes[k, p] / count
+            center[p] += changes[k, p] / count
     for k in range(count):
         for p in range(UNKNOWNS):
             for q in range(UNKNOWNS):
-                covariance[p, q] += (changes[k, p] - mean[p]) * (changes[k, q] - mean[q]) * (count - 1) / count
-    return math.sqrt(_largest_eigenvalue(covariance)) / 2
+                covariance[p, q] += (changes[k, p] - center[p]) * (changes[k, q] - center[q]) * (count - 1) / count
+    return _largest_eigenvalue(covariance)
 
 
 @step
-def _propagate(affine: Span, rows: Mat3, variance: float, inverse_scatter: Mat3, scaled: bool) -> float:
-    """Cov(L) = s² (JᵀJ − 2 E[δJᵀδJ])⁻¹. Noise in J would otherwise pass for new views."""
-    system, gauge = local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS)
-    squares, _ = linearize(affine, IDENTITY, scaled, system, gauge)
-    # Second moments as sums of three outer products: of the rows, and of the noise in one row.
-    row_axes = transpose(lower_root(rows))
-    noise_axes = multiple(math.sqrt(variance), transpose(lower_root(inverse_scatter)))
-    gain, predicted = 2.0 if scaled else 5.0, 0.0  # how often, and how hard, a row enters the equations
-    for row in row_axes:
-        for noise in noise_axes:
+def _discount_noise(system: Span, rows: Mat3, row_covariance: Mat3, scaled: bool) -> float:
+    """Take 2 E[δJᵀδJ] off JᵀJ, or noise would pass for new views. Give the misfit that noise predicts."""
+    if row_covariance[0][0] == 0:
+        return 0.0
+    gain, expected = 2.0 if scaled else 5.0, 0.0  # how often, and how hard, a row enters the equations
+    # Both second moments are sums of three outer products, so nine terms stand for all the frames.
+    for row in transpose(lower_root(rows)):
+        for noise in transpose(lower_root(row_covariance)):
             add_equation(system, -2 * gain, coefficients(row, noise), 0.0)
-            predicted += gain * inner(row, noise) ** 2
-    misfit = max(squares, predicted) / equation_count(len(affine), scaled)
-    return math.sqrt(misfit * _largest_variance(system, gauge, scaled)) / 2
+            expected += gain * inner(row, noise) ** 2
+    return expected
 
 
 @step
@@ -143,7 +155,7 @@ def _largest_variance(system: Span, gauge: Span, scaled: bool) -> float:
     factor, covariance = local_zeros(UNKNOWNS, _WITH_IDENTITY), local_zeros(UNKNOWNS, UNKNOWNS)
     n = len(gauge)
     for p in range(n):
-        for q in range(n):
+        for q in range(p, n):
             factor[p, q] = system[p, q]
         factor[p, n + p], factor[p, 2 * n] = 1.0, gauge[p]
     cholesky(factor, n)

@@ -1,4 +1,4 @@
-"""Level-one operations on long float64 vectors. BLAS would set its threads spinning against ours."""
+"""Level-one operations on long vectors. BLAS would set its threads spinning against ours."""
 
 import math
 
@@ -19,6 +19,18 @@ def dot(a: Span, b: Span) -> float:
     for j in range(2 * pairs * lane_count(even), len(a)):
         total += a[j] * b[j]
     return total
+
+
+@step
+def mean(a: Span) -> float:
+    wide = as_vectors(a)
+    lanes = broadcast(0.0, wide[0])
+    for j in range(len(wide)):
+        lanes += wide[j]
+    total = lane_sum(lanes)
+    for j in range(len(wide) * lane_count(lanes), len(a)):
+        total += a[j]
+    return total / len(a)
 
 
 @step

@@ -23,6 +23,10 @@ from .verdict import AffineFactors
 
 CAMERAS = (*METRIC_CAMERAS, "affine")
 
+# The pass that triangulates is skipped on input of more items than this, when it provably cannot lower
+# the squared residuals by this share.
+CHEAP_PASS, NEGLIGIBLE_EXCESS = 2**21, 1e-5
+
 Progress = Callable[[str, float], object]
 
 
@@ -110,20 +114,28 @@ def _metric_model(source: ArraySource, factors: AffineFactors, camera: str) -> _
     (q,), _, _, (status,) = solve_metric(factors.motion[None], camera)
     if factors.dimensions() < 3 or status != Status.OK:
         raise verdict.explain(factors)
-    frames = len(factors.motion)
-    rotations, scales, weights = np.empty((frames, 3, 3)), np.empty(frames), np.empty((2 * frames, 3))
+    rotations, scales = np.empty((len(factors.motion), 3, 3)), np.empty(len(factors.motion))
     fit_cameras(factors.motion, q, camera == "scaled", rotations, scales)
     motion = rotations[:, :2] * scales[:, None, None]
-    triangulation_weights(motion.reshape(-1, 3), weights)
-    return _Model(motion, np.ascontiguousarray(source.combine(weights.T).T), rotations, scales)
+    return _Model(motion, _triangulate(source, factors, motion.reshape(-1, 3)), rotations, scales)
+
+
+def _triangulate(source: ArraySource, factors: AffineFactors, motion: Array) -> Array:
+    """The least-squares points under the final cameras, (P, 3)."""
+    weights = np.empty_like(motion)
+    triangulation_weights(motion, weights)
+    if math.prod(source.shape) > CHEAP_PASS:
+        # Points fitted to the affine factors miss only the part of the cameras that lies outside those.
+        left = factors.motion.reshape(-1, 3) / factors.values
+        mixing, overlap = np.einsum("ri,rj->ij", weights, left), np.einsum("ri,rj->ij", motion, left)
+        if 3 - np.sum(mixing * overlap) < NEGLIGIBLE_EXCESS:
+            return np.ascontiguousarray(np.einsum("ij,jp->ip", mixing * factors.values, factors.shape).T)
+    return np.ascontiguousarray(source.combine(weights.T).T)
 
 
 def _judge_depth(factors: AffineFactors, model: _Model, residuals: Residuals, camera: str) -> float:
     squares = float(residuals.by_frame.sum())
-    _, analytic, jackknife, from_points = depth_uncertainty(
-        model.motion, model.points, residuals.moments, squares, camera == "scaled"
-    )
-    uncertainty = math.hypot(np.maximum(analytic, jackknife), from_points)
+    uncertainty = depth_uncertainty(model.motion, model.points, residuals.moments, squares, camera == "scaled")
     if not uncertainty <= verdict.MAX_DEPTH_UNCERTAINTY:
         raise verdict.explain(factors, uncertainty)
     return uncertainty

@@ -1,10 +1,11 @@
 """The only code that touches a measurement matrix. Each pass reads it once and returns factor-sized sums."""
 
+import math
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._kernels.fused_pass import fused_pass
+from .._kernels.fused_pass import Sums, fused_pass
 from .._kernels.jit import Array
 from .._kernels.memory import aligned_zeros, flatten, round_up
 from .._kernels.parallel import count_blocks
@@ -22,16 +23,7 @@ SAMPLE_SHARE, SAMPLE_LEAST, SAMPLE_MOST = 48, 12, 96
 # Float32 sums over more rows than this lose too much.
 MAX_FLOAT32_ROWS = 2**20
 
-_NO_SHIFT = np.zeros(0)
-
-
-class Product(NamedTuple):
-    """For a basis V, in rows: Y = V Wᵀ and Z = Y W."""
-
-    y: Array
-    z: Array
-    energy: float  # the sum of squares of W
-    energy_read: float  # the same before the mean was fully taken off, which sets its rounding error
+_NOTHING, _NO_BASIS = np.zeros(0), np.zeros((0, 0))
 
 
 class Residuals(NamedTuple):
@@ -45,12 +37,15 @@ class Source(Protocol):
 
     shape: tuple[int, int]
     precision: np.dtype[Any]  # of its fast arithmetic
+    # Known after the first `multiply`:
+    energy: float  # the sum of squares of W
+    energy_read: float  # the same before the mean was fully taken off, which sets its rounding error
 
     def sketch(self, count: int, rng: np.random.Generator) -> Array:
         """`count` vectors near the leading row space, from a small part of W."""
 
-    def multiply(self, basis: Array, precision: np.dtype[Any]) -> Product:
-        """One pass, with arithmetic in `precision`."""
+    def multiply(self, basis: Array, precision: np.dtype[Any]) -> tuple[Array, Array]:
+        """For a basis V in rows, Y = V Wᵀ and Z = Y W: one pass, with arithmetic in `precision`."""
 
 
 class ArraySource:
@@ -72,62 +67,40 @@ class ArraySource:
             strides = 2 * strides[0], strides[0], strides[1]
         height = self.shape[0]
         self.precision = values.dtype if height <= MAX_FLOAT32_ROWS else np.dtype(np.float64)
-        self._blocks = max(count_blocks(height, ROWS_PER_BLOCK), min(count_blocks(height, 32), 2))
+        self._blocks = max(count_blocks(height, ROWS_PER_BLOCK), 2 if height >= 16 and values.size > 2**16 else 1)
         self._row_shift = np.zeros(round_up(height, 2))
         if center == "rows":
             self._row_shift[:height] = values[:, 0].reshape(-1)
-        self._column_shift = values[0].astype(np.float64) if center == "columns" else _NO_SHIFT
+        self._column_shift = values[0].astype(np.float64) if center == "columns" else _NOTHING
         self._rows = Rows(data, origin, *self.shape, *strides, self._row_shift, self._column_shift)
-        self.mean: Array | None = None  # found by the first product
+        self.mean: Array | None = None
+        self.energy = self.energy_read = math.nan
 
     def sketch(self, count: int, rng: np.random.Generator) -> Array:
-        """Mix a few rows from all along the matrix at random, and take one power step on those rows."""
-        items, height = len(self.values), self.shape[0]
+        """Mix rows from all along the matrix at random, and take one power step on those rows."""
+        height = self.shape[0]
         wanted = max(min(height // SAMPLE_SHARE, SAMPLE_MOST), SAMPLE_LEAST, 2 * count)
-        taken = min(wanted * items // height, items)
-        picks = (np.arange(taken) * items + rng.integers(items)) // taken
-        sample = ArraySource(self.values[picks], self.center)
+        step = max(height // wanted - 1, 0) | 1  # odd, to meet both the x and the y rows of a matrix
+        sample = ArraySource(self.values[step // 2 :: step], self.center)
         start = sample.combine(rng.standard_normal((count, sample.shape[0])))
         orthonormalize(start, 0)
-        return sample.multiply(start, self.precision).z
+        return sample._multiply(start, self.precision, measure=False)[1]
 
-    def multiply(self, basis: Array, precision: np.dtype[Any]) -> Product:
-        if self.center == "columns":
-            return self._multiply_centered_columns(basis, precision)
-        height, width = self.shape
-        if self.center:
-            basis = _centered(basis)
-        y, z, sums = self._pass(basis, None, precision)
-        energy = energy_read = float(sums[1].sum())
-        if self.center:
-            energy -= float(np.square(sums[0]).sum()) / width
-            self.mean = self._row_shift[:height] + sums[0] / width
-            self._row_shift[:height] = self.mean.astype(self.values.dtype)
-        return Product(y, _centered(z) if self.center else z, energy, energy_read)
-
-    def _multiply_centered_columns(self, basis: Array, precision: np.dtype[Any]) -> Product:
-        height = self.shape[0]
-        y, z, sums = self._pass(basis, np.full((1, height), 1 / height), precision)
-        z, offset = z[:-1], z[-1]
-        first, self.mean = self.mean is None, self._column_shift + offset
-        if first:  # the shifted items are rounded, so a shift that kept moving would change the matrix
-            self._column_shift[:] = self.mean.astype(self.values.dtype)
-        energy_read = float(sums[1].sum())
-        z -= y.sum(axis=1, keepdims=True) * offset
-        return Product(_centered(y), z, energy_read - height * float(np.square(offset).sum()), energy_read)
+    def multiply(self, basis: Array, precision: np.dtype[Any]) -> tuple[Array, Array]:
+        return self._multiply(basis, precision, measure=math.isnan(self.energy))
 
     def combine(self, weights: Array) -> Array:
         """`weights @ W`, with the rows' means taken off if they are centered."""
-        _, z, _ = self._pass(np.empty((0, self.shape[1])), weights, self.precision)
-        return _centered(z) if self.center == "rows" else z
+        return self._pass(_NO_BASIS, weights, self.precision)[1]
 
     def residuals(self, motion: Array, shape: Array) -> Residuals:
         """Sums over W − `motion @ shape` for centered tracks: `motion` is (F, 2, 3) and `shape` (3, P)."""
         frames, width, dtype = len(motion), self.shape[1], self.precision
-        points = _padded(shape, dtype)
-        by_frame, by_track = np.empty(frames), aligned_zeros((self._blocks, points.shape[1]), dtype)
-        moments = aligned_zeros((frames, 6, GROUPS), dtype)
-        sums = by_frame, by_track, moments
+        length = round_up(width, REGISTER_BYTES // dtype.itemsize)
+        scratch = aligned_zeros((3 + self._blocks, length), dtype)
+        points, by_track = scratch[:3], scratch[3:]
+        points[:, :width] = shape
+        sums = by_frame, _, moments = np.empty(frames), by_track, aligned_zeros((frames, 6, GROUPS), dtype)
         residual_pass(self._blocks, self._rows, motion, points, sums, work=8 * self.values.size)
         return Residuals(
             by_frame,
@@ -135,27 +108,40 @@ class ArraySource:
             moments.astype(np.float64, copy=False).reshape(frames, 2, 3, GROUPS),
         )
 
-    def _pass(self, basis: Array, weights: Array | None, dtype: np.dtype[Any]) -> tuple[Array, Array, Array]:
-        """Y for `basis`; Z for `basis` and then for `weights`; each row's sum and sum of squares."""
+    def _multiply(self, basis: Array, precision: np.dtype[Any], measure: bool) -> tuple[Array, Array]:
         height, width = self.shape
-        v, extra = _padded(basis, dtype), 0 if weights is None else len(weights)
-        y = np.zeros((len(v) + round_up(extra, 3), len(self._row_shift)))
-        if weights is not None:
-            y[len(v) : len(v) + extra, :height] = weights
-        parts, sums = aligned_zeros((self._blocks, len(y), v.shape[1]), dtype), np.zeros((2, y.shape[1]))
-        fused_pass(self._blocks, self._rows, v, y, parts, sums, work=2 * len(y) * self.values.size)
-        z = parts[:, :, :width].sum(axis=0, dtype=np.float64)
-        z[len(basis) : len(basis) + extra] = z[len(v) : len(v) + extra]
-        return np.ascontiguousarray(y[: len(basis), :height]), z[: len(basis) + extra], sums[:, :height]
+        if self.center != "columns":
+            y, z, sums = self._pass(basis, None, precision)
+            if measure:
+                self._note_moments(sums[1], self._row_shift[:height], sums[0] / width, width)
+            return y, z
+        y, z, sums = self._pass(basis, np.full((1, height), 1 / height), precision)
+        z, offsets = z[:-1], z[-1]
+        if measure:
+            self._note_moments(sums[1], self._column_shift, offsets, height)
+        totals = y.sum(axis=1, keepdims=True)
+        return y - totals / height, z - totals * offsets
 
+    def _note_moments(self, squares: Array, shift: Array, offsets: Array, count: int) -> None:
+        """Record the energy and the means, and make those the `shift` of all later passes."""
+        self.energy = self.energy_read = float(squares.sum())
+        if self.center:
+            self.energy -= count * float(np.square(offsets).sum())
+            self.mean = shift + offsets
+            shift[:] = self.mean.astype(self.values.dtype)
 
-def _padded(vectors: Array, dtype: np.dtype[Any]) -> Array:
-    """`vectors` with zeros added to make threes of rows and whole registers of columns."""
-    count, length = vectors.shape
-    out = aligned_zeros((round_up(count, 3), round_up(length, REGISTER_BYTES // dtype.itemsize)), dtype)
-    out[:count, :length] = vectors
-    return out
-
-
-def _centered(vectors: Array) -> Array:
-    return vectors - vectors.sum(axis=1, keepdims=True) / vectors.shape[1]
+    def _pass(self, basis: Array, weights: Array | None, precision: np.dtype[Any]) -> Sums:
+        """Y for `basis`; Z for `basis` and then for `weights`; the rows' sums and sums of squares."""
+        height, width = self.shape
+        count, extra = len(basis), 0 if weights is None else len(weights)
+        first_extra = round_up(count, 3)
+        y = np.zeros((first_extra + round_up(extra, 3), len(self._row_shift)))
+        if extra:
+            y[first_extra : first_extra + extra, :height] = weights
+        out = Sums(y, np.empty((self._blocks, len(y), width)), np.empty((2, y.shape[1])))
+        center, like = self.center == "rows", np.empty(0, precision)
+        fused_pass(self._blocks, self._rows, basis, center, like, out, work=2 * len(y) * self.values.size)
+        z = out.z[0] if self._blocks == 1 else out.z.sum(axis=0)
+        if count < first_extra:
+            z[count : count + extra] = z[first_extra : first_extra + extra]
+        return Sums(np.ascontiguousarray(y[:count, :height]), z[: count + extra], out.rows[:, :height])

@@ -8,14 +8,14 @@ the bounds.
 
 import math
 from collections.abc import Generator, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.jit import Array
 from .._kernels.memory import round_up
 from .._kernels.ritz import orthonormalize, rayleigh_ritz
-from .passes import Product, Source
+from .passes import Source
 
 MAX_PASSES = 2_000
 EPSILON = 2.0**-52
@@ -72,23 +72,22 @@ def estimates(source: Source, rank: int, tol: float, rng: np.random.Generator, c
 def _power_steps(
     source: Source, rank: int, tol: float, rng: np.random.Generator, checked: bool
 ) -> Generator[Estimate, None, tuple[Array, Estimate]]:
-    epsilon = float(np.finfo(source.precision).eps)
     basis, previous, passes = source.sketch(rank, rng), math.inf, 0
     while True:
         orthonormalize(basis, 0)
-        product, passes = source.multiply(basis, source.precision), passes + 1
+        (y, z), passes = source.multiply(basis, source.precision), passes + 1
         if passes == 1 and not checked:
-            _check_range(product, source.precision)
-        values, _, sizes = _extract(basis, product.y, product.z, rank)
-        tail, error = _tail(product, values, epsilon), math.inf
+            _check_range(source)
+        values, _, sizes = _extract(basis, y, z, rank)
+        tail, error = _tail(source, values), math.inf
         if tail < values[-1] ** 2:
             ratio = max(math.sqrt(tail) / values[-1], LEAST_RATIO)
-            error = ratio * _angle(values, sizes, tail) + epsilon * values[0] / values[-1] / 2
-        estimate = Estimate(product.y, product.z, np.array(values), tail, error, passes, settled=False)
+            error = ratio * _angle(values, sizes, tail) + _epsilon(source) * values[0] / values[-1] / 2
+        estimate = Estimate(y, z, np.array(values), tail, error, passes, settled=False)
         yield estimate
         if error <= tol or not error < POWER_GAIN * previous:
             return basis, estimate
-        basis, previous = product.z.copy(), error
+        basis, previous = z.copy(), error
 
 
 def _block_krylov(source: Source, start: Array, tol: float, rng: np.random.Generator, done: int) -> Iterator[Estimate]:
@@ -104,12 +103,12 @@ def _block_krylov(source: Source, start: Array, tol: float, rng: np.random.Gener
     y, z, previous = np.empty((0, source.shape[0])), np.empty((0, length)), math.inf
     for passes in range(done + 1, MAX_PASSES + 1):
         orthonormalize(v, len(y))
-        product = source.multiply(v[len(y) :], np.dtype(np.float64))
+        new_y, new_z = source.multiply(v[len(y) :], np.dtype(np.float64))
         fresh = len(y) == 0
-        y, z = np.concatenate([y, product.y]), np.concatenate([z, product.z])
+        y, z = np.concatenate([y, new_y]), np.concatenate([z, new_z])
         values, residuals, sizes = _extract(v, y, z, width)
 
-        tail = _tail(product, values[:rank], EPSILON)
+        tail = _tail(source, values[:rank])
         following = min(values[rank] ** 2 + sizes[rank], tail) if rank < width else 0.0
         error = _angle(values[:rank], sizes[:rank], following)
         noise = floor * math.sqrt(passes) * values[0]
@@ -137,9 +136,13 @@ def _extract(v: Array, y: Array, z: Array, wanted: int) -> _Ritz:
     return _Ritz(values.tolist(), residuals, sizes.tolist())
 
 
-def _tail(product: Product, values: list[float], epsilon: float) -> float:
-    unexplained = product.energy - math.fsum(value**2 for value in values)
-    return max(unexplained, 0.0) + 4 * epsilon * product.energy_read
+def _epsilon(source: Source) -> float:
+    return 2.0**-23 if source.precision == np.float32 else EPSILON
+
+
+def _tail(source: Source, values: list[float]) -> float:
+    unexplained = source.energy - math.fsum(value**2 for value in values)
+    return max(unexplained, 0.0) + 4 * _epsilon(source) * source.energy_read
 
 
 def _angle(values: list[float], sizes: list[float], following: float) -> float:
@@ -149,9 +152,9 @@ def _angle(values: list[float], sizes: list[float], following: float) -> float:
     return math.hypot(*(size / (value**2 - following) for value, size in zip(values, sizes, strict=True)))
 
 
-def _check_range(product: Product, precision: np.dtype[Any]) -> None:
-    limit = 1e20 if precision == np.float32 else 1e60
-    if not 1 / limit < product.energy_read < limit:
+def _check_range(source: Source) -> None:
+    limit = 1e20 if source.precision == np.float32 else 1e60
+    if not 1 / limit < source.energy_read < limit:
         raise OutOfRangeError
 
 
