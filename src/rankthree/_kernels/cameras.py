@@ -46,7 +46,7 @@ def fit_cameras(affine: Array, q: Array, scaled: bool, rotations: Array, scales:
     if is_mirrored(span(rotations)):
         for frame in range(len(rotations)):
             for k in range(2):
-                rotations[frame, k, 2], rotations[frame, 2, k] = -rotations[frame, k, 2], -rotations[frame, 2, k]
+                rotations[frame, k, 2], rotations[frame, 2, k] = (-rotations[frame, k, 2], -rotations[frame, 2, k])
 
 
 @step
@@ -69,7 +69,7 @@ def _resect(i: Vec3, j: Vec3, q: Mat3, shape: Mat3, scaled: bool) -> tuple[float
             break
         least = misfit
         zoom, roll, tilt_i, tilt_j = _resection_step(images, miss_i, miss_j, scaled)
-        new_i, new_j = apply((scale + zoom, roll, tilt_i), rotation), apply((-roll, scale + zoom, tilt_j), rotation)
+        new_i, new_j = (apply((scale + zoom, roll, tilt_i), rotation), apply((-roll, scale + zoom, tilt_j), rotation))
     return best_scale, best
 
 

@@ -72,7 +72,7 @@ def linearize(motion: Span, q: Mat3, scaled: bool, system: Span, gauge: Span, an
 
 @step
 def solve(system: Span, damping: float, change: Span) -> float:
-    """Find the `change` that leads from I to the best L = I − change, with Marquardt's `damping`.
+    """Find the `change` that leads from I to the best L = I − change, with Levenberg's `damping`.
 
     Gives the least pivot as a share of the trace: 0 if the constraints leave L open.
     """
@@ -80,8 +80,9 @@ def solve(system: Span, damping: float, change: Span) -> float:
     for p in range(UNKNOWNS):
         for q in range(p, COLUMNS):
             factor[p, q] = system[p, q]
-        factor[p, p] *= 1 + damping
         trace += system[p, p]
+    for p in range(UNKNOWNS):
+        factor[p, p] += damping * trace
     cholesky(factor, len(change))
     back_substitute(factor, len(change), change)
     least = 1.0
@@ -94,7 +95,7 @@ def solve(system: Span, damping: float, change: Span) -> float:
 def identity_minus(factor: float, change: Span) -> Mat3:
     """I − factor · change, as a full matrix."""
     xy, xz, yz = -factor * change[3], -factor * change[4], -factor * change[5]
-    return (1 - factor * change[0], xy, xz), (xy, 1 - factor * change[1], yz), (xz, yz, 1 - factor * change[2])
+    return ((1 - factor * change[0], xy, xz), (xy, 1 - factor * change[1], yz), (xz, yz, 1 - factor * change[2]))
 
 
 @inline

@@ -36,7 +36,7 @@ def fused_pass(block: int, blocks: int, rows: Rows, basis: Array, center: bool, 
     """A pass in the precision of `like`. `center` takes the means off V and Z, and so off W's rows."""
     lanes = REGISTER_BYTES // like.itemsize
     length = (rows.width + lanes - 1) // lanes * lanes
-    v, z = np.empty(((len(basis) + 2) // 3 * 3, length), like.dtype), np.empty((len(out.y), length), like.dtype)
+    v, z = (np.empty(((len(basis) + 2) // 3 * 3, length), like.dtype), np.empty((len(out.y), length), like.dtype))
     stage = np.empty((2, rows.width), rows.data.dtype)
     _copy(basis, len(basis), rows.width, center, v)
     _copy(basis, 0, 0, False, z)
@@ -99,7 +99,7 @@ def _project(pair: Pair, v: Span, start: int) -> tuple[Products, Products]:
 
 @inline
 def _add_products(totals: Products, items: Vector, v: Span, j: int) -> Products:
-    return totals[0] + items * v[0, j], totals[1] + items * v[1, j], totals[2] + items * v[2, j], totals[3] + items
+    return (totals[0] + items * v[0, j], totals[1] + items * v[1, j], totals[2] + items * v[2, j], totals[3] + items)
 
 
 @inline

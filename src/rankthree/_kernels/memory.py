@@ -40,7 +40,7 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     """Zeros that start on a cache line; NumPy's own alignment would split every other vector load."""
     size, spare = math.prod(shape), CACHE_LINE // 4
     raw = np.zeros(size + spare, dtype)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % CACHE_LINE // raw.itemsize
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % CACHE_LINE // raw.itemsize
     return raw[start : start + size].reshape(shape)
 
 

@@ -99,7 +99,7 @@ def gauss_newton(motion: Span, q: Mat3, scaled: bool) -> tuple[Mat3, float, int,
             rms = math.sqrt(squares / equation_count(len(motion), scaled)) / (mean_scale if scaled else 1.0)
             system, trial_system = trial_system, system
         else:
-            damping = max(10 * damping, 1e-3)
+            damping = max(10 * damping, 1e-9)
         if solve(system, damping, change) == 0:
             return q, rms, iteration, Status.DEGENERATE
         trial, size = product(q, identity_minus(0.5, change)), 0.0

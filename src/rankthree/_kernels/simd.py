@@ -57,10 +57,7 @@ def _broadcast(context: Any, builder: Any, scalar: Any, vector: VectorType, valu
 
 def _call_llvm(builder: Any, name: str, *operands: Any) -> Any:
     kind = operands[0].type
-    if isinstance(kind, ir.VectorType):
-        suffix = f"v{kind.count}{kind.element.intrinsic_name}"
-    else:
-        suffix = kind.intrinsic_name
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}"
     signature = ir.FunctionType(kind, [kind] * len(operands))
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
     return builder.call(function, operands)
@@ -165,7 +162,7 @@ def unzip(_: Any, first: Any, second: Any) -> Any:
     """The even and the odd lanes of two vectors laid end to end."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        halves = [shuffle(builder, *values, range(start, 2 * first.lanes, 2)) for start in (0, 1)]
+        halves = [shuffle(builder, values[0], values[1], range(start, 2 * first.lanes, 2)) for start in (0, 1)]
         return context.make_tuple(builder, signature.return_type, halves)
 
     return types.UniTuple(first, 2)(first, second), emit

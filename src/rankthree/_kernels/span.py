@@ -11,14 +11,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import (
-    intrinsic,
-    lower_builtin,
-    make_attribute_wrapper,
-    models,
-    register_model,
-    type_callable,
-)
+from numba.extending import intrinsic, lower_builtin, make_attribute_wrapper, models, register_model, type_callable
 
 from .simd import I32, REGISTER_BYTES, VectorType
 

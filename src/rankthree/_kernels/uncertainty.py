@@ -39,20 +39,18 @@ _WITH_IDENTITY = COLUMNS + UNKNOWNS
 
 
 @kernel
-def depth_uncertainty(
-    motion: Array, points: Array, moments: Array, squares: float, scaled: bool
-) -> float:
+def depth_uncertainty(motion: Array, points: Array, moments: Array, squares: float, scaled: bool) -> float:
     """The relative standard error of depth, or infinity if the constraints do not fix the metric.
 
     `motion` is (F, 2, 3) and `points` (P, 3). `moments`, (F, 2, 3, GROUPS), and `squares` are the residual pass's sums.
     """
-    return _estimate(span(motion), span(points), span(moments), squares, scaled, np.empty((GROUPS + 2, len(motion), 2, 3)))
+    return _estimate(
+        span(motion), span(points), span(moments), squares, scaled, np.empty((GROUPS + 2, len(motion), 2, 3))
+    )
 
 
 @step
-def _estimate(
-    motion: Span, points: Span, by_group: Span, squares: float, scaled: bool, scratch: Array
-) -> float:
+def _estimate(motion: Span, points: Span, by_group: Span, squares: float, scaled: bool, scratch: Array) -> float:
     scatters, moments, affine = local_zeros(GROUPS, 3, 3), span(scratch), span(scratch)[GROUPS + 1]
     _leave_each_out(by_group, moments)
     for p in range(len(points)):
@@ -109,13 +107,19 @@ def _refit(motion: Span, moments: Span, scatter: Mat3, affine: Span) -> float:
 
 
 @step
-def _jackknife(motion: Span, moments: Span, scatters: Span, groups: int, scaled: bool, system: Span, affine: Span) -> float:
+def _jackknife(
+    motion: Span, moments: Span, scatters: Span, groups: int, scaled: bool, system: Span, affine: Span
+) -> float:
     """The variance of L as each group is left out in turn. Unlike the noise model, it sees drift.
 
     Each L is one step from that of all groups, with the JᵀJ in `system`.
     """
     gauge = local_zeros(UNKNOWNS)
-    changes, center, covariance = local_zeros(GROUPS, UNKNOWNS), local_zeros(UNKNOWNS), local_zeros(UNKNOWNS, UNKNOWNS)
+    changes, center, covariance = (
+        local_zeros(GROUPS, UNKNOWNS),
+        local_zeros(UNKNOWNS),
+        local_zeros(UNKNOWNS, UNKNOWNS),
+    )
     thickness, count = lower_root(_scatter_without(scatters, len(scatters)))[2][2], 0
     for group in range(groups):
         scatter = _scatter_without(scatters, group)

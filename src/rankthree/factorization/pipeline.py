@@ -65,7 +65,7 @@ def factorize(
     report("done", 1.0)
 
     cameras = np.zeros((frames, 3, 4))
-    cameras[:, :2, :3], cameras[:, :2, 3], cameras[:, 2, 3] = model.motion, np.reshape(source.mean, (-1, 2)), 1.0
+    cameras[:, :2, :3], cameras[:, :2, 3], cameras[:, 2, 3] = (model.motion, source.mean.reshape(-1, 2), 1.0)
     return Reconstruction(
         frame_ids=tracks.frame_ids,
         track_ids=tracks.track_ids,

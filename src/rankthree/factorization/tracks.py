@@ -1,6 +1,6 @@
 """`Tracks`: where each feature was seen in each frame."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ class Tracks:
 
     frame_ids: Array
     track_ids: Array
-    _data: Array | Observations = field()
+    _data: Array | Observations
 
     @classmethod
     def from_array(
@@ -106,7 +106,8 @@ class Tracks:
         if isinstance(self._data, Observations):
             return self._data
         seen = ~(np.isnan(self._data[..., 0]) | np.isnan(self._data[..., 1]))
-        return Observations(*np.nonzero(seen), self._data[seen])
+        frame, track = np.nonzero(seen)
+        return Observations(frame, track, self._data[seen])
 
     def to_array(self) -> Array:
         """A new `(F, P, 2)` array, with NaN where a track is unseen."""

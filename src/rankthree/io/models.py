@@ -48,7 +48,8 @@ def load(path: str | os.PathLike[str]) -> Reconstruction:
         raise ValueError(f"{path} has format version {version}, which needs a newer rankthree")
     if missing := set(_FIELDS) - _OPTIONAL_FIELDS - set(fields):
         raise ValueError(f"{path} is damaged: it lacks {', '.join(sorted(missing))}")
-    return Reconstruction(**dict.fromkeys(_OPTIONAL_FIELDS) | fields)
+    fields |= dict.fromkeys(_OPTIONAL_FIELDS - set(fields))
+    return Reconstruction(**fields)
 
 
 def _write_npz(model: Reconstruction, file: BinaryIO) -> None:

@@ -17,7 +17,7 @@ def read_tracks(path: str | os.PathLike[str], layout: str | None = None) -> Trac
     try:
         array = _read_npy(path) if path.suffix.lower() == ".npy" else _read_text(path, layout)
         if layout is None:
-            shape = drop_leading_ones(array, 2).shape
+            shape = drop_leading_ones(array, 3).shape
             raise ValueError(f"it does not describe itself, so name its layout. {describe_options(shape)}")
         return Tracks.from_matrix(array, layout)
     except (ValueError, TypeError) as error:
@@ -38,6 +38,4 @@ def _read_text(path: Path, layout: str | None) -> Array:
             f"line {short[0]} has {len(rows[short[0]])} numbers where others have {width}; "
             "only the layout track-rows allows that"
         )
-    matrix = pad_short_rows(list(rows.values())) if short else np.array(list(rows.values()))
-    filled = np.flatnonzero(~np.isnan(matrix).all(axis=0))  # spreadsheets leave empty columns at the edges
-    return matrix[:, filled[0] : filled[-1] + 1] if filled.size and layout != "track-rows" else matrix
+    return pad_short_rows(list(rows.values())) if short else np.array(list(rows.values()))

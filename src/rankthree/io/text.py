@@ -8,6 +8,7 @@ import numpy as np
 
 from .._kernels.jit import Array
 
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's #N/A or #DIV/0!
 _GROUPED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -17,7 +18,7 @@ def read_rows(path: Path) -> dict[int, Array]:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text; save it as UTF-8, or as a .npy file") from None
-    lines = {number: line.partition("#")[0] for number, line in enumerate(text.split("\n"), 1)}
+    lines = {number: _COMMENT.sub("", line) for number, line in enumerate(text.split("\n"), 1)}
     lines = {number: line for number, line in lines.items() if line.strip(' \t,;"')}
     if not lines:
         raise ValueError("it is empty")
@@ -25,20 +26,28 @@ def read_rows(path: Path) -> dict[int, Array]:
     delimiter = next((mark for mark in ";\t," if mark in last), None)
 
     cells = {number: _split(line, delimiter) for number, line in lines.items()}
-    while cells and not any(map(_is_number, cells[first := next(iter(cells))])):
+    while cells and _is_heading(cells[first := next(iter(cells))]):
         del cells[first]
     if not cells:
         raise ValueError("it holds no row of numbers")
     if delimiter != "," and any("," in lines[number] for number in cells):
         _check_decimal_commas(cells, delimiter)
         cells = {number: [cell.replace(",", ".") for cell in row] for number, row in cells.items()}
-    return {number: _parse(row, number) for number, row in cells.items()}
+    filled = [column for row in cells.values() for column, cell in enumerate(row) if cell]
+    table = slice(min(filled), max(filled) + 1)  # spreadsheets leave empty columns at the edges
+    return {number: _parse(row[table], number) for number, row in cells.items()}
 
 
 def _split(line: str, delimiter: str | None) -> list[str]:
     if delimiter is None:
         return line.split()
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+
+
+def _is_heading(row: list[str]) -> bool:
+    """Words, with perhaps a year or a take number; not a row of numbers with one bad cell."""
+    numeric = [_is_number(cell) for cell in row if cell]
+    return not any(numeric[:1]) and 2 * sum(numeric) < len(numeric)
 
 
 def _is_number(cell: str) -> bool:

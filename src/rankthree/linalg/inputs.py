@@ -32,7 +32,7 @@ def numeric_array(value: ArrayLike, name: str) -> Array:
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     if hasattr(value, "_mask") and np.ma.is_masked(value):  # the first test saves importing numpy.ma
-        return np.where(np.ma.getmaskarray(value), np.nan, array)
+        return np.where(np.ma.asarray(value).mask, np.nan, array)
     return array
 
 

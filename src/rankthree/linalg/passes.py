@@ -73,7 +73,7 @@ class ArraySource:
             self._row_shift[:height] = values[:, 0].reshape(-1)
         self._column_shift = values[0].astype(np.float64) if center == "columns" else _NOTHING
         self._rows = Rows(data, origin, *self.shape, *strides, self._row_shift, self._column_shift)
-        self.mean: Array | None = None
+        self.mean = np.zeros(self.shape[center == "columns"])
         self.energy = self.energy_read = math.nan
 
     def sketch(self, count: int, rng: np.random.Generator) -> Array:

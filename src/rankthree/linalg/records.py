@@ -27,17 +27,14 @@ class Record:
 
 
 def settle(
-    status: Array,
-    batch: tuple[int, ...],
-    reasons: Mapping[Status, str],
-    degenerate: type[ValueError] = ValueError,
+    status: Array, batch: tuple[int, ...], reasons: Mapping[Status, str], degenerate: type[ValueError] = ValueError
 ) -> Any:
     """The `status` field of a record. Without batch axes, a failure raises with its entry in `reasons`."""
     if batch:
         return status.reshape(batch)
     outcome = Status(status.item())
     if outcome > Status.RANK_DEFICIENT:
-        kinds = {Status.NOT_CONVERGED: np.linalg.LinAlgError, Status.DEGENERATE: degenerate}
+        kinds: dict[Status, Any] = {Status.NOT_CONVERGED: np.linalg.LinAlgError, Status.DEGENERATE: degenerate}
         raise kinds.get(outcome, ValueError)(reasons[outcome])
     return outcome
 

@@ -93,6 +93,6 @@ def _decompose(
     ut, vt = (last._replace(y=last.z, z=last.y) if transposed else last).factors()
     values = np.minimum.accumulate(last.values)  # rounding can disorder ties
     deficient = values[-1] <= 32 * np.finfo(matrix.dtype).eps * values[0]
-    mean = np.zeros(len(matrix)) if source.mean is None else source.mean
+    mean = source.mean if center else np.zeros(len(matrix))
     answer = ut.T, np.ldexp(values, exponent or 0), vt, np.ldexp(mean, exponent or 0)
     return answer, last.passes, Status.RANK_DEFICIENT if deficient else Status.OK

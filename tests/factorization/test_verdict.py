@@ -1,0 +1,87 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import rankthree as r3
+from rankthree import synthetic
+from tests import naive
+
+
+def turning(axis, degrees):
+    return Rotation.from_euler(axis, np.reshape(degrees, (-1, 1)), degrees=True).as_matrix()
+
+
+SWEEP = turning("y", np.linspace(0, 30, 40))
+CAUSES = {
+    "no rotation": ((1, 1, 1), turning("y", np.zeros(40))),
+    "optical axis": ((1, 1, 1), turning("z", np.linspace(0, 50, 40))),
+    "planar": ((1, 1, 0), SWEEP),
+    "collinear": ((1, 0, 0), turning("z", np.linspace(0, 50, 40)) @ SWEEP),
+    "coincide": ((0, 0, 0), SWEEP),
+    "two distinct views": ((1, 1, 1), turning("y", [0, 25] * 500)),
+    "3 distinct views": ((1, 1, 1), turning("y", [0, 25])),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("camera", ["scaled", "orthographic"])
+@pytest.mark.parametrize("noise", [0, 0.5])
+@pytest.mark.parametrize("cause", CAUSES)
+def test_the_cause_is_named(cause, noise, camera, dtype):
+    extent, rotations = CAUSES[cause]
+    for seed in range(5):
+        points = np.random.default_rng(seed).uniform(-200, 200, (100, 3)) * extent
+        scene = synthetic.film(points, rotations, noise=noise, seed=seed, dtype=dtype)
+        with pytest.raises(r3.DegenerateSceneError, match=cause):
+            r3.factorize(scene.xy, camera=camera)
+
+
+def test_four_points():
+    with pytest.raises(r3.DegenerateSceneError, match="at least 5 points"):
+        r3.factorize(synthetic.scene(points=4, noise=0).xy)
+
+
+def test_one_point_off_a_plane_is_enough_without_noise():
+    pyramid = 100.0 * np.array([[1, 1, 0], [1, -1, 0], [-1, 1, 0], [-1, -1, 0], [0, 0, 2]])
+    assert naive.shape_error(r3.factorize(synthetic.film(pyramid, SWEEP).xy).points, pyramid) < 1e-9
+
+
+def test_a_large_flat_scene_is_refused_in_a_few_passes():
+    stages = []
+    with pytest.raises(r3.DegenerateSceneError, match="planar"):
+        r3.factorize(synthetic.scene(400, 2000, depth=0).xy, progress=lambda stage, _: stages.append(stage))
+    assert len(stages) < 10
+
+
+def accepted(scenes):
+    for scene in scenes:
+        try:
+            yield scene, r3.factorize(scene.xy)
+        except r3.DegenerateSceneError:
+            continue
+
+
+def test_small_turns_are_refused_or_right():
+    for depth, turn in itertools.product([1, 0.3, 0.05], range(1, 11)):
+        found = list(accepted(synthetic.scene(turn=turn, depth=depth, seed=seed) for seed in range(12)))
+        assert all(naive.shape_error(model.points, scene.points) < 0.3 for scene, model in found)
+        if (depth, turn) == (1, 10):
+            assert len(found) == 12
+        if len(found) == 12:
+            errors = [np.std(m.points[:, 2] - s.points[:, 2]) / np.std(s.points[:, 2]) for s, m in found]
+            claimed = np.mean([model.depth_uncertainty for _, model in found])
+            assert 0.5 < claimed / np.sqrt(np.mean(np.square(errors))) < 2
+
+
+@pytest.mark.parametrize(("points", "seeds"), [(200, 6), (2000, 1)])
+def test_drifting_tracks_are_refused_or_right(points, seeds):
+    grid = itertools.product([0.05, 0.15, 0.3], [1, 0.3], [1, 2, 4, 6, 10], range(seeds))
+    scenes = (
+        synthetic.scene(50, points, drift=drift, depth=depth, turn=turn, noise=0.1, seed=seed + 10 * turn)
+        for drift, depth, turn, seed in grid
+    )
+    errors = [naive.shape_error(model.points, scene.points) for scene, model in accepted(scenes)]
+    assert len(errors) > 5
+    assert max(errors) < 0.3

@@ -1,0 +1,61 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import rankthree as r3
+from rankthree import synthetic
+
+
+@pytest.fixture
+def cli(tmp_path):
+    np.save(tmp_path / "tracks.npy", synthetic.scene().xy)
+    np.save(tmp_path / "flat.npy", synthetic.scene(depth=0).xy)
+
+    def run(command):
+        arguments = [sys.executable, "-m", "rankthree", *command.split()]
+        return subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+
+    return run
+
+
+def test_after_compile_the_demo_compiles_nothing(cli):
+    assert cli("compile").returncode == 0
+    result = cli("demo")
+    assert "shape error        0.1" in result.stdout
+    assert result.stderr == ""
+
+
+def test_the_first_run_says_that_it_compiles(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "cache"))
+    result = cli("reconstruct flat.npy --layout frames-points --camera affine --json")
+    assert result.stderr.count("Compiling") == 1
+    assert json.loads(result.stdout)["turn_degrees"] is None
+
+
+def test_reconstruct(cli, tmp_path):
+    result = cli("reconstruct tracks.npy --layout frames-points --mirror --json -o a.npz -o a.ply")
+    summary, model = json.loads(result.stdout), r3.factorize(synthetic.scene().xy)
+    assert (summary["frames"], summary["points"], summary["used"], summary["rms"]) == (50, 200, 200, model.rms)
+    np.testing.assert_array_equal(r3.Reconstruction.load(tmp_path / "a.npz").points, model.mirrored().points)
+    assert (tmp_path / "a.ply").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("absent.txt --layout stacked", "absent.txt: No such file"),
+        ("tracks.npy", "name its layout"),
+        ("flat.npy --layout frames-points", "planar"),
+        ("flat.npy --layout frames-points -o a.obj", "extension"),
+        ("flat.npy --layout frames-points -o nowhere/a.ply", "does not exist"),
+        ("tracks.npy --layout frames-points -o tracks.npy", "it is the input"),
+    ],
+)
+def test_a_failure_is_one_plain_message(command, message, cli):
+    result = cli(f"reconstruct {command}")
+    (line,) = [line for line in result.stderr.splitlines() if not line.startswith("Compiling")]
+    assert message in line
+    assert (result.returncode, result.stdout) == (1, "")
