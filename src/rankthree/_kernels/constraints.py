@@ -71,8 +71,8 @@ def linearize(motion: Span, q: Mat3, scaled: bool, system: Span, gauge: Span, an
 
 
 @step
-def solve(system: Span, damping: float, change: Span) -> float:
-    """Find the `change` that leads from I to the best L = I − change, with Levenberg's `damping`.
+def solve(system: Span, change: Span) -> float:
+    """Find the `change` that leads from I to the best L = I − change.
 
     Gives the least pivot as a share of the trace: 0 if the constraints leave L open.
     """
@@ -81,8 +81,6 @@ def solve(system: Span, damping: float, change: Span) -> float:
         for q in range(p, COLUMNS):
             factor[p, q] = system[p, q]
         trace += system[p, p]
-    for p in range(UNKNOWNS):
-        factor[p, p] += damping * trace
     cholesky(factor, len(change))
     back_substitute(factor, len(change), change)
     least = 1.0

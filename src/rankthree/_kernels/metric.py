@@ -69,7 +69,7 @@ def _linear_solution(motion: Span, scaled: bool) -> tuple[Mat3, Status]:
     q = _whitening(motion, peak)
     system, gauge, change = local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS), local_zeros(UNKNOWNS)
     linearize(motion, q, scaled, system, gauge, True)
-    pivot = solve(system, 0.0, change)
+    pivot = solve(system, change)
     root = lower_root(identity_minus(1.0, change))
     # An indefinite L is reported, never clipped: the nearest Q would be singular, a scene without depth.
     return product(q, root), Status.OK if pivot > SINGULAR and root[2][2] > 0 else Status.DEGENERATE
@@ -87,24 +87,25 @@ def _whitening(motion: Span, peak: float) -> Mat3:
 
 @step
 def gauss_newton(motion: Span, q: Mat3, scaled: bool) -> tuple[Mat3, float, int, Status]:
-    """Improve Q by steps Q ← Q (I − change/2). The change is symmetric, so Q's free rotation stays put."""
-    system, trial_system = local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS, COLUMNS)
-    gauge, change = local_zeros(UNKNOWNS), local_zeros(UNKNOWNS)
-    trial, damping, cost, rms = q, 0.0, math.inf, math.nan
+    """Improve Q by steps Q ← Q (I − change/2), halved until they succeed.
+
+    The change is symmetric, so Q's free rotation stays put.
+    """
+    system, gauge, change = local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS), local_zeros(UNKNOWNS)
+    trial, length, cost, rms = q, 1.0, math.inf, math.nan
     for iteration in range(1, MAX_ITERATIONS + 1):
-        squares, mean_scale = linearize(motion, trial, scaled, trial_system, gauge, True)
+        squares, mean_scale = linearize(motion, trial, scaled, system, gauge, True)
         trial_cost = squares + (len(motion) * (mean_scale - 1) ** 2 if scaled else 0.0)
-        if trial_cost <= cost:
-            q, cost, damping = trial, trial_cost, damping / 10
+        if trial_cost < cost:
+            q, cost, length = trial, trial_cost, 1.0
             rms = math.sqrt(squares / equation_count(len(motion), scaled)) / (mean_scale if scaled else 1.0)
-            system, trial_system = trial_system, system
+            if solve(system, change) == 0:
+                return q, rms, iteration, Status.DEGENERATE
         else:
-            damping = max(10 * damping, 1e-9)
-        if solve(system, damping, change) == 0:
-            return q, rms, iteration, Status.DEGENERATE
-        trial, size = product(q, identity_minus(0.5, change)), 0.0
+            length /= 2
+        trial, size = product(q, identity_minus(length / 2, change)), 0.0
         for p in range(UNKNOWNS):
-            size += change[p] ** 2
+            size += (length * change[p]) ** 2
         if size < SETTLED**2:
             return trial, rms, iteration, Status.OK
     return q, rms, MAX_ITERATIONS, Status.NOT_CONVERGED

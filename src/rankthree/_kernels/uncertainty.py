@@ -126,7 +126,7 @@ def _jackknife(
         if lower_root(scatter)[2][2] > FLAT * thickness:
             _refit(motion, moments[group], scatter, affine)
             linearize(affine, IDENTITY, scaled, system, gauge, False)
-            if solve(system, 0.0, changes[count]) == 0:
+            if solve(system, changes[count]) == 0:
                 return math.inf
             count += 1
     for p in range(UNKNOWNS):
