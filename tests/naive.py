@@ -1,5 +1,7 @@
 """Slow, obviously right versions of the kernels, and measures of error."""
 
+from fractions import Fraction
+
 import numpy as np
 import scipy.optimize
 from scipy.spatial.transform import Rotation
@@ -58,3 +60,30 @@ def rotation_error(rotations, truth):
         np.degrees(Rotation.from_matrix(option @ truth.transpose(0, 2, 1)).magnitude().max())
         for option in (rotations, flip @ rotations @ flip)
     )
+
+
+def weighted(a, b, weights):
+    if weights is None:
+        return np.asarray(a, float), np.asarray(b, float)
+    kept = weights != 0
+    roots = np.sqrt(weights[kept].astype(float))
+    return a[kept] * roots[:, None], b[kept] * roots
+
+
+def lstsq(a, b, weights=None, rcond=1e-10):
+    """x, rss and rank of one problem whose rank is clear."""
+    a, b = weighted(a, b, weights)
+    x, _, rank, _ = np.linalg.lstsq(a, b, rcond)
+    return x, np.sum((a @ x - b) ** 2), rank
+
+
+def exact_lstsq(a, b, weights=None):
+    """The solution for full column rank, in rational arithmetic."""
+    exact = np.vectorize(Fraction, otypes=[object])
+    both = exact(np.column_stack([a, b]))
+    system = (both[:, :-1].T * (1 if weights is None else exact(weights))) @ both
+    for i in range(len(system)):
+        system[i] /= system[i, i]
+        for k in set(range(len(system))) - {i}:
+            system[k] -= system[k, i] * system[i]
+    return system[:, -1].astype(float)

@@ -5,7 +5,10 @@ from .factorization.pipeline import factorize
 from .factorization.reconstruction import Reconstruction, TrackStatus
 from .factorization.tracks import Tracks
 from .io.readers import read_tracks
+from .linalg.lstsq import LeastSquares, lstsq, pinv
 from .linalg.metric import MetricMatrix, metric_matrix
+from .linalg.nnls import NonNegative, nnls
+from .linalg.null_vector import NullVector, null_vector
 from .linalg.records import DegenerateSceneError
 from .linalg.svd import TruncatedSVD, truncated_svd
 
@@ -13,14 +16,21 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DegenerateSceneError",
+    "LeastSquares",
     "MetricMatrix",
+    "NonNegative",
+    "NullVector",
     "Reconstruction",
     "Status",
     "TrackStatus",
     "Tracks",
     "TruncatedSVD",
     "factorize",
+    "lstsq",
     "metric_matrix",
+    "nnls",
+    "null_vector",
+    "pinv",
     "read_tracks",
     "truncated_svd",
 ]

@@ -33,6 +33,12 @@ def inline(function: Function) -> Function:
     return function
 
 
+def exact(function: Function) -> Function:
+    """An inline step whose every operation is rounded as written."""
+    register_step(function, _nrt=False, forceinline=True, **OPTIONS | {"fastmath": False})
+    return function
+
+
 def kernel(function: Function) -> Function:
     return cast(Function, cached_jit(function, "kernel", nogil=True, **OPTIONS))
 

@@ -18,6 +18,7 @@ from numba.extending import intrinsic, lower_builtin, lower_cast, models, regist
 Vector = Any  # what annotations call a value of `VectorType`
 
 REGISTER_BYTES = 32
+LANES = 8  # problems side by side: two registers of doubles, so that two chains of operations overlap
 
 I32 = ir.IntType(32)
 
@@ -57,7 +58,7 @@ def _broadcast(context: Any, builder: Any, scalar: Any, vector: VectorType, valu
 
 def _call_llvm(builder: Any, name: str, *operands: Any) -> Any:
     kind = operands[0].type
-    suffix = f"v{kind.count}{kind.element.intrinsic_name}"
+    suffix = f"v{kind.count}{kind.element.intrinsic_name}" if isinstance(kind, ir.VectorType) else kind.intrinsic_name
     signature = ir.FunctionType(kind, [kind] * len(operands))
     function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
     return builder.call(function, operands)
@@ -129,22 +130,52 @@ def broadcast(_: Any, value: Any, like: Any) -> Any:
 
 
 @intrinsic
-def lane_count(_: Any, vector: Any) -> Any:
-    return types.intp(vector), lambda context, *_: context.get_constant(types.intp, vector.lanes)
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a · b + c with one rounding."""
+    vector = _widest(a, b, c) or types.float64
+    return vector(vector, vector, vector), lambda _, builder, __, values: _call_llvm(builder, "fma", *values)
+
+
+@intrinsic
+def lane_count(_: Any, value: Any) -> Any:
+    """Here and below, a number counts as a vector of one lane."""
+    return types.intp(value), lambda context, *_: context.get_constant(types.intp, getattr(value, "lanes", 1))
+
+
+@intrinsic
+def in_lane(_: Any, value: Any, index: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.extract_element(*values) if isinstance(value, VectorType) else values[0]
+
+    return getattr(value, "dtype", value)(value, types.intp), emit
+
+
+@intrinsic
+def any_lane(_: Any, mask: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], ir.IntType(getattr(mask, "lanes", 1)))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(mask), emit
+
+
+def _sum_by_halving(_: Any, builder: Any, __: Any, values: Any) -> Any:
+    total = values[0]
+    while half := total.type.count // 2:
+        low, high = (shuffle(builder, total, total, range(start, start + half)) for start in (0, half))
+        total = builder.fadd(low, high)
+    return builder.extract_element(total, I32(0))
 
 
 @intrinsic
 def lane_sum(_: Any, vector: Any) -> Any:
-    """The sum over the lanes, by halving."""
+    return vector.dtype(vector), _sum_by_halving
 
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        total = values[0]
-        while half := total.type.count // 2:
-            low, high = (shuffle(builder, total, total, range(start, start + half)) for start in (0, half))
-            total = builder.fadd(low, high)
-        return builder.extract_element(total, I32(0))
 
-    return vector.dtype(vector), emit
+@intrinsic
+def total_like(_: Any, vector: Any, like: Any) -> Any:
+    """Lane-wise sums as the type of `like`: as they are for a problem per lane, else added up."""
+    return like(vector, like), (lambda _, __, ___, values: values[0]) if like == vector else _sum_by_halving
 
 
 @intrinsic

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, make_attribute_wrapper, models, register_model, type_callable
 
-from .simd import I32, REGISTER_BYTES, VectorType
+from .simd import I32, LANES, REGISTER_BYTES, VectorType
 
 Span = Any  # what annotations call a value of `SpanType`
 
@@ -123,6 +123,12 @@ def as_vectors(_: Any, array: Any) -> Any:
 
 
 @intrinsic
+def as_lanes(_: Any, array: Any) -> Any:
+    """View the last axis as vectors of `LANES` items."""
+    return _view(array, LANES)
+
+
+@intrinsic
 def section(_: Any, source: Any, start: Any, stop: Any) -> Any:
     """`source[start:stop]` as a span."""
     result = SpanType(source.dtype, source.ndim)
@@ -167,10 +173,13 @@ def prefetch(_: Any, source: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         data, _ = _unpack(context, builder, source, values[0])
-        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
-        signature = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        for_reading, into_level_two, as_data = I32(0), I32(2), I32(1)
-        builder.call(function, [address, for_reading, into_level_two, as_data])
+        emit_prefetch(builder, builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t))
 
     return types.void(source, types.intp), emit
+
+
+def emit_prefetch(builder: Any, address: Any) -> None:
+    signature = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    for_reading, into_level_two, as_data = I32(0), I32(2), I32(1)
+    builder.call(function, [address, for_reading, into_level_two, as_data])

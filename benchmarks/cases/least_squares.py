@@ -1,0 +1,139 @@
+"""Batched least squares and its relatives."""
+
+from functools import partial
+
+import numpy as np
+
+import rankthree as r3
+
+from .case import Case, Peer
+
+# (problems, rows, columns): the targets for QR and for normal equations.
+TARGETS = {
+    (200_000, 8, 3): (35, 4),
+    (100_000, 32, 6): (13, 2.3),
+    (20_000, 100, 12): (10, 2.5),
+    (1_000, 500, 32): (4, 2.5),
+    (1, 2_000_000, 6): (6, 2),
+}
+
+
+def make_problems(count, m, n):
+    rng = np.random.default_rng(0)
+    a = rng.standard_normal((count, m, n))
+    return a, (a @ rng.standard_normal((count, n, 1)))[..., 0] + 0.1 * rng.standard_normal((count, m))
+
+
+def make_masked(count=100_000, m=60, n=8):
+    rng = np.random.default_rng(0)
+    return rng.standard_normal((m, n)), rng.standard_normal((count, m)), rng.random((count, m)) < 0.7
+
+
+def make_shared(count=200_000):
+    return make_masked(count)[:2]
+
+
+def numpy_qr(a, b):
+    """Q is never formed: R of [A | b] holds Qᵀb."""
+    r = np.linalg.qr(np.concatenate([a, b[..., None]], axis=-1), mode="r")
+    return np.linalg.solve(r[..., :-1, :-1], r[..., :-1, -1:])
+
+
+def numpy_normal(a, b):
+    return np.linalg.solve(a.mT @ a, a.mT @ b[..., None])
+
+
+def torch_qr(a, b):
+    import torch
+
+    return torch.linalg.lstsq(torch.from_numpy(a), torch.from_numpy(b)[..., None], driver="gels").solution
+
+
+def torch_normal(a, b):
+    import torch
+
+    a, b = torch.from_numpy(a), torch.from_numpy(b)[..., None]
+    return torch.linalg.solve(a.mT @ a, a.mT @ b)
+
+
+def numpy_masked(a, b, masks):
+    weights, n = masks.astype(float), a.shape[1]
+    grams = weights @ (a[:, :, None] * a[:, None, :]).reshape(len(a), -1)
+    return np.linalg.solve(grams.reshape(-1, n, n), ((weights * b) @ a)[..., None])
+
+
+def scipy_nnls(a, b):
+    from scipy.optimize import nnls
+
+    return [nnls(matrix, side)[0] for matrix, side in zip(a[: len(a) // 10], b, strict=False)]
+
+
+def solution_error(result, a, b, masks=True):
+    """The relative distance from NumPy's SVD solution, for the first problem."""
+    a, b, mask = a.reshape(-1, *a.shape[-2:])[0], np.atleast_2d(b)[0], np.atleast_2d(masks)[0]
+    x = np.linalg.lstsq(a * mask[:, None], b * mask)[0]
+    return np.linalg.norm(np.atleast_2d(result.x)[0] - x) / np.linalg.norm(x)
+
+
+PEERS = {
+    "qr": (Peer("NumPy qr", numpy_qr), Peer("PyTorch gels", torch_qr, "torch")),
+    "normal": (Peer("NumPy solve", numpy_normal), Peer("PyTorch solve", torch_normal, "torch")),
+}
+
+CASES = [
+    *(
+        Case(
+            f"lstsq {method} {'x'.join(map(str, shape))}",
+            partial(make_problems, *shape),
+            partial(r3.lstsq, method=method),
+            solution_error,
+            peers=PEERS[method],
+            speedup=target,
+        )
+        for shape, targets in TARGETS.items()
+        for method, target in zip(PEERS, targets, strict=True)
+    ),
+    *(
+        Case(
+            f"lstsq {method} 60x8, 100000 masks",
+            make_masked,
+            lambda a, b, masks, method=method: r3.lstsq(a, b, weights=masks, method=method),
+            solution_error,
+            peers=(Peer("NumPy Gram product", numpy_masked),),
+            speedup=target,
+        )
+        for method, target in [("qr", 1.5), ("normal", 5)]
+    ),
+    Case(
+        "lstsq qr 60x8, 200000 right-hand sides",
+        make_shared,
+        r3.lstsq,
+        solution_error,
+        peers=(Peer("NumPy lstsq", lambda a, b: np.linalg.lstsq(a, b.T)),),
+        shown=(Peer("pinv product, no rss", lambda a, b: b @ np.linalg.pinv(a).T),),
+    ),
+    Case(
+        "lstsq qr one 20x3",
+        lambda: tuple(array[0] for array in make_problems(1, 20, 3)),
+        r3.lstsq,
+        solution_error,
+        peers=(Peer("NumPy lstsq", np.linalg.lstsq),),
+        speedup=1,
+    ),
+    Case(
+        "null_vector 100000x16x9",
+        lambda: make_problems(100_000, 16, 9)[:1],
+        r3.null_vector,
+        lambda result, a: np.linalg.norm(np.linalg.svd(a[0])[2][:-1] @ result.x[0]),
+        peers=(Peer("NumPy svd", lambda a: np.linalg.svd(a[:10_000], full_matrices=False), share=0.1),),
+        speedup=8,
+    ),
+    Case(
+        "nnls 20000x30x6",
+        partial(make_problems, 20_000, 30, 6),
+        r3.nnls,
+        lambda result, a, b: np.abs(result.x[:10] - scipy_nnls(a[:100], b)).max(),
+        peers=(Peer("SciPy loop", scipy_nnls, share=0.1),),
+        speedup=10,
+    ),
+]

@@ -1,0 +1,85 @@
+"""Small problems, one to a SIMD lane. A lane that is not plainly healthy stays pending."""
+
+import numpy as np
+
+from ..cholesky import back_substitute
+from ..jit import Array, step
+from ..parallel import block_kernel, share
+from ..simd import LANES, Vector, in_lane
+from ..span import Span, as_lanes, section, span
+from .outputs import PENDING, Options, Outputs, put_solution, put_triangle
+from .problems import OUT, Batch, Cursor, locate
+from .reduce import (
+    NORMAL_LOSS,
+    Work,
+    columns_in_range,
+    full_rank_limit,
+    inverse_size,
+    reduce_by_qr,
+    side_in_range,
+    solve_by_gram,
+)
+
+
+@block_kernel
+def by_lanes(
+    block: int, blocks: int, batch: Batch, origins: tuple[int, int, int], first: int, options: Options, out: Outputs
+) -> None:
+    """Solve `batch.count` items from number `first` on."""
+    n, columns = batch.n, batch.n + batch.sides + 1
+    chunk, r = np.zeros((n + 3, (batch.chunk | 1) * LANES)), np.empty((n + 2, columns * LANES))
+    reflectors, sizes, x = np.empty((n, 3 * LANES)), np.empty(columns * LANES), np.empty(n * LANES)
+    scratch = chunk, r, reflectors, sizes, x, np.empty((4, LANES), np.int64), np.empty(0)
+    start, stop = share((batch.count + LANES - 1) // LANES, block, blocks)
+    for tile in range(start, stop):
+        _solve_tile(batch, origins, first, tile * LANES, options, out, scratch)
+
+
+@step
+def _solve_tile(
+    batch: Batch,
+    origins: tuple[int, int, int],
+    first: int,
+    item: int,
+    options: Options,
+    out: Outputs,
+    scratch: tuple[Array, ...],
+) -> None:
+    chunk, r, reflectors, sizes, x, starts, no_scales = scratch
+    work = Work(as_lanes(chunk), as_lanes(r), as_lanes(reflectors), as_lanes(sizes), as_lanes(x))
+    cursor, scales = Cursor(span(starts), batch.m, False), span(no_scales)
+    n, lanes, limit = batch.n, min(LANES, batch.count - item), full_rank_limit(options.cutoff, batch.n)
+    for lane in range(LANES):
+        locate(batch, origins, first + item + min(lane, lanes - 1), cursor.starts, lane)
+    indices = section(cursor.starts[OUT], 0, lanes)
+
+    if options.normal:
+        healthy = solve_by_gram(batch, cursor, scales, work) < min(NORMAL_LOSS, limit)
+        if _put_healthy(out, indices, 0, work, 0, healthy & columns_in_range(work.sizes, n)):
+            return
+    reduce_by_qr(batch, cursor, scales, work)
+    healthy = columns_in_range(work.sizes, n)
+    if len(out.triangles):
+        healthy = healthy & side_in_range(work.sizes[n]) if batch.sides else healthy
+        for lane in range(lanes):
+            if in_lane(healthy, lane):
+                put_triangle(out, item + lane, work.r, scales, lane)
+        return
+    healthy = healthy & (inverse_size(work, n) < limit)
+    for side in range(batch.sides):
+        back_substitute(work.r, n + side, work.x)
+        _put_healthy(out, indices, side * batch.side_stride, work, side, healthy)
+
+
+@step
+def _put_healthy(out: Outputs, indices: Span, offset: int, work: Work, side: int, healthy: Vector) -> bool:
+    """Write `work.x` for the healthy lanes that are still pending, and tell whether that was all."""
+    n, finished = len(work.x), True
+    healthy = healthy & side_in_range(work.sizes[n + side])
+    for lane in range(len(indices)):
+        index = indices[lane] + offset
+        if not in_lane(healthy, lane):
+            finished = False
+        elif span(out.status)[index] == PENDING:
+            put_solution(out, index, work.x, in_lane(work.r[n, n + side], lane), n, lane)
+    return finished

@@ -1,0 +1,189 @@
+"""One problem at a time, with vectors along its rows: medium problems, short batches, the parts of a tall
+problem, and whatever `by_lanes` left. Nothing is left pending here.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..cholesky import back_substitute
+from ..jit import Array, inline, step
+from ..parallel import block_kernel, share
+from ..simd import LANES, broadcast, in_lane, lane_sum
+from ..span import Span, as_lanes, section, span
+from .deficient import minimum_norm, reveal_rank
+from .outputs import PENDING, Options, Outputs, put_failure, put_solution, put_triangle
+from .problems import OUT, Batch, Cursor, chunk_count, chunk_height, locate
+from .reduce import (
+    NORMAL_LOSS,
+    Work,
+    columns_in_range,
+    full_rank_limit,
+    inverse_size,
+    read_chunk,
+    read_sides,
+    reduce_by_qr,
+    side_in_range,
+    solve_by_gram,
+)
+from .refine import refine
+
+
+class Scratch(NamedTuple):
+    chunk: Array
+    triangles: Array  # the triangle itself, its rotated rows, and the minimum-norm system
+    reflectors: Array
+    vectors: Array  # sizes, scales, norms, squares, x
+    solutions: Array
+    refinement: Array
+    starts: Array
+
+
+@block_kernel
+def by_rows(
+    block: int, blocks: int, batch: Batch, origins: tuple[int, int, int], first: int, options: Options, out: Outputs
+) -> None:
+    """Solve what is pending of `batch.count` items from number `first` on."""
+    n = batch.n
+    solutions = batch.sides + (n if options.refine else 0)  # refinement needs R⁺, the solutions for c = I
+    scratch = Scratch(
+        np.zeros((n + 3, (batch.chunk | 1) * LANES)),
+        np.empty((3, n + 2, n + solutions + 1)),
+        np.empty((n, 3)),
+        np.empty((5, n + solutions + 1)),
+        np.empty((solutions, n)),
+        np.empty((4, n * LANES)),
+        np.empty((4, LANES), np.int64),
+    )
+    start, stop = share(batch.count, block, blocks)
+    for item in range(start, stop):
+        _solve_item(batch, origins, first, item, options, out, scratch)
+
+
+@step
+def _solve_item(
+    batch: Batch, origins: tuple[int, int, int], first: int, item: int, options: Options, out: Outputs, scratch: Scratch
+) -> None:
+    n, starts, vectors = batch.n, span(scratch.starts), span(scratch.vectors)
+    cursor = Cursor(starts, locate(batch, origins, first + item, starts, 0), True)
+    if not _is_pending(batch, out, item, starts[OUT, 0]):
+        return
+    r, x, scales = span(scratch.triangles)[0], section(vectors[4], 0, n), section(vectors[1], 0, n + batch.sides)
+    work = Work(as_lanes(scratch.chunk), r, span(scratch.reflectors), vectors[0], x)
+    _reduce(batch, cursor, options.normal, scales, work)
+    if len(out.triangles):
+        put_triangle(out, item, r, scales, 0)
+        return
+
+    solutions, rank = span(scratch.solutions), _solve_triangle(batch, options, scales, work, scratch)
+    for side in range(batch.sides):
+        index, rss, unit = starts[OUT, 0] + side * batch.side_stride, r[n, n + side], scales[n + side]
+        if span(out.status)[index] != PENDING:
+            continue
+        if rank < 0:
+            put_failure(out, index, n)
+            continue
+        if options.refine and not math.isnan(rss):
+            m = section(solutions, batch.sides, len(solutions))
+            rss = refine(batch, cursor, side, scales, m, solutions[side], work.chunk, span(scratch.refinement))
+        for j in range(n):
+            x[j] = solutions[side, j] * scales[j] / unit
+        put_solution(out, index, x, rss / unit / unit, rank, 0)
+
+
+@inline
+def _is_pending(batch: Batch, out: Outputs, item: int, index: int) -> bool:
+    if len(out.triangles):
+        return span(out.status)[item] == PENDING
+    pending = False
+    for side in range(batch.sides):
+        pending |= span(out.status)[index + side * batch.side_stride] == PENDING
+    return pending
+
+
+@step
+def _reduce(batch: Batch, cursor: Cursor, normal: bool, scales: Span, work: Work) -> None:
+    """Find a triangle that can be trusted. `scales` are the powers of two that its columns needed."""
+    n, unscaled = batch.n, section(scales, 0, 0)
+    for j in range(len(scales)):
+        scales[j] = 1.0
+    if normal and solve_by_gram(batch, cursor, unscaled, work) < NORMAL_LOSS and _in_range(work.sizes, n, 1):
+        return
+    reduce_by_qr(batch, cursor, unscaled, work)
+    if not _in_range(work.sizes, n, batch.sides) and _find_scales(batch, cursor, scales, work.chunk):
+        reduce_by_qr(batch, cursor, scales, work)
+
+
+@inline
+def _in_range(sizes: Span, n: int, sides: int) -> bool:
+    fine = columns_in_range(sizes, n)
+    for side in range(sides):
+        fine = fine and side_in_range(sizes[n + side])
+    return fine
+
+
+@step
+def _find_scales(batch: Batch, cursor: Cursor, scales: Span, chunk: Span) -> bool:
+    """Bring each column's largest item near 1, or mark the column NaN. Tells whether any needed it."""
+    n, unscaled, peaks = batch.n, section(scales, 0, 0), scales
+    for j in range(len(peaks)):
+        peaks[j] = 0.0
+    for index in range(chunk_count(batch, cursor)):
+        roots, height = read_chunk(batch, cursor, index, unscaled, chunk), chunk_height(batch, cursor, index)
+        for j in range(n):
+            peaks[j] = _peak(chunk[j], height, peaks[j])
+        for side in range(0, batch.sides, 2):
+            for k in range(read_sides(batch, cursor, index, side, roots, unscaled, chunk)):
+                peaks[n + side + k] = _peak(chunk[n + k], height, peaks[n + side + k])
+    needed = False
+    for j in range(len(peaks)):
+        if peaks[j] == 0 or 1e-50 < peaks[j] < 1e50:
+            scales[j] = 1.0
+        else:
+            exponent = min(max(math.frexp(peaks[j])[1], -1000), 1000)
+            scales[j], needed = math.ldexp(1.0, -exponent) + 0 * peaks[j], True
+    return needed
+
+
+@step
+def _peak(column: Span, height: int, so_far: float) -> float:
+    """The largest magnitude, or NaN once anything is not finite."""
+    peak = probe = broadcast(0.0, column[0])
+    for i in range(height):
+        peak, probe = max(peak, abs(column[i])), probe + 0 * column[i]
+    largest = so_far
+    for lane in range(LANES):
+        largest = max(largest, in_lane(peak, lane))
+    return largest + lane_sum(probe) + 0 * so_far
+
+
+@step
+def _solve_triangle(batch: Batch, options: Options, scales: Span, work: Work, scratch: Scratch) -> int:
+    """Fill `scratch.solutions` and complete each `rss`. Gives the rank, or −1 if A is not finite."""
+    n, r, solutions, vectors = batch.n, work.r, span(scratch.solutions), span(scratch.vectors)
+    for j in range(n):
+        if not math.isfinite(work.sizes[j]):
+            return -1
+        for k in range(batch.sides, len(solutions)):
+            r[j, n + k] = 1.0 if j == k - batch.sides else 0.0
+
+    rows, rank = section(span(scratch.triangles)[1], 0, n), n
+    if batch.m < n or not inverse_size(work, n) < full_rank_limit(options.cutoff, n):
+        rank = reveal_rank(r, work.sizes, options.cutoff, batch.m, rows, vectors[3])
+    if rank == n:
+        for k in range(len(solutions)):
+            back_substitute(r, n + k, solutions[k])
+        return rank
+
+    for side in range(batch.sides):
+        for i in range(rank, n):
+            r[n, n + side] += rows[i, n + side] ** 2
+    norms, noise = section(vectors[2], 0, n), min(options.cutoff, options.rounding) / math.sqrt(n)
+    for j in range(n):
+        norms[j] = math.sqrt(work.sizes[j]) / scales[j]
+    minimum_norm(section(rows, 0, rank), norms, noise, span(scratch.triangles)[2], solutions)
+    for k in range(len(solutions)):
+        for j in range(n):
+            solutions[k, j] /= scales[j]
+    return rank

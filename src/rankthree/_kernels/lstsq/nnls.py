@@ -1,0 +1,130 @@
+"""Non-negative least squares by Lawson and Hanson's active-set method (1974), on a triangle [R | c].
+
+Columns and c are scaled to unit length first, so every tolerance is free of units. The columns in use
+are kept triangular, in the order of `order`, by plane rotations of the rows.
+"""
+
+import math
+
+import numpy as np
+
+from ..jit import Array, inline, step
+from ..parallel import block_kernel, share
+from ..span import Span, span
+from ..status import Status
+
+STEPS_PER_UNKNOWN = 30
+EPSILON = 2.0**-52
+
+
+@block_kernel
+def nonnegative(block: int, blocks: int, triangles: Array, x: Array, rss: Array, status: Array) -> None:
+    """Overwrites `triangles`, (count, rows, n + 1)."""
+    n = x.shape[1]
+    vectors, order = np.empty((3, n + 1)), np.empty(n, np.int64)
+    start, stop = share(len(x), block, blocks)
+    for item in range(start, stop):
+        rss[item], status[item] = _solve(span(triangles)[item], span(x)[item], vectors, order)
+
+
+@step
+def _solve(r: Span, x: Span, vectors: Array, columns: Array) -> tuple[float, Status]:
+    n, norms, trial, refused, order = len(x), span(vectors)[0], span(vectors)[1], span(vectors)[2], span(columns)
+    if not _normalize(r, norms):
+        return math.nan, Status.NOT_FINITE
+    for j in range(n):
+        x[j], order[j], refused[j] = 0.0, j, 0.0
+    used = 0
+    for _ in range(STEPS_PER_UNKNOWN * n + 1):
+        place = _most_promising(r, order, used, refused)
+        if place < 0:
+            rss = 0.0
+            for i in range(used, len(r)):
+                rss += r[i, n] ** 2
+            for j in range(n):
+                x[j] = x[j] * norms[n] / norms[j]
+            return rss * norms[n] * norms[n], Status.OK
+        order[used], order[place] = order[place], order[used]
+        _clear_below(r, used, order[used], len(r))
+        _back_substitute(r, order, used + 1, trial)
+        if not trial[order[used]] > 0:  # only rounding made it look useful
+            refused[order[used]] = 1.0
+            continue
+        used = _move_towards(r, order, used + 1, x, trial)
+        for j in range(n):
+            refused[j] = 0.0
+    return math.nan, Status.NOT_CONVERGED
+
+
+@step
+def _normalize(r: Span, norms: Span) -> bool:
+    for j in range(r.shape[1]):
+        peak, squares = 1e-300, 0.0
+        for i in range(len(r)):
+            peak = max(peak, abs(r[i, j]))
+        for i in range(len(r)):
+            squares += (r[i, j] * (1 / peak)) ** 2
+        norms[j] = peak * math.sqrt(squares) if squares else 1.0
+        if not math.isfinite(norms[j]):
+            return False
+        for i in range(len(r)):
+            r[i, j] *= 1 / norms[j]
+    return True
+
+
+@step
+def _most_promising(r: Span, order: Span, used: int, refused: Span) -> int:
+    """The place in `order` of the unused column that would lower the residual most, or −1."""
+    n, best, chosen = len(order), 0.0, -1
+    noise = 16 * EPSILON * math.sqrt(len(r))
+    for place in range(used, n):
+        j, slope, squares = order[place], 0.0, 0.0
+        for i in range(used, len(r)):
+            slope, squares = slope + r[i, j] * r[i, n], squares + r[i, j] ** 2
+        # A column that the used ones nearly span has only rounding left to offer.
+        if slope > 0 and squares > noise**2 and not refused[j] and slope**2 > max(best, EPSILON**2) * squares:
+            best, chosen = slope**2 / squares, place
+    return chosen
+
+
+@step
+def _move_towards(r: Span, order: Span, used: int, x: Span, trial: Span) -> int:
+    """Go from `x` to the unconstrained `trial`, dropping each unknown that reaches zero on the way."""
+    while True:
+        length, blocker = 1.0, -1
+        for place in range(used):
+            j = order[place]
+            if trial[j] <= 0 and (reach := x[j] / (x[j] - trial[j]) if x[j] > 0 else 0.0) <= length:
+                length, blocker = reach, place
+        for place in range(used):
+            j = order[place]
+            x[j] = trial[j] if blocker < 0 else max(x[j] + length * (trial[j] - x[j]), 0.0)
+        if blocker < 0:
+            return used
+        x[order[blocker]], used = 0.0, used - 1
+        for place in range(blocker, used):
+            order[place], order[place + 1] = order[place + 1], order[place]
+            _clear_below(r, place, order[place], place + 2)
+        _back_substitute(r, order, used, trial)
+
+
+@step
+def _clear_below(r: Span, row: int, column: int, stop: int) -> None:
+    """Rotate each of the rows up to `stop` against `row`, to zero its item in `column`."""
+    for i in range(row + 1, stop):
+        top, low = r[row, column], r[i, column]
+        if abs(low) > 1e-150:
+            reciprocal = 1 / math.sqrt(top**2 + low**2)
+            cosine, sine = top * reciprocal, low * reciprocal
+            for j in range(r.shape[1]):
+                r[row, j], r[i, j] = cosine * r[row, j] + sine * r[i, j], cosine * r[i, j] - sine * r[row, j]
+        r[i, column] = 0.0
+
+
+@inline
+def _back_substitute(r: Span, order: Span, used: int, trial: Span) -> None:
+    for place in range(used - 1, -1, -1):
+        total = r[place, len(order)]
+        for later in range(place + 1, used):
+            total -= r[place, order[later]] * trial[order[later]]
+        trial[order[place]] = total / r[place, order[place]]

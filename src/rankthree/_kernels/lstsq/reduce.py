@@ -1,0 +1,172 @@
+"""From a problem's rows to its triangle, and the tests that say whether to trust it.
+
+The triangle `r` has R in its first n columns and a c for each right-hand side after them. Under
+each c, in row n, is the sum of squares that no x can explain.
+"""
+
+from typing import NamedTuple
+
+from ..cholesky import back_substitute, cholesky
+from ..jit import inline, step
+from ..simd import Vector, any_lane, broadcast, total_like, where
+from ..span import Span, section
+from .gram import add_gram
+from .householder import fold, fold_sides
+from .problems import A, B, Batch, Cursor, chunk_count, chunk_height, read, read_roots, weigh
+
+# Columns within these magnitudes can be squared, twice over, with digits to spare.
+SMALLEST, LARGEST = 1e-60, 1e60
+
+# Normal equations lose this factor of accuracy at most: the squared condition number, and for `rss`
+# the share of |b|² that cancels.
+NORMAL_LOSS = 1e6
+
+
+class Work(NamedTuple):
+    """Scratch space. Only `chunk` always holds vectors; the rest hold a number for each problem."""
+
+    chunk: Span  # (n + 3, height): A's columns, two right-hand sides, the weights' roots
+    r: Span  # (n + 2, more than n + sides)
+    reflectors: Span  # (n, 3)
+    sizes: Span  # for A's columns their sums of squares, for right-hand sides their sums of magnitudes
+    x: Span  # (n,)
+
+
+@step
+def read_chunk(batch: Batch, cursor: Cursor, index: int, scales: Span, chunk: Span) -> Span:
+    """Read A and the first right-hand side, weighted, and give the weights' roots."""
+    n, first_side = batch.n, min(batch.sides, 1)
+    roots = read_roots(batch, cursor, index, section(chunk, n + 2, n + 3))
+    read(batch, cursor, index, A, (0, n), chunk)
+    read(batch, cursor, index, B, (0, first_side), section(chunk, n, n + 1))
+    if len(roots) or len(scales):
+        weigh(section(chunk, 0, n + first_side), chunk_height(batch, cursor, index), roots, scales)
+    return roots
+
+
+@step
+def read_sides(batch: Batch, cursor: Cursor, index: int, side: int, roots: Span, scales: Span, chunk: Span) -> int:
+    """Read up to two right-hand sides from `side` on, over the first, and give their number."""
+    n, count = batch.n, min(2, batch.sides - side)
+    read(batch, cursor, index, B, (side, side + count), section(chunk, n, n + 2))
+    later_scales = section(scales, n + side, len(scales)) if len(scales) else scales
+    weigh(section(chunk, n, n + count), chunk_height(batch, cursor, index), roots, later_scales)
+    return count
+
+
+@step
+def reduce_by_qr(batch: Batch, cursor: Cursor, scales: Span, work: Work) -> None:
+    """`scales` multiply the columns of [A | b], or are empty."""
+    n, chunk, r = batch.n, work.chunk, work.r
+    _clear(work)
+    for index in range(chunk_count(batch, cursor)):
+        roots, height = read_chunk(batch, cursor, index, scales, chunk), chunk_height(batch, cursor, index)
+        _add_magnitudes(chunk[n], height, work.sizes, n)
+        fold(chunk, height, n, batch.sides > 0, r, work.reflectors)
+        for side in range(1, batch.sides, 2):
+            for k in range(read_sides(batch, cursor, index, side, roots, scales, chunk)):
+                _add_magnitudes(chunk[n + k], height, work.sizes, n + side + k)
+            fold_sides(chunk, height, n, r, n + side, work.reflectors)
+    for j in range(n):
+        for i in range(j + 1):
+            work.sizes[j] += r[i, j] * r[i, j]
+
+
+@step
+def solve_by_gram(batch: Batch, cursor: Cursor, scales: Span, work: Work) -> Vector:
+    """Find the triangle and `work.x` for one right-hand side. Gives `inverse_size`, for the caller to judge."""
+    n, chunk, r = batch.n, work.chunk, work.r
+    _clear(work)
+    for index in range(chunk_count(batch, cursor)):
+        read_chunk(batch, cursor, index, scales, chunk)
+        _add_magnitudes(chunk[n], chunk_height(batch, cursor, index), work.sizes, n)
+        add_gram(chunk, chunk_height(batch, cursor, index), n + 1, r)
+    for j in range(n):
+        work.sizes[j] = r[j, j]
+    cholesky(r, n)
+    loss = inverse_size(work, n)
+    back_substitute(r, n, work.x)
+
+    cancelled = rss = r[n, n]
+    for j in range(n):
+        rss -= r[j, n] * r[j, n]
+        cancelled += work.sizes[j] * work.x[j] * work.x[j]
+    inexact = NORMAL_LOSS * rss < cancelled
+    r[n, n] = where(inexact, _residual_squares(batch, cursor, scales, work), rss) if any_lane(inexact) else rss
+    return loss
+
+
+@step
+def _residual_squares(batch: Batch, cursor: Cursor, scales: Span, work: Work) -> Vector:
+    chunk, chunks = work.chunk, chunk_count(batch, cursor)
+    residual, total = chunk[batch.n], broadcast(0.0, chunk[0, 0])
+    for index in range(chunks):
+        if chunks > 1:
+            read_chunk(batch, cursor, index, scales, chunk)
+        height = chunk_height(batch, cursor, index)
+        for j in range(batch.n):
+            factor = work.x[j]
+            for i in range(height):
+                residual[i] -= factor * chunk[j, i]
+        for i in range(height):
+            total += residual[i] * residual[i]
+    return total_like(total, work.x[0])
+
+
+@step
+def inverse_size(work: Work, n: int) -> Vector:
+    """|R⁻¹|² in the Frobenius norm, for unit columns: at least 1/σ_min², and at most n times that.
+
+    R's diagonal alone proves nothing, as Kahan's matrix shows. Overwrites `work.x`.
+    """
+    r, row, reciprocals = work.r, work.x, work.reflectors
+    for j in range(n):
+        reciprocals[j, 0] = 1 / r[j, j]
+    total = broadcast(0.0, r[0, 0])
+    for i in range(n):
+        row[i] = reciprocals[i, 0]
+        squares = row[i] * row[i]
+        for j in range(i + 1, n):
+            item = row[i] * r[i, j]
+            for k in range(i + 1, j):
+                item += row[k] * r[k, j]
+            row[j] = item = -item * reciprocals[j, 0]
+            squares += item * item
+        total += work.sizes[i] * squares
+    return total
+
+
+@inline
+def full_rank_limit(cutoff: float, n: int) -> float:
+    """An `inverse_size` under this proves that no singular value is below `cutoff` times the largest."""
+    return 1 / (4 * n * cutoff**2)
+
+
+@inline
+def columns_in_range(sizes: Span, n: int) -> Vector:
+    fine = (sizes[0] > SMALLEST**2) & (sizes[0] < LARGEST**2)
+    for j in range(1, n):
+        fine = fine & (sizes[j] > SMALLEST**2) & (sizes[j] < LARGEST**2)
+    return fine
+
+
+@inline
+def side_in_range(size: Vector) -> Vector:
+    return (size == 0) | ((size > SMALLEST) & (size < LARGEST))
+
+
+@inline
+def _clear(work: Work) -> None:
+    for i in range(len(work.r)):
+        for j in range(work.r.shape[1]):
+            work.r[i, j] = 0.0
+    for j in range(len(work.sizes)):
+        work.sizes[j] = 0.0
+
+
+@inline
+def _add_magnitudes(column: Span, height: int, sizes: Span, at: int) -> None:
+    total = broadcast(0.0, column[0])
+    for i in range(height):
+        total += abs(column[i])
+    sizes[at] += total_like(total, sizes[at])

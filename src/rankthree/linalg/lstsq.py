@@ -1,0 +1,164 @@
+"""Batched linear least squares, and the pseudo-inverse."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.jit import Array
+from .._kernels.lstsq.outputs import PENDING, Options, Outputs
+from .._kernels.status import Status
+from . import lapack
+from .inputs import check_choice
+from .plan import Plan, addresses, default_cutoff, operand, plan_for
+from .records import Record, settle
+from .triangles import NO_DOUBLES, NO_SINGLES, NO_TRIANGLES, reduce_items, run_kernels
+
+MAX_REFINED_COLUMNS = 2048
+
+# Up to this many rows, `pinv` solves for the columns of I; beyond it, that would cost rows² a matrix.
+IDENTITY_ROWS = 256
+
+_REASONS = {Status.NOT_FINITE: "A, b or weights hold NaN or infinity, a weight is negative, or the solution overflows"}
+
+
+@dataclass(frozen=True, eq=False)
+class LeastSquares(Record):
+    x: Array
+    rss: Any
+    rank: Any
+
+
+def lstsq(
+    A: ArrayLike,
+    b: ArrayLike,
+    *,
+    method: str = "qr",
+    weights: ArrayLike | None = None,
+    rcond: float | None = None,
+    refine: bool = False,
+) -> LeastSquares:
+    """Minimise `rss` = Σ wᵢ (A x − b)ᵢ² for `A` (..., m, n), `b` (..., m) and `weights` (..., m).
+
+    A row of weight 0 is ignored, even if it holds NaN. For k right-hand sides per matrix, pass
+    `A[..., None, :, :]` and `b` of (..., k, m): they share its factorization.
+
+    `method="qr"` is backward stable. `"normal"` is up to twice as fast and loses at most six digits;
+    a problem that would lose more goes to QR. `refine` iterates in doubled precision, to the exact
+    solution of the data as given.
+
+    Singular values up to `rcond` times the largest count as zero, after scaling A's columns to unit
+    length. If `rank` is then below n, the status is `RANK_DEFICIENT` and x has the least norm.
+    """
+    if method != "qr":
+        check_choice(method, "method", ("qr", "normal"))
+    a, b = operand(A, "A"), operand(b, "b")
+    weights = None if weights is None else operand(weights, "weights")
+    plan = plan_for(a, b, weights, True, bool(refine))
+    if refine and plan.batch.n > MAX_REFINED_COLUMNS:
+        raise ValueError(f"refine=True takes at most {MAX_REFINED_COLUMNS} columns, not {plan.batch.n}")
+    normal = method == "normal" and not refine and plan.batch.sides == 1
+    options = Options(normal, bool(refine), _cutoff(rcond, plan.rounding), plan.rounding)
+    x, rss, rank, status = _solve(plan, a, b, weights, options)
+    if not plan.shape:
+        return LeastSquares(x, rss[0], rank[0], status=settle(status, (), _REASONS))
+    shape = plan.shape
+    return LeastSquares(
+        x.reshape(*shape, plan.batch.n), rss.reshape(shape), rank.reshape(shape), status=status.reshape(shape)
+    )
+
+
+def pinv(A: ArrayLike, *, rcond: float | None = None) -> Array:
+    """The Moore–Penrose inverse of `A`, (..., m, n), as (..., n, m), with `lstsq`'s rule for rank.
+
+    A matrix that is not finite gives NaN in a batch, and raises alone.
+    """
+    a = operand(A, "A")
+    if a.ndim < 2:
+        raise ValueError(f"A must have shape (..., rows, columns), not {a.shape}")
+    (m, n), dtype = a.shape[-2:], np.float32 if a.dtype == np.float32 else np.float64
+    rounding = default_cutoff(a.dtype, m, n)
+    options = Options(False, False, _cutoff(rcond, rounding), rounding)
+    if not a.size:
+        return np.zeros((*a.shape[:-2], n, m), dtype)
+    with np.errstate(all="ignore"):
+        if m > max(IDENTITY_ROWS, n):
+            q, r = np.linalg.qr(a.astype(np.float64, copy=False))
+            inverse = (_solve_for_identity(r, options) @ q.mT).astype(dtype, copy=False)
+        else:
+            inverse = _solve_for_identity(a, options)
+    failed = ~np.isfinite(inverse).all(axis=(-2, -1))
+    if a.ndim == 2 and failed:
+        raise ValueError("A holds NaN or infinity, or its inverse overflows")
+    inverse[failed] = np.nan
+    return inverse
+
+
+def _solve_for_identity(a: Array, options: Options) -> Array:
+    a, identity = a[..., None, :, :], np.eye(a.shape[-2], dtype=np.float32)
+    plan = plan_for(a, identity, None)
+    return _solve(plan, a, identity, None, options)[0].reshape(*plan.shape, -1).mT
+
+
+def _cutoff(rcond: float | None, default: float) -> float:
+    if rcond is None:
+        return default
+    if not 0 <= rcond < 1:
+        raise ValueError(f"rcond must be at least 0 and below 1, not {rcond}")
+    return max(float(rcond), 2.0**-52)
+
+
+def _solve(
+    plan: Plan, a: Array, b: Array, weights: Array | None, options: Options
+) -> tuple[Array, Array, Array, Array]:
+    """Flat x, rss, rank and status."""
+    size = plan.size
+    x, rss = np.empty(size * plan.batch.n, plan.dtype), np.empty(size, plan.dtype)
+    rank, status = np.empty(size, np.int64), np.empty(size, np.int8)
+    status.fill(PENDING)
+    if size and plan.regime in ("tall", "lapack"):
+        indices = _output_indices(plan)
+        route = _solve_tall if plan.regime == "tall" else _solve_wide
+        with np.errstate(over="ignore"):
+            x.reshape(size, -1)[indices], rss[indices], rank[indices], status[indices] = route(
+                plan, a, b, weights, options
+            )
+        overflowed = np.isinf(x.reshape(size, -1)).any(axis=1)
+        x.reshape(size, -1)[overflowed], rss[overflowed], status[overflowed] = np.nan, np.nan, Status.NOT_FINITE
+    elif size:
+        if plan.dtype is np.float64:
+            out = Outputs(x, rss, NO_SINGLES, NO_SINGLES, rank, status, NO_TRIANGLES)
+        else:
+            out = Outputs(NO_DOUBLES, NO_DOUBLES, x, rss, rank, status, NO_TRIANGLES)
+        run_kernels(plan, addresses(a, b, weights), 0, options, out)
+    return x, rss, rank, status
+
+
+def _output_indices(plan: Plan) -> Array:
+    """The flat index of each matrix's each right-hand side, (matrices, sides)."""
+    indices = np.zeros(1, np.int64)
+    for *_, stride, length in [*plan.batch.axes.tolist(), (plan.batch.side_stride, plan.batch.all_sides)]:
+        indices = np.add.outer(indices, stride * np.arange(length))
+    return indices.reshape(-1, plan.batch.all_sides)
+
+
+def _solve_tall(plan: Plan, a: Array, b: Array, weights: Array | None, options: Options) -> list[Array]:
+    """TSQR: the parts' triangles, stacked, are a short problem with the same answers."""
+    n, parts, sides = plan.batch.n, plan.batch.parts, plan.batch.sides
+    triangles = reduce_items(plan, addresses(a, b, weights), 0, plan.batch.count, options.normal)
+    stacked = triangles.reshape(-1, parts * (n + 1), n + sides)
+    a, b = stacked[:, None, :, :n], stacked[..., n:].mT
+    x, *rest = _solve(plan_for(a, b, None), a, b, None, options._replace(normal=False))
+    return [x.reshape(-1, sides, n), *(values.reshape(-1, sides) for values in rest)]
+
+
+def _solve_wide(plan: Plan, a: Array, b: Array, weights: Array | None, options: Options) -> list[Array]:
+    shape, m = plan.shape or (1,), plan.batch.m
+    a, b = np.broadcast_to(a, shape + a.shape[-2:]), np.broadcast_to(b, (*shape, m))
+    answers = []
+    for indices in _output_indices(plan):
+        first, sides = np.unravel_index(indices[0], shape), b[np.unravel_index(indices, shape)]
+        own_weights = None if weights is None else np.broadcast_to(weights, (*shape, m))[first]
+        answers.append(lapack.solve(*lapack.weigh(a[first], sides, own_weights), options))
+    return [np.array(values) for values in zip(*answers, strict=True)]

@@ -1,0 +1,56 @@
+"""Batched non-negative least squares."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.jit import Array
+from .._kernels.lstsq.nnls import nonnegative
+from .._kernels.parallel import count_blocks
+from .._kernels.status import Status
+from .plan import operand, plan_for
+from .records import Record, settle, unflatten
+from .triangles import slabs
+
+_REASONS = {
+    Status.NOT_FINITE: "A or b holds NaN or infinity, or the solution overflows",
+    Status.NOT_CONVERGED: "the set of positive unknowns did not settle; remove columns that nearly repeat others",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class NonNegative(Record):
+    x: Array
+    rss: Any
+
+
+def nnls(A: ArrayLike, b: ArrayLike) -> NonNegative:
+    """Minimise `rss` = |A x − b|² over x ≥ 0, for `A` (..., m, n) and `b` (..., m).
+
+    An active-set method: exact up to rounding, with exact zeros, whatever the units. Where many x do
+    equally well, it gives one with independent columns behind its positive items.
+    """
+    a, b = operand(A, "A"), operand(b, "b")
+    plan = plan_for(a, b, None, share=False)
+    n = plan.batch.n
+    x, rss, status = np.empty((plan.size, n)), np.empty(plan.size), np.empty(plan.size, np.int8)
+    for places, triangles in slabs(plan, a, b, None):
+        count = len(triangles)
+        nonnegative(
+            count_blocks(count, 1 + 2048 // n**2),
+            triangles,
+            x[places],
+            rss[places],
+            status[places],
+            work=20 * count * n**3,
+        )
+    with np.errstate(over="ignore"):
+        x, rss = x.astype(plan.dtype, copy=False), rss.astype(plan.dtype, copy=False)
+    if not np.isfinite(x).all():
+        status[(status == Status.OK) & ~np.isfinite(x).all(axis=1)] = Status.NOT_FINITE
+    x[status != Status.OK] = rss[status != Status.OK] = np.nan
+    return NonNegative(
+        unflatten(x, plan.shape), unflatten(rss, plan.shape), status=settle(status, plan.shape, _REASONS)
+    )

@@ -1,0 +1,63 @@
+"""Batched homogeneous least squares."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.jit import Array
+from .._kernels.lstsq.null_vector import normalize_rows, null_vectors
+from .._kernels.parallel import count_blocks
+from .._kernels.simd import LANES
+from .._kernels.status import Status
+from .plan import Plan, operand, plan_for
+from .records import Record, settle, unflatten
+from .triangles import slabs
+
+JACOBI_COLUMNS = 32  # beyond this, LAPACK's SVD of the triangle is faster
+
+_REASONS = {Status.NOT_FINITE: "A or weights hold NaN or infinity, or a weight is negative"}
+
+
+@dataclass(frozen=True, eq=False)
+class NullVector(Record):
+    x: Array
+    rss: Any
+
+
+def null_vector(A: ArrayLike, *, weights: ArrayLike | None = None) -> NullVector:
+    """Minimise `rss` = Σ wᵢ (A x)ᵢ² over unit vectors x, for `A` (..., m, n) and `weights` (..., m).
+
+    x is A's last right singular vector, found without forming AᵀA, and its largest component is
+    positive. The status is `RANK_DEFICIENT` if another direction does as well, to rounding.
+    """
+    plan, x, values = smallest_singular(operand(A, "A"), None if weights is None else operand(weights, "weights"))
+    least, second, largest = values.T
+    status = np.where(second - least <= plan.rounding * largest, Status.RANK_DEFICIENT, Status.OK).astype(np.int8)
+    status[np.isnan(least)] = Status.NOT_FINITE
+    with np.errstate(over="ignore"):
+        rss = unflatten(np.square(least), plan.shape, plan.dtype)
+    return NullVector(unflatten(x, plan.shape, plan.dtype), rss, status=settle(status, plan.shape, _REASONS))
+
+
+def smallest_singular(a: Array, weights: Array | None) -> tuple[Plan, Array, Array]:
+    """For each problem in flat order: x, and the least, second least and largest singular values."""
+    plan = plan_for(a, None, weights, share=False)
+    n = plan.batch.n
+    x, values = np.empty((plan.size, n)), np.empty((plan.size, 3))
+    for places, triangles in slabs(plan, a, None, weights):
+        if n <= JACOBI_COLUMNS:
+            count = len(triangles)
+            null_vectors(count_blocks(count, 2 * LANES), triangles, x[places], values[places], work=30 * count * n**3)
+        else:
+            x[places], values[places] = _by_lapack(triangles)
+    return plan, x, values
+
+
+def _by_lapack(triangles: Array) -> tuple[Array, Array]:
+    finite = np.isfinite(triangles).all(axis=(1, 2))
+    _, s, vt = np.linalg.svd(np.where(finite[:, None, None], triangles, 0.0))
+    s, x = np.pad(s, [(0, 0), (0, vt.shape[1] - s.shape[1])]), vt[:, -1].copy()
+    normalize_rows(x)
+    return np.where(finite[:, None], x, np.nan), np.where(finite[:, None], s[:, [-1, -2, 0]], np.nan)

@@ -1,0 +1,56 @@
+"""Reduce problems to small ones with the same answers, [A | b] → [R | c], by the fastest route."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._kernels.jit import Array
+from .._kernels.lstsq.by_lanes import by_lanes
+from .._kernels.lstsq.by_rows import by_rows
+from .._kernels.lstsq.outputs import PENDING, Options, Outputs
+from .._kernels.simd import LANES
+from . import lapack
+from .plan import Plan, addresses, plan_for
+
+SLAB_BYTES = 2**22  # of triangles at a time
+
+NO_DOUBLES, NO_SINGLES, NO_TRIANGLES = np.empty(0), np.empty(0, np.float32), np.empty((0, 0, 0))
+_NO_RANKS = np.empty(0, np.int64)
+
+
+def run_kernels(plan: Plan, origins: tuple[int, int, int], first: int, options: Options, out: Outputs) -> None:
+    batch, work = plan.batch, plan.work * plan.batch.count
+    if plan.regime == "lanes":
+        by_lanes(plan.blocks(batch.count, LANES), batch, origins, first, options, out, work=work)
+        if out.status.min() != PENDING:
+            return
+    by_rows(plan.blocks(batch.count), batch, origins, first, options, out, work=work)
+
+
+def reduce_items(plan: Plan, origins: tuple[int, int, int], first: int, count: int, normal: bool = False) -> Array:
+    """Triangles for `count` items, (count, n + 1, n + sides), with NaN where the input is not finite."""
+    batch = plan.batch._replace(count=count)
+    triangles = np.empty((count, batch.n + 1, batch.n + batch.sides))
+    status = np.full(count, PENDING, np.int8)
+    out = Outputs(NO_DOUBLES, NO_DOUBLES, NO_SINGLES, NO_SINGLES, _NO_RANKS, status, triangles)
+    run_kernels(plan._replace(batch=batch), origins, first, Options(normal, False, 0.0, 0.0), out)
+    return triangles
+
+
+def slabs(plan: Plan, a: Array, b: Array | None, weights: Array | None) -> Iterator[tuple[slice, Array]]:
+    """One triangle for each problem of an unshared `plan`, some at a time, with their places in the batch."""
+    n, parts = plan.batch.n, plan.batch.parts
+    if plan.regime == "lapack":
+        for place, problem in enumerate(lapack.problems(plan.shape, a, b, weights)):
+            yield slice(place, place + 1), lapack.triangle(*problem)[None]
+        return
+    per_slab = max(SLAB_BYTES // (8 * (n + 1) ** 2 * parts), 8 * LANES)
+    for first in range(0, plan.size, per_slab):
+        count = min(per_slab, plan.size - first)
+        triangles = reduce_items(plan, addresses(a, b, weights), first * parts, count * parts)
+        if parts > 1:
+            stacked = triangles.reshape(count, parts * (n + 1), -1)
+            inner: tuple[Any, ...] = stacked[..., :n], None if b is None else stacked[..., n], None
+            triangles = np.concatenate([merged for _, merged in slabs(plan_for(*inner, share=False), *inner)])  # type: ignore[misc]
+        yield slice(first, first + count), triangles
