@@ -23,19 +23,25 @@ OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "no_cfunc_wrapper":
 
 
 def step(function: Function) -> Function:
-    register_step(function, _nrt=False, **OPTIONS)
+    register_step(function, (), forceinline=False, **OPTIONS)
     return function
 
 
 def inline(function: Function) -> Function:
     """A step that belongs in its caller's inner loop."""
-    register_step(function, _nrt=False, forceinline=True, **OPTIONS)
+    register_step(function, (), forceinline=True, **OPTIONS)
+    return function
+
+
+def compact(function: Function) -> Function:
+    """A step that is neither copied into its callers nor unrolled: rare code, or loops of a few turns."""
+    register_step(function, ("noinline", "optsize"), forceinline=False, **OPTIONS)
     return function
 
 
 def exact(function: Function) -> Function:
     """An inline step whose every operation is rounded as written."""
-    register_step(function, _nrt=False, forceinline=True, **OPTIONS | {"fastmath": False})
+    register_step(function, (), forceinline=True, **OPTIONS | {"fastmath": False})
     return function
 
 

@@ -9,7 +9,7 @@ optimise it four more times, which triples the wait on first use.
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -37,34 +37,40 @@ def share(total: int, block: int, blocks: int) -> tuple[int, int]:
     return total * block // blocks, total * (block + 1) // blocks
 
 
+class _Build(NamedTuple):
+    entry: Callable[..., None]  # for Python; it checks no types
+    address: int
+
+
 class BlockKernel:
     """Decorates `function(block, blocks, *arguments)`, which is then called without its `block`."""
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.serial: Any = kernel(function)
-        self._addresses: dict[Any, int] = {}
+        self._builds: dict[Any, _Build] = {}
 
-    def __call__(self, blocks: int, *arguments: Any, work: int) -> None:
-        """Run every block; `work` is a rough count of the arithmetic operations in all of them."""
+    def __call__(self, blocks: int, *arguments: Any, work: int, same_types: bool = False) -> None:
+        """Run every block; `work` is a rough count of the arithmetic operations in all of them.
+
+        `same_types` promises the types of every other call that does, which saves 3 µs of finding them.
+        """
+        key = None if same_types else _type_key(arguments)
+        build = self._builds.get(key) or self._builds.setdefault(key, self._build(arguments))
         if blocks > 1 and work >= PARALLEL_WORK and threads.claim_pool():
             try:
-                self._run_on_pool(blocks, arguments)
+                threads.start_pool()
+                if self._loop(build.address, blocks, arguments):
+                    raise MemoryError("a kernel could not allocate its scratch space")
             finally:
                 threads.release_pool()
         else:
             for block in range(blocks):
-                self.serial(block, blocks, *arguments)
+                build.entry(block, blocks, *arguments)
 
-    def _run_on_pool(self, blocks: int, arguments: tuple[Any, ...]) -> None:
-        threads.start_pool()
-        key = _type_key(arguments)
-        if key not in self._addresses:
-            signature = tuple(map(numba.typeof, (0, blocks, *arguments)))
-            self.serial.compile(signature)
-            compiled = self.serial.overloads[signature]
-            self._addresses[key] = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-        if self._loop(self._addresses[key], blocks, arguments):
-            raise MemoryError("a kernel could not allocate its scratch space")
+    def _build(self, arguments: tuple[Any, ...]) -> _Build:
+        signature = tuple(map(numba.typeof, (0, 0, *arguments)))
+        entry, compiled = self.serial.compile(signature), self.serial.overloads[signature]
+        return _Build(entry, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
 
     @functools.cached_property
     def _loop(self) -> Any:

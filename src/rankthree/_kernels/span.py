@@ -5,6 +5,7 @@ negative indices, which costs numba's arrays a test in every inner loop. It owns
 frees an array after its last mention, so make spans only of a function's arguments.
 """
 
+import functools
 import math
 import operator
 from typing import Any
@@ -126,6 +127,17 @@ def as_vectors(_: Any, array: Any) -> Any:
 def as_lanes(_: Any, array: Any) -> Any:
     """View the last axis as vectors of `LANES` items."""
     return _view(array, LANES)
+
+
+@intrinsic
+def flattened(_: Any, source: Any) -> Any:
+    result = SpanType(source.dtype, 1)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data, shape = _unpack(context, builder, source, values[0])
+        return _pack(context, builder, result, data, [functools.reduce(builder.mul, shape)])
+
+    return result(source), emit
 
 
 @intrinsic

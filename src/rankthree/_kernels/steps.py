@@ -15,6 +15,14 @@ from numba.extending import lower_builtin
 
 
 class _IRLibrary(codegen.JITCodeLibrary):
+    attributes: tuple[str, ...] = ()
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            for attribute in self.attributes if function.blocks else ():
+                function.attributes.add(attribute)
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 
@@ -22,16 +30,19 @@ class _IRLibrary(codegen.JITCodeLibrary):
         self._finalized = True
 
 
-def register_step(function: Callable[..., Any], **options: Any) -> None:
-    """Make `function` callable from compiled code, with positional arguments."""
+def register_step(function: Callable[..., Any], attributes: tuple[str, ...], **options: Any) -> None:
+    """Make `function` callable from compiled code, with positional arguments and LLVM's `attributes`."""
     compiled: dict[tuple[Any, ...], Any] = {}
 
     def compile_for(arguments: tuple[Any, ...]) -> Any:
         if arguments not in compiled:
             flags, context = compiler.Flags(), cpu_target.target_context
-            cpu_target.options.parse_as_flags(flags, {"nopython": True, "no_cpython_wrapper": True, **options})
+            cpu_target.options.parse_as_flags(
+                flags, {"nopython": True, "no_cpython_wrapper": True, "_nrt": False, **options}
+            )
             flags.no_compile = True
             library = _IRLibrary(context.codegen(), function.__qualname__)
+            library.attributes = attributes
             compiled[arguments] = compiler.compile_extra(
                 cpu_target.typing_context, context, function, arguments, None, flags, {}, library
             )

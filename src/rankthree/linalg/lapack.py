@@ -84,6 +84,6 @@ def _solve_scaled(a: Array, sides: Array, peaks: Array, options: Options) -> tup
         if rank < n:
             rows = np.ascontiguousarray(np.concatenate([s[:rank, None] * vt[:rank], (c @ u[:, :rank]).T], axis=1))
             noise, x = min(options.cutoff, options.rounding) / math.sqrt(n), np.empty((len(sides), n))
-            minimum_norm_kernel(rows, norms * peaks, noise, np.zeros((rank + 1, rank + len(x))), x)
+            minimum_norm_kernel(rows, norms * peaks, noise, x)
             return x, rank
     return linalg.solve_triangular(r, c.T, check_finite=False).T / peaks, n

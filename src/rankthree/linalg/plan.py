@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.jit import Array
-from .._kernels.lstsq.problems import NO_WEIGHTS, Batch, Operand
+from .._kernels.lstsq.gather import Operand
+from .._kernels.lstsq.problems import NO_WEIGHTS, Batch
 from .._kernels.parallel import count_blocks
-from .._kernels.raw import KINDS
+from .._kernels.raw import KINDS, address_of
 from .._kernels.simd import LANES
 from .inputs import numeric_array
 
@@ -38,9 +39,6 @@ class Plan(NamedTuple):
     regime: str  # "lanes", "rows", "tall" or "lapack"
     work: int  # arithmetic operations for each item
     rounding: float  # the default cutoff
-
-    def blocks(self, count: int, lanes: int = 1) -> int:
-        return count_blocks(count, max(lanes, 200_000 // self.work))
 
 
 def operand(value: Any, name: str) -> Array:
@@ -67,7 +65,7 @@ def plan_for(a: Array, b: Array | None, weights: Array | None, share: bool = Tru
 
 
 def addresses(a: Array, b: Array | None, weights: Array | None) -> tuple[int, int, int]:
-    return a.ctypes.data, 0 if b is None else b.ctypes.data, 0 if weights is None else weights.ctypes.data
+    return address_of(a), 0 if b is None else address_of(b), 0 if weights is None else address_of(weights)
 
 
 def default_cutoff(dtype: Any, m: int, n: int) -> float:

@@ -9,6 +9,8 @@ import numpy as np
 from .._kernels.jit import Array
 from .._kernels.status import Status
 
+_STATUSES = tuple(Status)  # indexing is ten times faster than calling an enum
+
 
 class DegenerateSceneError(ValueError):
     """The tracks do not fix the scene's depth. The message says why, and what to try."""
@@ -32,7 +34,7 @@ def settle(
     """The `status` field of a record. Without batch axes, a failure raises with its entry in `reasons`."""
     if batch:
         return status.reshape(batch)
-    outcome = Status(status.item())
+    outcome = _STATUSES[status.item()]
     if outcome > Status.RANK_DEFICIENT:
         kinds: dict[Status, Any] = {Status.NOT_CONVERGED: np.linalg.LinAlgError, Status.DEGENERATE: degenerate}
         raise kinds.get(outcome, ValueError)(reasons[outcome])

@@ -9,10 +9,12 @@ from .._kernels.jit import Array
 from .._kernels.lstsq.by_lanes import by_lanes
 from .._kernels.lstsq.by_rows import by_rows
 from .._kernels.lstsq.outputs import PENDING, Options, Outputs
+from .._kernels.parallel import count_blocks
 from .._kernels.simd import LANES
 from . import lapack
 from .plan import Plan, addresses, plan_for
 
+BLOCK_WORK = 200_000  # operations, to pay for the block's scratch space
 SLAB_BYTES = 2**22  # of triangles at a time
 
 NO_DOUBLES, NO_SINGLES, NO_TRIANGLES = np.empty(0), np.empty(0, np.float32), np.empty((0, 0, 0))
@@ -20,12 +22,15 @@ _NO_RANKS = np.empty(0, np.int64)
 
 
 def run_kernels(plan: Plan, origins: tuple[int, int, int], first: int, options: Options, out: Outputs) -> None:
-    batch, work = plan.batch, plan.work * plan.batch.count
+    count = plan.batch.count
+    arguments, work = (plan.batch, origins, first, options, out), plan.work * count
     if plan.regime == "lanes":
-        by_lanes(plan.blocks(batch.count, LANES), batch, origins, first, options, out, work=work)
+        by_lanes(count_blocks(count, max(LANES, BLOCK_WORK // plan.work)), *arguments, work=work, same_types=True)
         if out.status.min() != PENDING:
             return
-    by_rows(plan.blocks(batch.count), batch, origins, first, options, out, work=work)
+    by_rows(
+        1 if count == 1 else count_blocks(count, 1 + BLOCK_WORK // plan.work), *arguments, work=work, same_types=True
+    )
 
 
 def reduce_items(plan: Plan, origins: tuple[int, int, int], first: int, count: int, normal: bool = False) -> Array:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..cholesky import back_substitute
-from ..jit import Array, step
+from ..jit import Array, inline
 from ..parallel import block_kernel, share
 from ..simd import LANES, Vector, in_lane
 from ..span import Span, as_lanes, section, span
-from .outputs import PENDING, Options, Outputs, put_solution, put_triangle
+from .outputs import PENDING, Options, Outputs, is_representable, put_solution, put_triangle
 from .problems import OUT, Batch, Cursor, locate
 from .reduce import (
     NORMAL_LOSS,
@@ -35,7 +35,7 @@ def by_lanes(
         _solve_tile(batch, origins, first, tile * LANES, options, out, scratch)
 
 
-@step
+@inline
 def _solve_tile(
     batch: Batch,
     origins: tuple[int, int, int],
@@ -71,11 +71,11 @@ def _solve_tile(
         _put_healthy(out, indices, side * batch.side_stride, work, side, healthy)
 
 
-@step
+@inline
 def _put_healthy(out: Outputs, indices: Span, offset: int, work: Work, side: int, healthy: Vector) -> bool:
     """Write `work.x` for the healthy lanes that are still pending, and tell whether that was all."""
     n, finished = len(work.x), True
-    healthy = healthy & side_in_range(work.sizes[n + side])
+    healthy = healthy & side_in_range(work.sizes[n + side]) & is_representable(out, work.x)
     for lane in range(len(indices)):
         index = indices[lane] + offset
         if not in_lane(healthy, lane):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..cholesky import back_substitute
-from ..jit import Array, inline, step
+from ..jit import Array, compact, inline, step
 from ..parallel import block_kernel, share
 from ..simd import LANES, broadcast, in_lane, lane_sum
 from ..span import Span, as_lanes, section, span
 from .deficient import minimum_norm, reveal_rank
-from .outputs import PENDING, Options, Outputs, put_failure, put_solution, put_triangle
+from .outputs import PENDING, Options, Outputs, is_representable, put_failure, put_solution, put_triangle
 from .problems import OUT, Batch, Cursor, chunk_count, chunk_height, locate
 from .reduce import (
     NORMAL_LOSS,
@@ -32,7 +32,7 @@ from .refine import refine
 
 class Scratch(NamedTuple):
     chunk: Array
-    triangles: Array  # the triangle itself, its rotated rows, and the minimum-norm system
+    triangles: Array  # the triangle itself, and its rotated rows
     reflectors: Array
     vectors: Array  # sizes, scales, norms, squares, x
     solutions: Array
@@ -49,7 +49,7 @@ def by_rows(
     solutions = batch.sides + (n if options.refine else 0)  # refinement needs R⁺, the solutions for c = I
     scratch = Scratch(
         np.zeros((n + 3, (batch.chunk | 1) * LANES)),
-        np.empty((3, n + 2, n + solutions + 1)),
+        np.empty((2, n + 2, n + solutions + 1)),
         np.empty((n, 3)),
         np.empty((5, n + solutions + 1)),
         np.empty((solutions, n)),
@@ -81,15 +81,16 @@ def _solve_item(
         index, rss, unit = starts[OUT, 0] + side * batch.side_stride, r[n, n + side], scales[n + side]
         if span(out.status)[index] != PENDING:
             continue
-        if rank < 0:
-            put_failure(out, index, n)
-            continue
-        if options.refine and not math.isnan(rss):
+        finite = rank >= 0 and not math.isnan(rss)
+        if options.refine and finite:
             m = section(solutions, batch.sides, len(solutions))
             rss = refine(batch, cursor, side, scales, m, solutions[side], work.chunk, span(scratch.refinement))
         for j in range(n):
             x[j] = solutions[side, j] * scales[j] / unit
-        put_solution(out, index, x, rss / unit / unit, rank, 0)
+        if finite and is_representable(out, x):
+            put_solution(out, index, x, rss / unit / unit, rank, 0)
+        else:
+            put_failure(out, index, x)
 
 
 @inline
@@ -123,7 +124,7 @@ def _in_range(sizes: Span, n: int, sides: int) -> bool:
     return fine
 
 
-@step
+@compact
 def _find_scales(batch: Batch, cursor: Cursor, scales: Span, chunk: Span) -> bool:
     """Bring each column's largest item near 1, or mark the column NaN. Tells whether any needed it."""
     n, unscaled, peaks = batch.n, section(scales, 0, 0), scales
@@ -146,7 +147,7 @@ def _find_scales(batch: Batch, cursor: Cursor, scales: Span, chunk: Span) -> boo
     return needed
 
 
-@step
+@compact
 def _peak(column: Span, height: int, so_far: float) -> float:
     """The largest magnitude, or NaN once anything is not finite."""
     peak = probe = broadcast(0.0, column[0])
@@ -158,7 +159,7 @@ def _peak(column: Span, height: int, so_far: float) -> float:
     return largest + lane_sum(probe) + 0 * so_far
 
 
-@step
+@compact
 def _solve_triangle(batch: Batch, options: Options, scales: Span, work: Work, scratch: Scratch) -> int:
     """Fill `scratch.solutions` and complete each `rss`. Gives the rank, or −1 if A is not finite."""
     n, r, solutions, vectors = batch.n, work.r, span(scratch.solutions), span(scratch.vectors)
@@ -182,7 +183,7 @@ def _solve_triangle(batch: Batch, options: Options, scales: Span, work: Work, sc
     norms, noise = section(vectors[2], 0, n), min(options.cutoff, options.rounding) / math.sqrt(n)
     for j in range(n):
         norms[j] = math.sqrt(work.sizes[j]) / scales[j]
-    minimum_norm(section(rows, 0, rank), norms, noise, span(scratch.triangles)[2], solutions)
+    minimum_norm(section(rows, 0, rank), norms, noise, solutions)
     for k in range(len(solutions)):
         for j in range(n):
             solutions[k, j] /= scales[j]

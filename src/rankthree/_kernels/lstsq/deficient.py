@@ -6,14 +6,13 @@ is minimised is that of the unknowns as given.
 
 import math
 
-from ..cholesky import back_substitute, cholesky
 from ..jacobi import orthogonalize_rows
-from ..jit import Array, kernel, step
+from ..jit import Array, compact, kernel
 from ..span import Span, section, span
-from ..vectors import add_multiple, dot, rescale
+from ..vectors import add_multiple, dot, norm, rescale
 
 
-@step
+@compact
 def reveal_rank(r: Span, sizes: Span, cutoff: float, most: int, rows: Span, squares: Span) -> int:
     """Turn the triangle, on unit columns, into `rows` = [Σ Vᵀ | Uᵀ c], largest first. Gives the rank."""
     n = len(rows)
@@ -34,71 +33,56 @@ def reveal_rank(r: Span, sizes: Span, cutoff: float, most: int, rows: Span, squa
 
 
 @kernel
-def minimum_norm_kernel(rows: Array, norms: Array, noise: float, system: Array, x: Array) -> None:
-    minimum_norm(span(rows), span(norms), noise, span(system), span(x))
+def minimum_norm_kernel(rows: Array, norms: Array, noise: float, x: Array) -> None:
+    minimum_norm(span(rows), span(norms), noise, span(x))
 
 
-@step
-def minimum_norm(rows: Span, norms: Span, noise: float, system: Span, x: Span) -> None:
-    """The shortest `x[k]` with B (norms · x) = g[k], for `rows` = [B | g] of full row rank.
-
-    Elimination leaves [I T] x = g' with T at most about 1, which is well conditioned whatever the
-    `norms` are. `system` is scratch, (rank + 1, rank + len(x)) or larger.
-    """
-    n, rank = len(norms), _eliminate(rows, norms, noise)
-    for p in range(rank):
-        for q in range(p, rank):
-            system[p, q] = dot(section(rows[p], 0, n), section(rows[q], 0, n))
-        for k in range(len(x)):
-            system[p, rank + k] = rows[p, n + k]
-    cholesky(system, rank)
-    multipliers = section(system[rank], 0, rank)
+@compact
+def minimum_norm(rows: Span, norms: Span, noise: float, x: Span) -> None:
+    """The shortest `x[k]` with B (norms · x) = g[k], for `rows` = [B | g] of full row rank."""
+    n = len(norms)
     for k in range(len(x)):
-        back_substitute(system, rank + k, multipliers)
         for j in range(n):
             x[k, j] = 0.0
-        for p in range(rank):
-            add_multiple(x[k], multipliers[p], rows[p])
+    for p in range(len(rows)):
+        if not _eliminate(section(rows, p, len(rows)), norms, noise):
+            return
+        # Once the equations are orthonormal, each adds its own part to the shortest solution.
+        equation = section(rows[p], 0, n)
+        for _ in range(2):
+            for q in range(p):
+                add_multiple(rows[p], -dot(equation, rows[q]), rows[q])
+            rescale(rows[p], 1 / norm(equation), rows[p])
+        for k in range(len(x)):
+            add_multiple(x[k], rows[p, n + k], equation)
 
 
-@step
-def _eliminate(rows: Span, norms: Span, noise: float) -> int:
-    """Gauss–Jordan, pivoting on the largest item in the original units, which the rows are left in.
+@compact
+def _eliminate(rows: Span, norms: Span, noise: float) -> bool:
+    """One Gaussian step on the largest item in the original units, in which it leaves the first row.
 
     Items within `noise` become zero. Otherwise the rounding between two large twin columns would
-    pass for a cheap way to do the work of a small one.
+    pass for a cheap way to do the work of a small one. False if nothing else is left.
     """
-    n = len(norms)
-    for p in range(len(rows)):
-        best, row, column = 0.0, p, 0
-        for i in range(p, len(rows)):
-            for j in range(n):
-                if abs(rows[i, j]) <= noise:
-                    rows[i, j] = 0.0
-                elif abs(rows[i, j]) * norms[j] > best:
-                    best, row, column = abs(rows[i, j]) * norms[j], i, j
-        if best == 0:
-            return _to_original_units(section(rows, 0, p), norms, noise)
-        _swap(rows[p], rows[row])
-        for i in range(len(rows)):
-            if i != p:
-                add_multiple(rows[i], -rows[i, column] / rows[p, column], rows[p])
-                rows[i, column] = 0.0
-    return _to_original_units(rows, norms, noise)
-
-
-@step
-def _to_original_units(rows: Span, norms: Span, noise: float) -> int:
-    for p in range(len(rows)):
-        peak = 0.0
+    best, row, column = 0.0, 0, 0
+    for i in range(len(rows)):
         for j in range(len(norms)):
-            rows[p, j] = rows[p, j] * norms[j] if abs(rows[p, j]) > noise else 0.0
-            peak = max(peak, abs(rows[p, j]))
-        rescale(rows[p], 1 / peak, rows[p])
-    return len(rows)
+            if abs(rows[i, j]) <= noise:
+                rows[i, j] = 0.0
+            elif abs(rows[i, j]) * norms[j] > best:
+                best, row, column = abs(rows[i, j]) * norms[j], i, j
+    if best == 0:
+        return False
+    _swap(rows[0], rows[row])
+    for i in range(1, len(rows)):
+        add_multiple(rows[i], -rows[i, column] / rows[0, column], rows[0])
+        rows[i, column] = 0.0
+    for j in range(rows.shape[1]):
+        rows[0, j] = rows[0, j] * (norms[j] if j < len(norms) else 1.0) / best
+    return True
 
 
-@step
+@compact
 def _swap(a: Span, b: Span) -> None:
     for j in range(len(a)):
         a[j], b[j] = b[j], a[j]

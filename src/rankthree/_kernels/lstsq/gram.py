@@ -1,11 +1,11 @@
 """Add a chunk of rows to the normal equations [A | b]ᵀ[A | b], two by two columns."""
 
-from ..jit import step
+from ..jit import compact
 from ..simd import broadcast, total_like
 from ..span import Span
 
 
-@step
+@compact
 def add_gram(chunk: Span, height: int, columns: int, gram: Span) -> None:
     """With an odd number of `columns`, the next one is read too and lands in a spare row and column."""
     like = gram[0, 0]

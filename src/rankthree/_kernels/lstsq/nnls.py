@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..jit import Array, inline, step
+from ..jit import Array, compact, inline
 from ..parallel import block_kernel, share
 from ..span import Span, span
 from ..status import Status
@@ -27,7 +27,7 @@ def nonnegative(block: int, blocks: int, triangles: Array, x: Array, rss: Array,
         rss[item], status[item] = _solve(span(triangles)[item], span(x)[item], vectors, order)
 
 
-@step
+@compact
 def _solve(r: Span, x: Span, vectors: Array, columns: Array) -> tuple[float, Status]:
     n, norms, trial, refused, order = len(x), span(vectors)[0], span(vectors)[1], span(vectors)[2], span(columns)
     if not _normalize(r, norms):
@@ -56,7 +56,7 @@ def _solve(r: Span, x: Span, vectors: Array, columns: Array) -> tuple[float, Sta
     return math.nan, Status.NOT_CONVERGED
 
 
-@step
+@compact
 def _normalize(r: Span, norms: Span) -> bool:
     for j in range(r.shape[1]):
         peak, squares = 1e-300, 0.0
@@ -72,7 +72,7 @@ def _normalize(r: Span, norms: Span) -> bool:
     return True
 
 
-@step
+@compact
 def _most_promising(r: Span, order: Span, used: int, refused: Span) -> int:
     """The place in `order` of the unused column that would lower the residual most, or −1."""
     n, best, chosen = len(order), 0.0, -1
@@ -87,7 +87,7 @@ def _most_promising(r: Span, order: Span, used: int, refused: Span) -> int:
     return chosen
 
 
-@step
+@compact
 def _move_towards(r: Span, order: Span, used: int, x: Span, trial: Span) -> int:
     """Go from `x` to the unconstrained `trial`, dropping each unknown that reaches zero on the way."""
     while True:
@@ -108,7 +108,7 @@ def _move_towards(r: Span, order: Span, used: int, x: Span, trial: Span) -> int:
         _back_substitute(r, order, used, trial)
 
 
-@step
+@compact
 def _clear_below(r: Span, row: int, column: int, stop: int) -> None:
     """Rotate each of the rows up to `stop` against `row`, to zero its item in `column`."""
     for i in range(row + 1, stop):

@@ -3,11 +3,13 @@
 import math
 from typing import NamedTuple
 
-from ..jit import Array, inline, step
-from ..simd import in_lane
+from ..jit import Array, compact, inline
+from ..raw import opaque
+from ..simd import Vector, in_lane
 from ..span import Span, span
 from ..status import Status
 
+LARGEST_SINGLE = 3.4e38
 PENDING = -1  # in `Outputs.status`: left for `by_rows`, which solves everything that has this mark
 
 
@@ -31,42 +33,41 @@ class Outputs(NamedTuple):
 
 
 @inline
-def put_solution(out: Outputs, index: int, x: Span, rss: float, rank: int, lane: int) -> None:
-    """Write one lane of `x`, or NaN throughout if any of it is not finite in the output's precision."""
-    n, probe = len(x), 0.0
-    if len(out.x64):
-        for j in range(n):
-            span(out.x64)[index * n + j] = item = in_lane(x[j], lane)
-            probe += 0 * item
-        span(out.rss64)[index] = rss
-    else:
-        for j in range(n):
-            span(out.x32)[index * n + j] = in_lane(x[j], lane)
-            probe += 0 * span(out.x32)[index * n + j]
-        span(out.rss32)[index] = rss
-    span(out.rank)[index] = rank
-    span(out.status)[index] = Status.OK.value if rank == n else Status.RANK_DEFICIENT.value
-    if math.isnan(probe + rss):
-        put_failure(out, index, n)
-
-
-@step
-def put_failure(out: Outputs, index: int, n: int) -> None:
-    if len(out.x64):
-        _fill_nan(span(out.x64), span(out.rss64), index, n)
-    else:
-        _fill_nan(span(out.x32), span(out.rss32), index, n)
-    span(out.rank)[index], span(out.status)[index] = 0, Status.NOT_FINITE.value
+def is_representable(out: Outputs, x: Span) -> Vector:
+    """Whether `x` is finite in the output's precision."""
+    limit = math.inf if len(out.x64) else LARGEST_SINGLE
+    fine = abs(x[0]) < limit
+    for j in range(1, len(x)):
+        fine = fine & (abs(x[j]) < limit)
+    return fine
 
 
 @inline
-def _fill_nan(x: Span, rss: Span, index: int, n: int) -> None:
-    rss[index] = math.nan
-    for j in range(n):
-        x[index * n + j] = math.nan
+def put_solution(out: Outputs, index: int, x: Span, rss: float, rank: int, lane: int) -> None:
+    if len(out.x64):
+        _put_lane(span(out.x64), span(out.rss64), index, x, rss, lane)
+    else:
+        _put_lane(span(out.x32), span(out.rss32), index, x, rss, lane)
+    span(out.rank)[index] = rank
+    span(out.status)[index] = Status.OK.value if rank == len(x) else Status.RANK_DEFICIENT.value
 
 
-@step
+@inline
+def _put_lane(all_x: Span, all_rss: Span, index: int, x: Span, rss: float, lane: int) -> None:
+    all_rss[index] = rss
+    for j in range(len(x)):
+        all_x[opaque(index * len(x) + j)] = in_lane(x[j], lane)
+
+
+@inline
+def put_failure(out: Outputs, index: int, scratch: Span) -> None:
+    for j in range(len(scratch)):
+        scratch[j] = math.nan
+    put_solution(out, index, scratch, math.nan, 0, 0)
+    span(out.status)[index] = Status.NOT_FINITE.value
+
+
+@compact
 def put_triangle(out: Outputs, item: int, r: Span, scales: Span, lane: int) -> None:
     """Write a problem of n + 1 rows with the same solutions and residuals, in the input's units."""
     triangle = span(out.triangles)[item]

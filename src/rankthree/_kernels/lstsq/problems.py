@@ -3,19 +3,14 @@
 import math
 from typing import NamedTuple
 
-from ..jit import Array, inline, step
-from ..raw import BOOL, Addresses, fetch
-from ..simd import LANES, where, with_lane
+from ..jit import Array, compact, inline
+from ..raw import BOOL
+from ..simd import LANES, where
 from ..span import Span, section, span
+from .gather import Operand, copy_lanes, copy_stacked
 
 A, B, WEIGHTS, OUT = range(4)  # the columns of `Batch.axes`, and the rows of a cursor's `starts`
 NO_WEIGHTS = -1
-
-
-class Operand(NamedTuple):
-    kind: int  # of `raw.KINDS`
-    row_stride: int  # in bytes, like all strides but the output's
-    column_stride: int  # for b, the way to the next right-hand side
 
 
 class Batch(NamedTuple):
@@ -59,7 +54,7 @@ def locate(batch: Batch, origins: tuple[int, int, int], item: int, starts: Span,
         b, out = b + first * batch.b.column_stride, first * batch.side_stride
     axes = span(batch.axes)
     for axis in range(len(axes) - 1, -1, -1):
-        item, index = divmod(item, axes[axis, 4]) if axis else (0, item)
+        item, index = divmod(item, axes[axis, 4]) if axis else (0, item)  # one axis needs no division
         a, b = a + index * axes[axis, A], b + index * axes[axis, B]
         weights, out = weights + index * axes[axis, WEIGHTS], out + index * axes[axis, OUT]
     starts[A, lane], starts[B, lane], starts[WEIGHTS, lane], starts[OUT, lane] = a, b, weights, out
@@ -78,42 +73,21 @@ def chunk_height(batch: Batch, cursor: Cursor, chunk: int) -> int:
     return min(batch.chunk, vectors - chunk * batch.chunk)
 
 
-@step
+@inline
 def read(batch: Batch, cursor: Cursor, chunk: int, which: int, columns: tuple[int, int], out: Span) -> None:
     """Copy one chunk of a range of the `columns` of A, B or WEIGHTS into the first rows of `out`."""
-    operand = batch.a if which == A else batch.b if which == B else batch.weights
-    starts, height, first = cursor.starts[which], chunk_height(batch, cursor, chunk), chunk * batch.chunk
-    stride, whole = operand.row_stride, height
-    addresses = starts[0], starts[1], starts[2], starts[3], starts[4], starts[5], starts[6], starts[7]
+    operand, starts = batch.a if which == A else batch.b if which == B else batch.weights, cursor.starts[which]
+    per_chunk = batch.chunk * (LANES if cursor.stacked else 1)
+    first, rows = chunk * per_chunk, min(per_chunk, cursor.rows - chunk * per_chunk)
+    offset, ahead = first * operand.row_stride + columns[0] * operand.column_stride, rows * operand.row_stride
+    out = section(out, 0, columns[1] - columns[0])
     if cursor.stacked:
-        addresses, stride = _down_the_rows(starts[0], operand.row_stride, LANES), LANES * operand.row_stride
-        whole = min(height, cursor.rows // LANES - first)
-    for j in range(columns[1] - columns[0]):
-        offset = first * stride + (columns[0] + j) * operand.column_stride
-        for i in range(whole):
-            out[j, i] = fetch(operand.kind, addresses, offset + i * stride)
-        if whole < height:
-            left = cursor.rows % LANES
-            last = fetch(operand.kind, _down_the_rows(starts[0], operand.row_stride, left), offset + whole * stride)
-            for lane in range(left, LANES):
-                last = with_lane(last, lane, 0.0)
-            out[j, whole] = last
-
-
-@inline
-def _down_the_rows(start: int, stride: int, count: int) -> Addresses:
-    """The addresses of `count` rows, the last of them repeated to fill the lanes."""
-    last = count - 1
-    return (
-        start,
-        start + stride * min(1, last),
-        start + stride * min(2, last),
-        start + stride * min(3, last),
-        start + stride * min(4, last),
-        start + stride * min(5, last),
-        start + stride * min(6, last),
-        start + stride * last,
-    )
+        copy_stacked(operand, starts[0] + offset, ahead, rows, out)
+        return
+    if first + rows == cursor.rows:  # next comes the same lane of the next tile, if that follows suit
+        ahead = LANES * (starts[1] - starts[0]) - first * operand.row_stride
+    addresses = starts[0], starts[1], starts[2], starts[3], starts[4], starts[5], starts[6], starts[7]
+    copy_lanes(operand, addresses, offset, ahead, rows, out)
 
 
 @inline
@@ -129,11 +103,13 @@ def read_roots(batch: Batch, cursor: Cursor, chunk: int, out: Span) -> Span:
     return roots
 
 
-@step
+@compact
 def weigh(columns: Span, height: int, roots: Span, scales: Span) -> None:
     """Multiply by row and by column, where there are factors. A row of weight 0 vanishes, NaN and all."""
-    for j in range(len(columns)):
-        for i in range(len(roots)):
-            columns[j, i] = where(roots[i] == 0, 0.0, roots[i] * columns[j, i])
-        for i in range(height if len(scales) else 0):
+    for i in range(len(roots)):
+        root = roots[i]
+        for j in range(len(columns)):
+            columns[j, i] = where(root == 0, 0.0, root * columns[j, i])
+    for j in range(len(columns) if len(scales) else 0):
+        for i in range(height):
             columns[j, i] *= scales[j]

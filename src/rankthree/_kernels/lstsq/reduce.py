@@ -7,7 +7,7 @@ each c, in row n, is the sum of squares that no x can explain.
 from typing import NamedTuple
 
 from ..cholesky import back_substitute, cholesky
-from ..jit import inline, step
+from ..jit import compact, inline, step
 from ..simd import Vector, any_lane, broadcast, total_like, where
 from ..span import Span, section
 from .gram import add_gram
@@ -32,7 +32,7 @@ class Work(NamedTuple):
     x: Span  # (n,)
 
 
-@step
+@compact
 def read_chunk(batch: Batch, cursor: Cursor, index: int, scales: Span, chunk: Span) -> Span:
     """Read A and the first right-hand side, weighted, and give the weights' roots."""
     n, first_side = batch.n, min(batch.sides, 1)
@@ -44,7 +44,7 @@ def read_chunk(batch: Batch, cursor: Cursor, index: int, scales: Span, chunk: Sp
     return roots
 
 
-@step
+@compact
 def read_sides(batch: Batch, cursor: Cursor, index: int, side: int, roots: Span, scales: Span, chunk: Span) -> int:
     """Read up to two right-hand sides from `side` on, over the first, and give their number."""
     n, count = batch.n, min(2, batch.sides - side)
@@ -72,7 +72,7 @@ def reduce_by_qr(batch: Batch, cursor: Cursor, scales: Span, work: Work) -> None
             work.sizes[j] += r[i, j] * r[i, j]
 
 
-@step
+@inline
 def solve_by_gram(batch: Batch, cursor: Cursor, scales: Span, work: Work) -> Vector:
     """Find the triangle and `work.x` for one right-hand side. Gives `inverse_size`, for the caller to judge."""
     n, chunk, r = batch.n, work.chunk, work.r
@@ -96,7 +96,7 @@ def solve_by_gram(batch: Batch, cursor: Cursor, scales: Span, work: Work) -> Vec
     return loss
 
 
-@step
+@compact
 def _residual_squares(batch: Batch, cursor: Cursor, scales: Span, work: Work) -> Vector:
     chunk, chunks = work.chunk, chunk_count(batch, cursor)
     residual, total = chunk[batch.n], broadcast(0.0, chunk[0, 0])
@@ -113,7 +113,7 @@ def _residual_squares(batch: Batch, cursor: Cursor, scales: Span, work: Work) ->
     return total_like(total, work.x[0])
 
 
-@step
+@compact
 def inverse_size(work: Work, n: int) -> Vector:
     """|R⁻¹|² in the Frobenius norm, for unit columns: at least 1/σ_min², and at most n times that.
 

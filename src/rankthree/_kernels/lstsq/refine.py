@@ -7,7 +7,7 @@ needs neither Q nor room for r, and gains a factor of about κ·ε on each sweep
 
 import math
 
-from ..jit import exact, inline, step
+from ..jit import compact, exact, inline
 from ..simd import LANES, Vector, broadcast, fma, in_lane, lane_sum, where
 from ..span import Span, as_lanes, section
 from ..vectors import dot
@@ -19,7 +19,7 @@ SETTLED = 2.0**-60
 Doubled = tuple[Vector, Vector]  # high and low parts
 
 
-@step
+@compact
 def refine(
     batch: Batch, cursor: Cursor, side: int, scales: Span, m: Span, x: Span, chunk: Span, scratch: Span
 ) -> float:
@@ -51,7 +51,7 @@ def refine(
     return rss
 
 
-@step
+@compact
 def _gradient(
     batch: Batch, cursor: Cursor, side: int, scales: Span, x: tuple[Span, Span], chunk: Span, sums: Span, out: Span
 ) -> float:
