@@ -9,22 +9,33 @@ import numpy as np
 from . import synthetic
 from ._kernels.parallel import always_parallel
 from .factorization.pipeline import factorize
+from .linalg.lstsq import lstsq
 from .linalg.metric import metric_matrix
+from .linalg.nnls import nnls
+from .linalg.null_vector import null_vector
 
 
 def precompile(progress: Callable[[str, float], object]) -> None:
-    jobs = [(f"{job.__name__[1:]}, {dtype}", partial(job, dtype)) for job in _JOBS for dtype in ("float64", "float32")]
+    jobs = {
+        "factorization, float64": partial(_factorization, np.float64),
+        "factorization, float32": partial(_factorization, np.float32),
+        "least squares": _least_squares,
+    }
     with always_parallel():
-        for done, (name, job) in enumerate(jobs):
+        for done, (name, job) in enumerate(jobs.items()):
             progress(name, done / len(jobs))
             job()
 
 
 def _factorization(dtype: Any) -> None:
-    scene = synthetic.scene(dtype=dtype)
+    scene = synthetic.scene(200, 200, dtype=dtype)
     factorize(scene.xy)
-    factorize(synthetic.scene(noise=5, depth=0.1, dtype=dtype).xy, camera="affine")  # needs the Krylov steps
+    factorize(synthetic.scene(depth=0, dtype=dtype).xy, camera="affine")  # needs the Krylov steps
     metric_matrix(np.tile(scene.rotations[:, :2], (64, 1, 1, 1)))
 
 
-_JOBS = [_factorization]
+def _least_squares() -> None:
+    for a in (np.ones((2048, 9, 3)), np.ones((1, 2, 64))):
+        lstsq(a, a[..., 0])
+        nnls(a, a[..., 0])
+        null_vector(a)

@@ -14,10 +14,10 @@ TALL = 2 * plan.PART_ROWS
 
 # (problems, rows, columns) on both sides of each crossover.
 REGIMES = {
-    (plan.LANE_ITEMS - 1, 20, 3): "rows",
-    (plan.LANE_ITEMS, 20, 3): "lanes",
-    (9, 60, plan.LANE_COLUMNS): "lanes",
-    (9, 60, plan.LANE_COLUMNS + 1): "rows",
+    (7, 20, 3): "rows",
+    (8, 20, 3): "lanes",
+    (9, 160, plan.LANE_COLUMNS): "lanes",
+    (9, 160, plan.LANE_COLUMNS + 1): "rows",
     (9, plan.LANE_ROWS, 4): "lanes",
     (9, plan.LANE_ROWS + 1, 4): "rows",
     (2, TALL - 1, 5): "rows",
@@ -25,11 +25,11 @@ REGIMES = {
     (plan.ENOUGH_ITEMS, TALL, 2): "rows",
     (2, 300, plan.KERNEL_COLUMNS): "rows",
     (2, 300, plan.KERNEL_COLUMNS + 1): "lapack",
-    (2, 3, 44): "rows",
-    (2, 3, 45): "lapack",
+    (2, 3, plan.UNDERDETERMINED_COLUMNS): "rows",
+    (2, 3, plan.UNDERDETERMINED_COLUMNS + 1): "lapack",
 }
 regimes = pytest.mark.parametrize("shape", REGIMES, ids=str)
-ONE_OF_EACH = pytest.mark.parametrize("size", [(30, 4), (1500, 4), (TALL, 4), (200, plan.KERNEL_COLUMNS + 1)], ids=str)
+ONE_OF_EACH = pytest.mark.parametrize("size", [(30, 4), (5000, 4), (TALL, 4), (300, plan.KERNEL_COLUMNS + 1)], ids=str)
 
 
 def check(a, b, weights=None, tol=1e-9, **options):
@@ -229,6 +229,11 @@ def test_nist(name, data):
     assert digits(r3.lstsq(a, y, refine=True).x) >= exact - 0.5
 
 
+def test_the_fast_address_is_numpys_own():
+    view = np.ones((5, 6))[::-1, 2:]
+    assert plan.address_of(view) == view.ctypes.data
+
+
 def test_empty_batches_and_no_rows():
     assert r3.lstsq(np.empty((0, 5, 2)), np.empty((0, 5))).x.shape == (0, 2)
     assert r3.lstsq(np.ones((5, 2)), np.empty((3, 0, 5))).rss.shape == (3, 0)
@@ -269,7 +274,7 @@ def test_bad_input(a, b, options, error, message):
 
 
 @pytest.mark.parametrize(
-    "shape", [(5, 5), (9, 8, 3), (2, 5, 3, 7), (3, 400, 6), (2, 300), (190, 170), (0, 3, 2), (3, 0)]
+    "shape", [(5, 5), (9, 8, 3), (2, 5, 3, 7), (3, 400, 6), (2, 300), (290, 270), (0, 3, 2), (3, 0)]
 )
 @pytest.mark.parametrize("rank", [2, 400])
 def test_pinv(shape, rank, rng):

@@ -9,9 +9,9 @@ from tests import naive
 
 @given(st.integers(1, 20), st.integers(0, 60), st.integers(1, 12), st.booleans(), st.integers(0, 999))
 @example(2, 20_000, 4, True, 0)
-@example(5, 9, 32, False, 0)
-@example(5, 9, 33, False, 0)
-@example(2, 0, 200, False, 0)
+@example(5, 9, 48, False, 0)
+@example(5, 9, 49, False, 0)
+@example(2, 0, 300, False, 0)
 def test_matches_the_svd(count, extra_rows, n, weighted, seed):
     rng = np.random.default_rng(seed)
     a = rng.standard_normal((count, n - 1 + extra_rows, n))
@@ -31,9 +31,9 @@ def test_the_condition_number_is_not_squared(count, rng):
     assert (np.abs(r3.null_vector(np.tile(a, (count, 1, 1))).x @ np.linalg.svd(a)[2][:3].T) < 1e-6).all()
 
 
-@pytest.mark.parametrize("n", [3, 40])
+@pytest.mark.parametrize("n", [3, 49])
 def test_trouble_stays_in_its_own_problem(n, rng):
-    a = np.tile(rng.standard_normal((50, n)), (6, 1, 1))
+    a = np.tile(rng.standard_normal((60, n)), (6, 1, 1))
     a[1] *= 1e200
     a[2] *= 1e-200
     a[3], a[4, :, :2], a[5, 0, 0] = 0, 0, np.nan

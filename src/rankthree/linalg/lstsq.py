@@ -18,7 +18,7 @@ from .triangles import NO_DOUBLES, NO_SINGLES, NO_TRIANGLES, reduce_items, run_k
 MAX_REFINED_COLUMNS = 2048
 
 # Up to this many rows, `pinv` solves for the columns of I; beyond it, that would cost rows² a matrix.
-IDENTITY_ROWS = 256
+IDENTITY_ROWS = 64
 
 _REASONS = {Status.NOT_FINITE: "A, b or weights hold NaN or infinity, a weight is negative, or the solution overflows"}
 

@@ -15,7 +15,7 @@ from .plan import Plan, operand, plan_for
 from .records import Record, settle, unflatten
 from .triangles import slabs
 
-JACOBI_COLUMNS = 32  # beyond this, LAPACK's SVD of the triangle is faster
+JACOBI_COLUMNS = 48  # beyond this, LAPACK's SVD of the triangle is faster
 
 _REASONS = {Status.NOT_FINITE: "A or weights hold NaN or infinity, or a weight is negative"}
 

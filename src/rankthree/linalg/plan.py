@@ -18,10 +18,10 @@ from .._kernels.raw import KINDS, address_of
 from .._kernels.simd import LANES
 from .inputs import numeric_array
 
-LANE_COLUMNS = 48  # beyond this, eight triangles no longer fit the cache
-LANE_ROWS = 1024  # beyond this, vectors along the rows do as well
-LANE_ITEMS = 4  # fewer would leave the lanes half empty
-KERNEL_COLUMNS = 160  # beyond this, LAPACK's blocked QR wins
+LANE_COLUMNS = 128  # beyond this, eight triangles are far out of the cache
+LANE_ROWS = 4096  # beyond this, vectors along the rows do as well
+KERNEL_COLUMNS = 256  # beyond this, LAPACK's blocked QR wins
+UNDERDETERMINED_COLUMNS = 48  # these all need an SVD, and beyond this LAPACK's wins
 
 PART_ROWS = 8192  # the least rows in a part of a tall problem
 ENOUGH_ITEMS = 64  # to keep all threads busy without cutting problems into parts
@@ -115,9 +115,9 @@ def _plan(a: Layout, b: Layout | None, weights: Layout | None, share: bool, refi
 def _choose_regime(count: int, m: int, n: int, groups: int, refine: bool) -> str:
     if refine:
         return "rows"
-    if n > KERNEL_COLUMNS or n > 4 * m + 32:
+    if n > KERNEL_COLUMNS or n > max(m, UNDERDETERMINED_COLUMNS):
         return "lapack"
-    if count >= LANE_ITEMS and n <= LANE_COLUMNS and n <= m <= LANE_ROWS:
+    if count >= LANES and n <= LANE_COLUMNS and n <= m <= LANE_ROWS:
         return "lanes"
     return "tall" if count < ENOUGH_ITEMS and groups == 1 and m >= 2 * max(PART_ROWS, 32 * n) else "rows"
 
