@@ -87,3 +87,8 @@ def exact_lstsq(a, b, weights=None):
         for k in set(range(len(system))) - {i}:
             system[k] -= system[k, i] * system[i]
     return system[:, -1].astype(float)
+
+
+def transform(h, points):
+    mapped = points @ h[..., :-1].mT + h[..., None, :, -1]
+    return mapped[..., :-1] / mapped[..., -1:]

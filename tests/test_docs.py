@@ -16,3 +16,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
     names = {}
     exec("\n".join(EXAMPLE.findall(page.read_text("utf-8"))), names)
     assert "r3" in names
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)
+def test_example_scripts_draw_their_pictures(script, tmp_path, monkeypatch, run_python):
+    monkeypatch.chdir(tmp_path)
+    run_python(script.read_text("utf-8"), MPLBACKEND="agg")
+    assert (tmp_path / f"{script.stem}.png").read_bytes().startswith(b"\x89PNG")

@@ -1,5 +1,6 @@
 """3-D shape and camera motion from 2-D feature tracks, by Tomasi–Kanade factorization."""
 
+from . import calibration, geometry
 from ._kernels.status import Status
 from .factorization.pipeline import factorize
 from .factorization.reconstruction import Reconstruction, TrackStatus
@@ -11,6 +12,7 @@ from .linalg.nnls import NonNegative, nnls
 from .linalg.null_vector import NullVector, null_vector
 from .linalg.records import DegenerateSceneError
 from .linalg.svd import TruncatedSVD, truncated_svd
+from .linalg.transform import transform
 
 __version__ = "0.1.0"
 
@@ -25,12 +27,15 @@ __all__ = [
     "TrackStatus",
     "Tracks",
     "TruncatedSVD",
+    "calibration",
     "factorize",
+    "geometry",
     "lstsq",
     "metric_matrix",
     "nnls",
     "null_vector",
     "pinv",
     "read_tracks",
+    "transform",
     "truncated_svd",
 ]

@@ -9,17 +9,20 @@ import numpy as np
 from . import synthetic
 from ._kernels.parallel import always_parallel
 from .factorization.pipeline import factorize
+from .geometry import fit_homography
 from .linalg.lstsq import lstsq
 from .linalg.metric import metric_matrix
 from .linalg.nnls import nnls
 from .linalg.null_vector import null_vector
+from .linalg.transform import transform
 
 
 def precompile(progress: Callable[[str, float], object]) -> None:
-    jobs = {
+    jobs: dict[str, Callable[[], None]] = {
         "factorization, float64": partial(_factorization, np.float64),
         "factorization, float32": partial(_factorization, np.float32),
         "least squares": _least_squares,
+        "geometry": _geometry,
     }
     with always_parallel():
         for done, (name, job) in enumerate(jobs.items()):
@@ -39,3 +42,9 @@ def _least_squares() -> None:
         lstsq(a, a[..., 0])
         nnls(a, a[..., 0])
         null_vector(a)
+
+
+def _geometry() -> None:
+    points = np.random.default_rng(0).random((2048, 32, 2))
+    fit_homography(points, points)
+    transform(np.eye(3), points.astype(np.float32))

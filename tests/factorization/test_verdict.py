@@ -85,3 +85,11 @@ def test_drifting_tracks_are_refused_or_right(points, seeds):
     errors = [naive.shape_error(model.points, scene.points) for scene, model in accepted(scenes)]
     assert len(errors) > 5
     assert max(errors) < 0.3
+
+
+@pytest.mark.parametrize("camera", ["scaled", "orthographic"])
+def test_rounding_never_passes_for_a_third_view(camera):
+    for seed in range(150):
+        scene = synthetic.film(np.random.default_rng(seed).uniform(-100, 100, (30, 3)), turning("y", [0, 0, 5, 5]))
+        with pytest.raises(r3.DegenerateSceneError, match="two distinct views"):
+            r3.factorize(scene.xy, camera=camera)

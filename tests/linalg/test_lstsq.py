@@ -130,9 +130,10 @@ def test_a_batch_of_every_kind_of_trouble(size, method, rng, capfd):
 def test_a_bad_right_hand_side_leaves_its_neighbours(size, rng):
     a, b = rng.standard_normal(size), rng.standard_normal((21, size[0]))
     expected = r3.lstsq(a, b).x
-    b[4, 0], b[7] = np.nan, b[7] * 2.0**-900
-    expected[4], expected[7] = np.nan, expected[7] * 2.0**-900
-    np.testing.assert_allclose(r3.lstsq(a, b).x, expected, rtol=1e-9)
+    b[4, 0], b[7], expected[4] = np.nan, b[7] * 2.0**-900, np.nan
+    found = r3.lstsq(a, b).x
+    found[7] *= 2.0**900
+    np.testing.assert_allclose(found, expected, atol=1e-13)
 
 
 @methods

@@ -59,3 +59,11 @@ def test_batches_and_types(rng):
     assert r3.nnls(np.empty((0, 2)), []).x.tolist() == [0, 0]
     with pytest.raises(ValueError, match="NaN"):
         r3.nnls(np.eye(3), b[1, 2])
+
+
+@pytest.mark.parametrize(("dtype", "tol"), [(np.float64, 1e-8), (np.float32, 1e-3)])
+def test_rounding_never_passes_for_a_new_direction(dtype, tol, rng):
+    a = (rng.normal(size=(5000, 20, 3)) @ rng.normal(size=(5000, 3, 10))).astype(dtype)
+    b = rng.normal(size=(5000, 20)).astype(dtype)
+    result = r3.nnls(a, b)
+    np.testing.assert_allclose(result.rss, np.square((a @ result.x[..., None])[..., 0] - b).sum(axis=1), rtol=tol)

@@ -182,3 +182,10 @@ def test_makes_no_copy(order, rng):
 def test_bad_input(matrix, options, error, message):
     with pytest.raises(error, match=message):
         r3.truncated_svd(matrix, **options)
+
+
+def test_tiny_singular_matrices_converge(rng):
+    for _ in range(300):
+        matrix = rng.integers(0, 10, (rng.integers(3, 6), 3)).astype(float)
+        result = r3.truncated_svd(matrix, center=True)
+        np.testing.assert_allclose(result.mean[:, None] + (result.u * result.s) @ result.vt, matrix, atol=1e-12)

@@ -13,6 +13,9 @@ Vec6 = tuple[float, float, float, float, float, float]  # a symmetric matrix: 00
 
 UNKNOWNS = 6
 COLUMNS = UNKNOWNS + 1  # of the normal equations with their right-hand side
+WITH_IDENTITY = COLUMNS + UNKNOWNS
+
+MAX_CONDITION = 1e13
 
 
 @inline
@@ -71,22 +74,27 @@ def linearize(motion: Span, q: Mat3, scaled: bool, system: Span, gauge: Span, an
 
 
 @step
-def solve(system: Span, change: Span) -> float:
-    """Find the `change` that leads from I to the best L = I − change.
-
-    Gives the least pivot as a share of the trace: 0 if the constraints leave L open.
-    """
-    factor, trace = local_zeros(UNKNOWNS, COLUMNS), 0.0
+def factor_with_identity(system: Span, factor: Span) -> None:
+    """From `system` = [A | g] with A = RᵀR, make `factor` = [R | R⁻ᵀg | R⁻ᵀ], given as zeros."""
     for p in range(UNKNOWNS):
         for q in range(p, COLUMNS):
             factor[p, q] = system[p, q]
-        trace += system[p, p]
-    cholesky(factor, len(change))
+        factor[p, COLUMNS + p] = 1.0
+    cholesky(factor, len(factor))
+
+
+@step
+def solve(system: Span, change: Span) -> bool:
+    """Find the `change` that leads from I to the best L = I − change. False if the constraints leave L open."""
+    factor, trace, inverse_trace = local_zeros(UNKNOWNS, WITH_IDENTITY), 0.0, 0.0
+    factor_with_identity(system, factor)
     back_substitute(factor, len(change), change)
-    least = 1.0
+    # Pivots would not do: rounding after one small pivot can pass for the next.
     for p in range(UNKNOWNS):
-        least = min(least, factor[p, p] ** 2 / trace) if factor[p, p] > 0 else 0.0
-    return least
+        trace += system[p, p]
+        for q in range(p + 1):
+            inverse_trace += factor[p, COLUMNS + q] ** 2
+    return trace * inverse_trace < MAX_CONDITION
 
 
 @step

@@ -30,7 +30,6 @@ from .status import Status
 
 MAX_ITERATIONS = 100
 SETTLED = 1e-11  # a relative change of Q
-SINGULAR = 1e-13  # a pivot of the normal equations, as a share of their trace
 
 
 @block_kernel
@@ -69,10 +68,10 @@ def _linear_solution(motion: Span, scaled: bool) -> tuple[Mat3, Status]:
     q = _whitening(motion, peak)
     system, gauge, change = local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS), local_zeros(UNKNOWNS)
     linearize(motion, q, scaled, system, gauge, True)
-    pivot = solve(system, change)
+    is_fixed = solve(system, change)
     root = lower_root(identity_minus(1.0, change))
     # An indefinite L is reported, never clipped: the nearest Q would be singular, a scene without depth.
-    return product(q, root), Status.OK if pivot > SINGULAR and root[2][2] > 0 else Status.DEGENERATE
+    return product(q, root), Status.OK if is_fixed and root[2][2] > 0 else Status.DEGENERATE
 
 
 @step
@@ -99,7 +98,7 @@ def gauss_newton(motion: Span, q: Mat3, scaled: bool) -> tuple[Mat3, float, int,
         if trial_cost < cost:
             q, cost, length = trial, trial_cost, 1.0
             rms = math.sqrt(squares / equation_count(len(motion), scaled)) / (mean_scale if scaled else 1.0)
-            if solve(system, change) == 0:
+            if not solve(system, change):
                 return q, rms, iteration, Status.DEGENERATE
         else:
             length /= 2

@@ -130,6 +130,17 @@ def as_lanes(_: Any, array: Any) -> Any:
 
 
 @intrinsic
+def span_at(_: Any, address: Any, length: Any, like: Any) -> Any:
+    """`length` items of the dtype of `like`, at an address that the caller keeps valid."""
+    result = SpanType(like.dtype, 1)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return _pack(context, builder, result, builder.inttoptr(values[0], cgutils.voidptr_t), [values[1]])
+
+    return result(types.intp, types.intp, like), emit
+
+
+@intrinsic
 def flattened(_: Any, source: Any) -> Any:
     result = SpanType(source.dtype, 1)
 

@@ -7,8 +7,18 @@ import math
 
 import numpy as np
 
-from .cholesky import back_substitute, cholesky
-from .constraints import COLUMNS, UNKNOWNS, add_equation, coefficients, equation_count, linearize, solve
+from .cholesky import back_substitute
+from .constraints import (
+    COLUMNS,
+    UNKNOWNS,
+    WITH_IDENTITY,
+    add_equation,
+    coefficients,
+    equation_count,
+    factor_with_identity,
+    linearize,
+    solve,
+)
 from .eigen import diagonalize
 from .jit import Array, kernel, step
 from .residual_pass import GROUPS
@@ -34,8 +44,6 @@ from .vectors import mean
 
 # Below this share of the shape's thickness, the other groups say nothing of the cameras' depth column.
 FLAT = 1e-6
-
-_WITH_IDENTITY = COLUMNS + UNKNOWNS
 
 
 @kernel
@@ -126,7 +134,7 @@ def _jackknife(
         if lower_root(scatter)[2][2] > FLAT * thickness:
             _refit(motion, moments[group], scatter, affine)
             linearize(affine, IDENTITY, scaled, system, gauge, False)
-            if solve(system, changes[count]) == 0:
+            if not solve(system, changes[count]):
                 return math.inf
             count += 1
     for p in range(UNKNOWNS):
@@ -156,20 +164,18 @@ def _discount_noise(system: Span, rows: Mat3, row_covariance: Mat3, scaled: bool
 @step
 def _largest_variance(system: Span, gauge: Span, scaled: bool) -> float:
     """The largest eigenvalue of the system's inverse, with the mean scale held fixed if `scaled`."""
-    factor, covariance = local_zeros(UNKNOWNS, _WITH_IDENTITY), local_zeros(UNKNOWNS, UNKNOWNS)
+    factor, covariance = local_zeros(UNKNOWNS, WITH_IDENTITY), local_zeros(UNKNOWNS, UNKNOWNS)
     n = len(gauge)
     for p in range(n):
-        for q in range(p, n):
-            factor[p, q] = system[p, q]
-        factor[p, n + p], factor[p, 2 * n] = 1.0, gauge[p]
-    cholesky(factor, n)
+        system[p, n] = gauge[p]
+    factor_with_identity(system, factor)
     if not factor[n - 1, n - 1] > 0:
         return math.inf
     along_gauge, gauge_variance = local_zeros(UNKNOWNS), 0.0
-    back_substitute(factor, 2 * n, along_gauge)
+    back_substitute(factor, n, along_gauge)
     for p in range(n):
-        back_substitute(factor, n + p, covariance[p])
-        gauge_variance += factor[p, 2 * n] ** 2
+        back_substitute(factor, COLUMNS + p, covariance[p])
+        gauge_variance += factor[p, n] ** 2
     if scaled:
         for p in range(n):
             for q in range(n):

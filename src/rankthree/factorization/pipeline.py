@@ -113,7 +113,7 @@ def _affine_model(factors: AffineFactors) -> _Model:
 def _metric_model(source: ArraySource, factors: AffineFactors, camera: str) -> _Model:
     (q,), _, _, (status,) = solve_metric(factors.motion[None], camera)
     if factors.dimensions() < 3 or status != Status.OK:
-        raise verdict.explain(factors)
+        raise verdict.explain(factors, camera)
     rotations, scales = np.empty((len(factors.motion), 3, 3)), np.empty(len(factors.motion))
     fit_cameras(factors.motion, q, camera == "scaled", rotations, scales)
     motion = rotations[:, :2] * scales[:, None, None]
@@ -137,7 +137,7 @@ def _judge_depth(factors: AffineFactors, model: _Model, residuals: Residuals, ca
     squares = float(residuals.by_frame.sum())
     uncertainty = depth_uncertainty(model.motion, model.points, residuals.moments, squares, camera == "scaled")
     if not uncertainty <= verdict.MAX_DEPTH_UNCERTAINTY:
-        raise verdict.explain(factors, uncertainty)
+        raise verdict.explain(factors, camera, uncertainty)
     return uncertainty
 
 

@@ -1,5 +1,6 @@
 """`Tracks`: where each feature was seen in each frame."""
 
+import os
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -122,6 +123,8 @@ class Tracks:
 
 
 def as_tracks(tracks: Tracks | ArrayLike) -> Tracks:
+    if isinstance(tracks, str | os.PathLike):
+        raise TypeError("tracks must be an array or a Tracks; open a file with read_tracks(path, layout)")
     return tracks if isinstance(tracks, Tracks) else Tracks.from_array(tracks)
 
 

@@ -52,7 +52,7 @@ def check_size(frames: int, points: int, camera: str) -> None:
         )
 
 
-def explain(factors: AffineFactors, uncertainty: float = math.inf) -> DegenerateSceneError:
+def explain(factors: AffineFactors, camera: str, uncertainty: float = math.inf) -> DegenerateSceneError:
     """The error for a scene that has failed: its likeliest cause, and what to try."""
     count = factors.dimensions()
     if count == 0:
@@ -65,14 +65,16 @@ def explain(factors: AffineFactors, uncertainty: float = math.inf) -> Degenerate
         cause = "there are only two distinct views, and three are needed. Add frames from a third direction"
     elif math.isfinite(uncertainty):
         cause = (
-            f"its uncertainty is {uncertainty:.0%}, over the limit of {MAX_DEPTH_UNCERTAINTY:.0%}. The camera "
-            f"turns too little, the scene is too flat, or the tracks drift. {_MORE_TURN}, and {_CHECK_LAYOUT}"
+            f"its uncertainty is {uncertainty:.1%}, over the limit of {MAX_DEPTH_UNCERTAINTY:.0%}. The camera "
+            f"turns too little, the scene is too flat, or some tracks drift or jump. {_MORE_TURN}, and {_CHECK_LAYOUT}"
         )
     else:
         cause = (
             "no rigid scene fits the motion well enough. The camera turns too little, the scene is too flat, "
-            f"or the tracks drift or follow several objects. {_MORE_TURN}, and {_CHECK_LAYOUT}"
+            f"or some tracks drift, jump or follow several objects. {_MORE_TURN}, and {_CHECK_LAYOUT}"
         )
+    if count == 3 and camera == "orthographic":
+        cause += ". If the scale changes, use camera='scaled'"
     return DegenerateSceneError(f"the tracks do not fix the scene's depth: {cause}.")
 
 
@@ -102,4 +104,4 @@ def _has_two_views(factors: AffineFactors) -> bool:
 
     from_first = offsets_from(0)
     from_either = np.minimum(from_first, offsets_from(int(from_first.argmax())))
-    return bool(from_either.max() < min(10 * factors.noise, from_first.max() / 5))
+    return bool(from_either.max() < 10 * factors.noise < from_first.max() / 5)

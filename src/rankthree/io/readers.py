@@ -1,6 +1,8 @@
 """Track files."""
 
+import csv
 import os
+import tokenize
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +22,7 @@ def read_tracks(path: str | os.PathLike[str], layout: str | None = None) -> Trac
             shape = drop_leading_ones(array, 3).shape
             raise ValueError(f"it does not describe itself, so name its layout. {describe_options(shape)}")
         return Tracks.from_matrix(array, layout)
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, SyntaxError, csv.Error, tokenize.TokenError) as error:
         raise ValueError(f"cannot read {path}: {error}") from None
 
 

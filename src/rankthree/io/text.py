@@ -8,6 +8,7 @@ import numpy as np
 
 from .._kernels.jit import Array
 
+_MISSING = {"": "nan", "NA": "nan"}
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?]).*")  # but not a spreadsheet's #N/A or #DIV/0!
 _GROUPED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -52,7 +53,7 @@ def _is_heading(row: list[str]) -> bool:
 
 def _is_number(cell: str) -> bool:
     try:
-        float(cell.replace(",", "."))
+        float(_MISSING.get(cell, cell).replace(",", "."))
     except ValueError:
         return False
     return True
@@ -70,6 +71,6 @@ def _check_decimal_commas(cells: dict[int, list[str]], delimiter: str | None) ->
 
 def _parse(row: list[str], number: int) -> Array:
     try:
-        return np.array([cell or "nan" for cell in row], np.float64)
+        return np.array([_MISSING.get(cell, cell) for cell in row], np.float64)
     except ValueError as error:
         raise ValueError(f"line {number}: {error}") from None

@@ -8,9 +8,13 @@ from numpy.typing import ArrayLike
 
 from .._kernels.jit import Array
 
+_FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
+
 
 def real_array(value: ArrayLike, name: str) -> Array:
     """`value` as native float32, if it was float32, or else float64. Such arrays are not copied."""
+    if type(value) is np.ndarray and value.dtype in _FLOATS and value.flags.carray:
+        return value
     array = numeric_array(value, name)
     dtype = np.float32 if array.dtype.type is np.float32 else np.float64
     if array.dtype == dtype and is_addressable(array):
@@ -21,6 +25,8 @@ def real_array(value: ArrayLike, name: str) -> Array:
 def numeric_array(value: ArrayLike, name: str) -> Array:
     """`value` as an array of real numbers, with masked items as NaN."""
     try:
+        if isinstance(value, list | tuple) and value and hasattr(value[0], "_mask"):
+            value = np.ma.asarray(value)
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None

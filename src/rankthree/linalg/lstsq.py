@@ -90,7 +90,7 @@ def pinv(A: ArrayLike, *, rcond: float | None = None) -> Array:
             inverse = _solve_for_identity(a, options)
     failed = ~np.isfinite(inverse).all(axis=(-2, -1))
     if a.ndim == 2 and failed:
-        raise ValueError("A holds NaN or infinity, or its inverse overflows")
+        raise ValueError("A holds NaN or infinity, or its norm or its inverse overflows")
     inverse[failed] = np.nan
     return inverse
 
@@ -146,7 +146,7 @@ def _output_indices(plan: Plan) -> Array:
 def _solve_tall(plan: Plan, a: Array, b: Array, weights: Array | None, options: Options) -> list[Array]:
     """TSQR: the parts' triangles, stacked, are a short problem with the same answers."""
     n, parts, sides = plan.batch.n, plan.batch.parts, plan.batch.sides
-    triangles = reduce_items(plan, addresses(a, b, weights), 0, plan.batch.count, options.normal)
+    triangles = reduce_items(plan, addresses(a, b, weights), 0, plan.batch.items, options.normal)
     stacked = triangles.reshape(-1, parts * (n + 1), n + sides)
     a, b = stacked[:, None, :, :n], stacked[..., n:].mT
     x, *rest = _solve(plan_for(a, b, None), a, b, None, options._replace(normal=False))

@@ -38,14 +38,8 @@ def nnls(A: ArrayLike, b: ArrayLike) -> NonNegative:
     x, rss, status = np.empty((plan.size, n)), np.empty(plan.size), np.empty(plan.size, np.int8)
     for places, triangles in slabs(plan, a, b, None):
         count = len(triangles)
-        nonnegative(
-            count_blocks(count, 1 + 2048 // n**2),
-            triangles,
-            x[places],
-            rss[places],
-            status[places],
-            work=20 * count * n**3,
-        )
+        out = x[places], rss[places], status[places]
+        nonnegative(count_blocks(count, 1 + 2048 // n**2), triangles, plan.rounding, out, work=20 * count * n**3)
     with np.errstate(over="ignore"):
         x, rss = x.astype(plan.dtype, copy=False), rss.astype(plan.dtype, copy=False)
     if not np.isfinite(x).all():

@@ -56,7 +56,7 @@ def smallest_singular(a: Array, weights: Array | None) -> tuple[Plan, Array, Arr
 
 
 def _by_lapack(triangles: Array) -> tuple[Array, Array]:
-    finite = np.isfinite(triangles).all(axis=(1, 2))
+    finite = np.isfinite(triangles.sum(axis=(1, 2)))
     _, s, vt = np.linalg.svd(np.where(finite[:, None, None], triangles, 0.0))
     s, x = np.pad(s, [(0, 0), (0, vt.shape[1] - s.shape[1])]), vt[:, -1].copy()
     normalize_rows(x)

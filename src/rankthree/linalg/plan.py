@@ -34,7 +34,7 @@ Layout = tuple[tuple[int, ...], tuple[int, ...], np.dtype[Any]]
 class Plan(NamedTuple):
     shape: tuple[int, ...]  # of the batch
     size: int
-    dtype: type
+    dtype: Any
     batch: Batch
     regime: str  # "lanes", "rows", "tall" or "lapack"
     work: int  # arithmetic operations for each item

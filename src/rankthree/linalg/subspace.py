@@ -122,7 +122,7 @@ def _block_krylov(source: Source, start: Array, tol: float, rng: np.random.Gener
         settled = passes >= done + 4 and sizes[rank - 1] <= values[rank - 1] ** 2 / 4
         yield Estimate(y[:rank], z[:rank], np.array(values[:rank]), tail, math.inf, passes, settled)
 
-        previous = error
+        previous = 0.0 if converged else error  # the confirming pass need show no further progress
         if converged:
             v, y, z = v[:width], y[:0], z[:0]
         else:

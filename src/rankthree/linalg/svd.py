@@ -15,7 +15,7 @@ from .records import Record, settle, unflatten
 from .subspace import MAX_PASSES, OutOfRangeError, estimates, rescaled
 
 _REASONS = {
-    Status.NOT_FINITE: "W holds NaN or infinity",
+    Status.NOT_FINITE: "W holds NaN or infinity, or its norm overflows",
     Status.NOT_CONVERGED: (
         f"the SVD did not reach tol in {MAX_PASSES} passes, because the singular values near this rank "
         "lie too close together. Try another rank or a larger tol"
@@ -95,4 +95,6 @@ def _decompose(
     deficient = values[-1] <= 32 * np.finfo(matrix.dtype).eps * values[0]
     mean = source.mean if center else np.zeros(len(matrix))
     answer = ut.T, np.ldexp(values, exponent or 0), vt, np.ldexp(mean, exponent or 0)
+    if answer[1][0] > np.finfo(matrix.dtype).max:
+        return (), last.passes, Status.NOT_FINITE
     return answer, last.passes, Status.RANK_DEFICIENT if deficient else Status.OK

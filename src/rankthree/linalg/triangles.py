@@ -22,7 +22,7 @@ _NO_RANKS = np.empty(0, np.int64)
 
 
 def run_kernels(plan: Plan, origins: tuple[int, int, int], first: int, options: Options, out: Outputs) -> None:
-    count = plan.batch.count
+    count = plan.batch.items
     arguments, work = (plan.batch, origins, first, options, out), plan.work * count
     if plan.regime == "lanes":
         by_lanes(count_blocks(count, max(LANES, BLOCK_WORK // plan.work)), *arguments, work=work, same_types=True)
@@ -35,7 +35,7 @@ def run_kernels(plan: Plan, origins: tuple[int, int, int], first: int, options: 
 
 def reduce_items(plan: Plan, origins: tuple[int, int, int], first: int, count: int, normal: bool = False) -> Array:
     """Triangles for `count` items, (count, n + 1, n + sides), with NaN where the input is not finite."""
-    batch = plan.batch._replace(count=count)
+    batch = plan.batch._replace(items=count)
     triangles = np.empty((count, batch.n + 1, batch.n + batch.sides))
     status = np.full(count, PENDING, np.int8)
     out = Outputs(NO_DOUBLES, NO_DOUBLES, NO_SINGLES, NO_SINGLES, _NO_RANKS, status, triangles)

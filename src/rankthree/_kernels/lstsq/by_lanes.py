@@ -25,12 +25,12 @@ from .reduce import (
 def by_lanes(
     block: int, blocks: int, batch: Batch, origins: tuple[int, int, int], first: int, options: Options, out: Outputs
 ) -> None:
-    """Solve `batch.count` items from number `first` on."""
+    """Solve `batch.items` items from number `first` on."""
     n, columns = batch.n, batch.n + batch.sides + 1
     chunk, r = np.zeros((n + 3, (batch.chunk | 1) * LANES)), np.empty((n + 2, columns * LANES))
     reflectors, sizes, x = np.empty((n, 3 * LANES)), np.empty(columns * LANES), np.empty(n * LANES)
     scratch = chunk, r, reflectors, sizes, x, np.empty((4, LANES), np.int64), np.empty(0)
-    start, stop = share((batch.count + LANES - 1) // LANES, block, blocks)
+    start, stop = share((batch.items + LANES - 1) // LANES, block, blocks)
     for tile in range(start, stop):
         _solve_tile(batch, origins, first, tile * LANES, options, out, scratch)
 
@@ -48,7 +48,7 @@ def _solve_tile(
     chunk, r, reflectors, sizes, x, starts, no_scales = scratch
     work = Work(as_lanes(chunk), as_lanes(r), as_lanes(reflectors), as_lanes(sizes), as_lanes(x))
     cursor, scales = Cursor(span(starts), batch.m, False), span(no_scales)
-    n, lanes, limit = batch.n, min(LANES, batch.count - item), full_rank_limit(options.cutoff, batch.n)
+    n, lanes, limit = batch.n, min(LANES, batch.items - item), full_rank_limit(options.cutoff, batch.n)
     for lane in range(LANES):
         locate(batch, origins, first + item + min(lane, lanes - 1), cursor.starts, lane)
     indices = section(cursor.starts[OUT], 0, lanes)

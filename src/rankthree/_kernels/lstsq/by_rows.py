@@ -44,7 +44,7 @@ class Scratch(NamedTuple):
 def by_rows(
     block: int, blocks: int, batch: Batch, origins: tuple[int, int, int], first: int, options: Options, out: Outputs
 ) -> None:
-    """Solve what is pending of `batch.count` items from number `first` on."""
+    """Solve what is pending of `batch.items` items from number `first` on."""
     n = batch.n
     solutions = batch.sides + (n if options.refine else 0)  # refinement needs R⁺, the solutions for c = I
     scratch = Scratch(
@@ -56,7 +56,7 @@ def by_rows(
         np.empty((4, n * LANES)),
         np.empty((4, LANES), np.int64),
     )
-    start, stop = share(batch.count, block, blocks)
+    start, stop = share(batch.items, block, blocks)
     for item in range(start, stop):
         _solve_item(batch, origins, first, item, options, out, scratch)
 

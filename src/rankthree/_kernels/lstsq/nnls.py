@@ -18,17 +18,18 @@ EPSILON = 2.0**-52
 
 
 @block_kernel
-def nonnegative(block: int, blocks: int, triangles: Array, x: Array, rss: Array, status: Array) -> None:
-    """Overwrites `triangles`, (count, rows, n + 1)."""
+def nonnegative(block: int, blocks: int, triangles: Array, cutoff: float, out: tuple[Array, Array, Array]) -> None:
+    """Overwrites `triangles`, (count, rows, n + 1). A column within `cutoff` of the used ones' span stays out."""
+    x, rss, status = out
     n = x.shape[1]
     vectors, order = np.empty((3, n + 1)), np.empty(n, np.int64)
     start, stop = share(len(x), block, blocks)
     for item in range(start, stop):
-        rss[item], status[item] = _solve(span(triangles)[item], span(x)[item], vectors, order)
+        rss[item], status[item] = _solve(span(triangles)[item], cutoff, span(x)[item], vectors, order)
 
 
 @compact
-def _solve(r: Span, x: Span, vectors: Array, columns: Array) -> tuple[float, Status]:
+def _solve(r: Span, cutoff: float, x: Span, vectors: Array, columns: Array) -> tuple[float, Status]:
     n, norms, trial, refused, order = len(x), span(vectors)[0], span(vectors)[1], span(vectors)[2], span(columns)
     if not _normalize(r, norms):
         return math.nan, Status.NOT_FINITE
@@ -36,7 +37,7 @@ def _solve(r: Span, x: Span, vectors: Array, columns: Array) -> tuple[float, Sta
         x[j], order[j], refused[j] = 0.0, j, 0.0
     used = 0
     for _ in range(STEPS_PER_UNKNOWN * n + 1):
-        place = _most_promising(r, order, used, refused)
+        place = _most_promising(r, order, used, refused, cutoff)
         if place < 0:
             rss = 0.0
             for i in range(used, len(r)):
@@ -46,8 +47,9 @@ def _solve(r: Span, x: Span, vectors: Array, columns: Array) -> tuple[float, Sta
             return rss * norms[n] * norms[n], Status.OK
         order[used], order[place] = order[place], order[used]
         _clear_below(r, used, order[used], len(r))
-        _back_substitute(r, order, used + 1, trial)
-        if not trial[order[used]] > 0:  # only rounding made it look useful
+        independent = _is_independent(r, order, used, cutoff, trial)
+        _back_substitute(r, order, used + 1, n, trial)
+        if not (independent and trial[order[used]] > 0):  # only rounding made it look useful
             refused[order[used]] = 1.0
             continue
         used = _move_towards(r, order, used + 1, x, trial)
@@ -59,32 +61,41 @@ def _solve(r: Span, x: Span, vectors: Array, columns: Array) -> tuple[float, Sta
 @compact
 def _normalize(r: Span, norms: Span) -> bool:
     for j in range(r.shape[1]):
-        peak, squares = 1e-300, 0.0
+        peak, squares = 5e-324, 0.0
         for i in range(len(r)):
             peak = max(peak, abs(r[i, j]))
         for i in range(len(r)):
-            squares += (r[i, j] * (1 / peak)) ** 2
+            squares += (r[i, j] / peak) ** 2
         norms[j] = peak * math.sqrt(squares) if squares else 1.0
         if not math.isfinite(norms[j]):
             return False
         for i in range(len(r)):
-            r[i, j] *= 1 / norms[j]
+            r[i, j] /= norms[j]
     return True
 
 
 @compact
-def _most_promising(r: Span, order: Span, used: int, refused: Span) -> int:
+def _most_promising(r: Span, order: Span, used: int, refused: Span, cutoff: float) -> int:
     """The place in `order` of the unused column that would lower the residual most, or −1."""
     n, best, chosen = len(order), 0.0, -1
-    noise = 16 * EPSILON * math.sqrt(len(r))
     for place in range(used, n):
         j, slope, squares = order[place], 0.0, 0.0
         for i in range(used, len(r)):
             slope, squares = slope + r[i, j] * r[i, n], squares + r[i, j] ** 2
         # A column that the used ones nearly span has only rounding left to offer.
-        if slope > 0 and squares > noise**2 and not refused[j] and slope**2 > max(best, EPSILON**2) * squares:
+        if slope > 0 and squares > cutoff**2 and not refused[j] and slope**2 > max(best, EPSILON**2) * squares:
             best, chosen = slope**2 / squares, place
     return chosen
+
+
+@inline
+def _is_independent(r: Span, order: Span, used: int, cutoff: float, mix: Span) -> bool:
+    """Whether the next column is further from the used ones than the rounding in their nearest `mix`."""
+    _back_substitute(r, order, used, order[used], mix)
+    size = 1.0
+    for place in range(used):
+        size += mix[order[place]] ** 2
+    return r[used, order[used]] ** 2 > cutoff**2 * size
 
 
 @compact
@@ -105,7 +116,7 @@ def _move_towards(r: Span, order: Span, used: int, x: Span, trial: Span) -> int:
         for place in range(blocker, used):
             order[place], order[place + 1] = order[place + 1], order[place]
             _clear_below(r, place, order[place], place + 2)
-        _back_substitute(r, order, used, trial)
+        _back_substitute(r, order, used, len(order), trial)
 
 
 @compact
@@ -122,9 +133,9 @@ def _clear_below(r: Span, row: int, column: int, stop: int) -> None:
 
 
 @inline
-def _back_substitute(r: Span, order: Span, used: int, trial: Span) -> None:
+def _back_substitute(r: Span, order: Span, used: int, column: int, trial: Span) -> None:
     for place in range(used - 1, -1, -1):
-        total = r[place, len(order)]
+        total = r[place, column]
         for later in range(place + 1, used):
             total -= r[place, order[later]] * trial[order[later]]
         trial[order[place]] = total / r[place, order[place]]

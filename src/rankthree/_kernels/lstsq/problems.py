@@ -14,13 +14,13 @@ NO_WEIGHTS = -1
 
 
 class Batch(NamedTuple):
-    """`count` items. An item is one matrix, `sides` of its right-hand sides, and one of `parts` of its rows."""
+    """An item is one matrix, `sides` of its right-hand sides, and one of `parts` of its rows."""
 
     a: Operand
     b: Operand
     weights: Operand
     axes: Array  # (axes, 5): the strides of A, b, the weights and the output, and the length
-    count: int
+    items: int
     m: int
     n: int
     sides: int

@@ -1,0 +1,88 @@
+"""Transforming points and fitting homographies."""
+
+from functools import partial
+
+import numba
+import numpy as np
+
+import rankthree as r3
+
+from .case import Case, Peer
+
+
+def make_points(count, size, dtype):
+    rng = np.random.default_rng(0)
+    return np.eye(size + 1) + rng.uniform(0, 0.1, (size + 1, size + 1)), rng.random((count, size), dtype)
+
+
+def with_numpy(h, points):
+    mapped = points @ h[:, :-1].T + h[:, -1]
+    return mapped[:, :-1] / mapped[:, -1:]
+
+
+def with_opencv(h, points):
+    import cv2
+
+    return cv2.perspectiveTransform(points[None], h)
+
+
+def threaded_copy(_, points):
+    out = np.empty_like(points)
+    _copy(points.ravel(), out.ravel())
+    return out
+
+
+@numba.njit(parallel=True)
+def _copy(source, target):
+    for index in numba.prange(len(source)):
+        target[index] = source[index]
+
+
+def transform_error(result, h, points):
+    return np.abs(result[-999:] - with_numpy(h, points[-999:])).max()
+
+
+def make_matches(count=10_000, matches=20):
+    rng = np.random.default_rng(0)
+    source = rng.uniform(0, 640, (count, matches, 2))
+    h = np.eye(3) + rng.normal(0, 1, (count, 3, 3)) * [[0.1, 0.1, 20], [0.1, 0.1, 20], [1e-4, 1e-4, 0]]
+    return source, r3.transform(h, source) + rng.normal(0, 0.5, source.shape)
+
+
+def opencv_homographies(source, target):
+    import cv2
+
+    return [cv2.findHomography(a, b, 0)[0] for a, b in zip(source[:1000], target, strict=False)]
+
+
+CASES = [
+    *(
+        Case(
+            f"transform 10000000x{size} {dtype}",
+            partial(make_points, 10_000_000, size, dtype),
+            r3.transform,
+            transform_error,
+            peers=(Peer("OpenCV", with_opencv, "cv2"),),
+            shown=(Peer("threaded copy (≥ 0.77)", threaded_copy),),
+            speedup=target,
+        )
+        for size in (2, 3)
+        for dtype, target in [("float64", 1.7), ("float32", 3)]
+    ),
+    Case(
+        "transform 10x2 float64",
+        partial(make_points, 10, 2, "float64"),
+        r3.transform,
+        transform_error,
+        peers=(Peer("NumPy", with_numpy),),
+        speedup=1,
+    ),
+    Case(
+        "fit_homography 10000x20",
+        make_matches,
+        r3.geometry.fit_homography,
+        lambda result, *_: np.median(result.rms),
+        peers=(Peer("OpenCV loop", opencv_homographies, "cv2", share=0.1),),
+        speedup=5,
+    ),
+]

@@ -1,0 +1,29 @@
+"""Transforms, the pinhole camera, lines and vanishing points. Leading axes are batch axes throughout."""
+
+from .camera import Camera
+from .homography import Homography, fit_homography
+from .lines import Line, fit_line
+from .perspective import PerspectiveCheck, check_perspective
+from .transforms import compose, from_homogeneous, reflection, rotation, scaling, to_homogeneous, translation
+from .vanishing import Horizon, VanishingPoint, horizon, vanishing_point
+
+__all__ = [
+    "Camera",
+    "Homography",
+    "Horizon",
+    "Line",
+    "PerspectiveCheck",
+    "VanishingPoint",
+    "check_perspective",
+    "compose",
+    "fit_homography",
+    "fit_line",
+    "from_homogeneous",
+    "horizon",
+    "reflection",
+    "rotation",
+    "scaling",
+    "to_homogeneous",
+    "translation",
+    "vanishing_point",
+]

@@ -1,0 +1,82 @@
+"""The pinhole camera."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.jit import Array
+from ..linalg.transform import transform
+from .fitting import Problems, shaped, unit
+
+# Loose enough for a rotation that was printed with three decimals.
+ROTATION_TOLERANCE = 0.01
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Camera:
+    """A world point X appears at the pixel K (R X + t), divided by its depth."""
+
+    K: Array  # (..., 3, 3) intrinsics
+    R: Array  # (..., 3, 3) rotation from world to camera
+    t: Array  # (..., 3) the world's origin, in the camera's axes
+
+    def __init__(self, K: ArrayLike, R: ArrayLike, t: ArrayLike) -> None:
+        K, R, t = shaped(K, "K", 3, 3), shaped(R, "R", 3, 3), shaped(t, "t", 3)
+        try:
+            batch = np.broadcast_shapes(K.shape[:-2], R.shape[:-2], t.shape[:-1])
+        except ValueError:
+            raise ValueError(f"the batch axes of K {K.shape}, R {R.shape} and t {t.shape} do not broadcast") from None
+        if (np.abs(R @ R.mT - np.eye(3)) > ROTATION_TOLERANCE).any() or (determinant(R) < 0).any():
+            raise ValueError("R must be a rotation: orthonormal, with a determinant of +1")
+        for name, value, axes in [("K", K, (3, 3)), ("R", R, (3, 3)), ("t", t, (3,))]:
+            object.__setattr__(self, name, np.broadcast_to(value.copy(), batch + axes))
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def from_matrix(cls, P: ArrayLike) -> "Camera":
+        """Split a (..., 3, 4) matrix of any scale and sign. K gets a positive diagonal and K[2, 2] = 1.
+
+        A matrix that is no pinhole camera raises alone, and gives NaN in a batch.
+        """
+        problems = Problems(2, P=shaped(P, "P", 3, 4))
+        K, R, t = decompose(problems.arrays[0])
+        sines = np.diagonal(unit(K), axis1=1, axis2=2)  # of each row's angle to those below it
+        problems.refuse(
+            ~(sines > 16 * problems.epsilon).all(axis=1),
+            "P is no pinhole camera: its left 3×3 block is singular, as an affine camera's is",
+        )
+        return cls(problems.output(K), problems.output(R), problems.output(t))
+
+    @property
+    def matrix(self) -> Array:
+        """K [R | t], (..., 3, 4)."""
+        return self.K @ np.concatenate([self.R, self.t[..., None]], axis=-1)
+
+    @property
+    def center(self) -> Array:
+        """Where the camera stands, (..., 3)."""
+        return -(self.R.mT @ self.t[..., None])[..., 0]
+
+    def project(self, points: ArrayLike) -> Array:
+        """Pixels for `points`, (..., N, 3) or (3,). Points behind the camera get pixels too."""
+        return transform(self.matrix, points)
+
+
+def determinant(matrices: Array) -> Array:
+    """Of 3×3 matrices; unlike LAPACK's, it is quiet about NaN."""
+    return (np.cross(matrices[..., 0, :], matrices[..., 1, :]) * matrices[..., 2, :]).sum(axis=-1)
+
+
+def decompose(matrices: Array) -> tuple[Array, Array, Array]:
+    """K, R and t of flat `matrices`: an RQ factorization, by cross products from the last row up."""
+    matrices = matrices * np.sign(determinant(unit(matrices[..., :3])))[:, None, None]
+    left = matrices[..., :3]
+    forward = unit(left[:, 2])
+    right = unit(np.cross(unit(left[:, 1]), forward))
+    R = np.stack([right, np.cross(forward, right), forward], axis=1)
+    K = np.triu(left @ R.mT)
+    t = np.zeros((len(K), 3))
+    for row in (2, 1, 0):
+        t[:, row] = (matrices[:, row, 3] - (K[:, row] * t).sum(axis=1)) / K[:, row, row]
+    return K / K[:, 2:, 2:], R, t

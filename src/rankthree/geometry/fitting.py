@@ -1,0 +1,74 @@
+"""What every geometric fit shares: flat batches of float64 in, and named failures out."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.jit import Array
+from .._kernels.status import Status
+from ..linalg.inputs import real_array
+from ..linalg.records import unflatten
+
+
+def shaped(value: ArrayLike, name: str, *axes: int | str) -> Array:
+    """`value` as a real array that ends in `axes`, where a string stands for any length."""
+    array = real_array(value, name)
+    tail = array.shape[-len(axes) :]
+    if array.ndim < len(axes) or any(isinstance(a, int) and a != b for a, b in zip(axes, tail, strict=True)):
+        raise ValueError(f"{name} must have shape (..., {', '.join(map(str, axes))}), not {array.shape}")
+    return array
+
+
+def unit(vectors: Array) -> Array:
+    vectors = vectors / np.abs(vectors).max(axis=-1, keepdims=True)  # squares must not overflow
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
+
+
+class Problems:
+    """Named inputs, each with `ndim` axes of its own and equally long along the first, as one flat batch."""
+
+    def __init__(self, ndim: int, **inputs: Array) -> None:
+        shapes = " and ".join(f"{name} {array.shape}" for name, array in inputs.items())
+        if len({array.shape[-ndim] for array in inputs.values()}) > 1:
+            raise ValueError(f"{shapes} must have equally many rows")
+        try:
+            self.shape = np.broadcast_shapes(*(array.shape[:-ndim] for array in inputs.values()))
+        except ValueError:
+            raise ValueError(f"the batch axes of {shapes} do not broadcast") from None
+        count = math.prod(self.shape)
+        self.dtype = np.result_type(*inputs.values())
+        self.epsilon = max(float(np.finfo(array.dtype).eps) for array in inputs.values())
+        self.arrays = [
+            np.broadcast_to(array, self.shape + array.shape[-ndim:])
+            .reshape(count, *array.shape[-ndim:])
+            .astype(float, copy=False)
+            for array in inputs.values()
+        ]
+        self._status = np.zeros(count, np.int8)
+        for name, array in zip(inputs, self.arrays, strict=True):
+            finite = np.isfinite(array).all(axis=tuple(range(1, ndim + 1)))
+            self.refuse(~finite, f"there is NaN or infinity in {name}", Status.NOT_FINITE)
+
+    def refuse(self, failed: Any, reason: str, status: Status = Status.DEGENERATE) -> None:
+        """Raise for a single problem. In a batch, the first cause stands."""
+        if not self.shape and np.any(failed):
+            raise (np.linalg.LinAlgError if status == Status.NOT_CONVERGED else ValueError)(reason)
+        self._status[failed & (self._status == Status.OK)] = status
+
+    def mark_deficient(self, where: Any) -> None:
+        self._status[where & (self._status == Status.OK)] = Status.RANK_DEFICIENT
+
+    def rounding(self, magnitude: Array, spread: Array) -> Array:
+        """What the rounding of coordinates of this `magnitude` can do to a shape, as a share of its `spread`."""
+        return 16 * self.epsilon * (1 + magnitude / spread)
+
+    @property
+    def status(self) -> Any:
+        return self._status.reshape(self.shape) if self.shape else Status(self._status.item())
+
+    def output(self, values: Array) -> Any:
+        """`values` with the batch's axes and precision, and NaN where there is no answer."""
+        values[self._status > Status.RANK_DEFICIENT] = np.nan
+        return unflatten(values, self.shape, self.dtype)

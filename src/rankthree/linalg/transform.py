@@ -1,0 +1,76 @@
+"""Homogeneous transformation of points."""
+
+import functools
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.jit import Array
+from .._kernels.parallel import count_blocks
+from .._kernels.raw import address_of
+from .._kernels.transform import transform_points
+from .inputs import real_array
+
+ITEMS_PER_BLOCK = 2**15
+
+_ONE_SET = np.zeros((2, 1), np.int64)
+
+
+def transform(H: ArrayLike, points: ArrayLike, *, out: Array | None = None) -> Array:
+    """Apply `H`, (..., E+1, D+1), to `points`, (..., N, D) or (D,), and divide by w: (..., N, E).
+
+    Batch axes broadcast. The division is plain IEEE: NaN stays NaN, and w = 0 gives infinity or NaN.
+    The result is float32 if the points are. `out` may be `points` itself.
+    """
+    matrices, source = np.ascontiguousarray(real_array(H, "H"), np.float64), real_array(points, "points")
+    shape, batch, sizes = _plan(matrices.shape, source.shape)
+    source = np.ascontiguousarray(source)
+    direct = out is not None and _is_direct(out, shape, source, matrices)
+    result = out if out is not None and direct else np.empty(shape, source.dtype)
+    if result.size:
+        picks = np.stack([_picks(matrices.shape[:-2], batch), _picks(source.shape[:-2], batch)]) if batch else _ONE_SET
+        arguments = sizes, address_of(matrices), address_of(source), picks, result.ravel()
+        if result.size < 2 * ITEMS_PER_BLOCK:
+            transform_points.serial(0, 1, *arguments)
+        else:
+            transform_points(count_blocks(result.size, ITEMS_PER_BLOCK), *arguments, work=10 * result.size)
+    if out is None or direct:
+        return result
+    out[...] = result
+    return out
+
+
+@functools.lru_cache(256)
+def _plan(h: tuple[int, ...], points: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, int, int]]:
+    """The result's shape, its batch axes, and the kernel's sizes."""
+    if h[-2:] == (2, 3):
+        raise ValueError("H is 2×3, which looks like OpenCV's affine form; append the row (0, 0, 1)")
+    if len(h) < 2 or min(h[-2:]) < 2:
+        raise ValueError(f"H must have shape (..., E+1, D+1), to map D coordinates to E, not {h}")
+    after, before = h[-2] - 1, h[-1] - 1
+    if points[-1:] != (before,):
+        raise ValueError(
+            f"points must have shape (..., N, {before}) or ({before},) for H of shape {h}, not {points}; "
+            "leave out the homogeneous 1"
+        )
+    try:
+        batch = np.broadcast_shapes(h[:-2], points[:-2])
+    except ValueError:
+        raise ValueError(f"the batch axes of H {h} do not broadcast with those of points {points}") from None
+    return (*batch, *points[-2:-1], after), batch, (math.prod(points[-2:-1]), before, after)
+
+
+def _picks(own: tuple[int, ...], batch: tuple[int, ...]) -> Array:
+    return np.broadcast_to(np.arange(math.prod(own), dtype=np.int64).reshape(own), batch).ravel()
+
+
+def _is_direct(out: Array, shape: tuple[int, ...], source: Array, matrices: Array) -> bool:
+    """Whether the kernel can write straight into `out`, without overwriting what it has yet to read."""
+    if not isinstance(out, np.ndarray) or out.dtype != source.dtype:
+        raise TypeError(f"out must be an array of {source.dtype}, like the result")
+    if out.shape != shape or not out.flags.writeable:
+        raise ValueError(f"out must be writeable and have shape {shape}; it has {out.shape}")
+    in_place = out.shape == source.shape and address_of(out) == address_of(source)
+    clear = (in_place or not np.may_share_memory(out, source)) and not np.may_share_memory(out, matrices)
+    return clear and type(out) is np.ndarray and out.flags.carray
