@@ -14,7 +14,7 @@ def bumps(centers, widths):
 
 
 truth = bumps([610, 540, 460], [28, 35, 25]).T
-spectra = bumps(rng.uniform(380, 720, 200), rng.uniform(11, 60, 200))
+spectra = bumps(rng.uniform(380, 720, 200), rng.uniform(6, 60, 200))
 responses = spectra @ truth * rng.normal(1, 0.01, (200, 3))
 
 OPTIONS = {
@@ -29,8 +29,6 @@ for axes, (name, options) in zip(panels.flat, OPTIONS.items(), strict=True):
     axes.set_prop_cycle(color=["tab:red", "tab:green", "tab:blue"])
     axes.plot(wavelengths, curves)
     axes.plot(wavelengths, truth, ":", color="black")
-    axes.set_title(
-        f"{name}: {np.linalg.norm(curves - truth) / np.linalg.norm(truth):.0%} from the dotted truth", size=11
-    )
+    axes.set_title(f"{name}: {np.linalg.norm(curves - truth) / np.linalg.norm(truth):.0%} off", size=11)
 figure.supxlabel("wavelength (nm)", size=10)
 plt.savefig("spectral.png", dpi=90)

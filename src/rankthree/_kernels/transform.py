@@ -1,6 +1,7 @@
 """Homogeneous transformation of points, with the division fused in.
 
-Always in float64, and with no test of w: a small or zero w is divided by like any other.
+Always in float64, and with no test of w: a small or zero w is divided by like any other. For
+float32 output a point's coordinates share one reciprocal, whose rounding is 29 bits below theirs.
 """
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .interleave import POINTS, is_single, load_points, store_points
 from .jit import Array, inline, step
 from .parallel import block_kernel, share
-from .simd import Vector, fma
+from .simd import Vector, broadcast, fma
 from .span import Span, prefetch, section, span, span_at
 
 PREFETCH_ITEMS = 512
@@ -57,18 +58,25 @@ def _by_vectors(h: Span, source: Span, target: Span, before: int, after: int, si
 
 @inline
 def _map(source: Span, target: Span, count: int, h: tuple[Row, ...], single: bool) -> None:
-    """Compiled for each size of `h`."""
+    """Compiled for each size of `h`. The slow division runs one turn ahead of the stores that wait for it."""
     before, after = len(h[0]) - 1, len(h) - 1
+    ahead = _project(h, load_points(source, 0, h[0][1:]), single)
     for p in range(0, count, POINTS):
         prefetch(source, before * p + PREFETCH_ITEMS)
-        point = load_points(source, before * p, h[0][1:])
-        w = _apply(h[-1], point)
-        x, y, z = _apply(h[0], point), _apply(h[1], point), _apply(h[2], point)
-        x, y, z = _divide(x, w, single), _divide(y, w, single), _divide(z, w, single)
+        x, y, z, factor = ahead
+        ahead = _project(h, load_points(source, before * min(p + POINTS, count - POINTS), h[0][1:]), single)
+        x, y, z = x * factor, y * factor, z * factor
         if after == 2:
             store_points(target, 2 * p, (x, y))
         else:
             store_points(target, 3 * p, (x, y, z))
+
+
+@inline
+def _project(h: tuple[Row, ...], point: tuple[Vector, ...], single: bool) -> tuple[Vector, Vector, Vector, Vector]:
+    """Three coordinates, and the factor that they still lack."""
+    x, y, z, w = _apply(h[0], point), _apply(h[1], point), _apply(h[2], point), _apply(h[-1], point)
+    return (x, y, z, 1 / w) if single else (x / w, y / w, z / w, broadcast(1.0, w))
 
 
 @step
@@ -80,13 +88,8 @@ def _one_by_one(h: Span, source: Span, target: Span, scratch: Array, single: boo
             point[k] = source[p * len(point) + k]
         w = _apply(section(h, after * width, len(h)), point)
         for k in range(after):
-            target[p * after + k] = _divide(_apply(section(h, k * width, len(h)), point), w, single)
-
-
-@inline
-def _divide(x: Vector, w: Vector, single: bool) -> Vector:
-    """For float32 output, a float64 reciprocal is exact to 29 spare bits, and a point's coordinates share it."""
-    return x * (1 / w) if single else x / w
+            x = _apply(section(h, k * width, len(h)), point)
+            target[p * after + k] = x * (1 / w) if single else x / w
 
 
 @inline
