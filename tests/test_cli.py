@@ -59,3 +59,14 @@ def test_a_failure_is_one_plain_message(command, message, cli):
     (line,) = [line for line in result.stderr.splitlines() if not line.startswith("Compiling")]
     assert message in line
     assert (result.returncode, result.stdout) == (1, "")
+
+
+def test_lenses_and_dropped_tracks(cli, tmp_path):
+    orbit = synthetic.orbit(60, 100, life=20, degrees=1, focal=900)
+    np.save(tmp_path / "orbit.npy", r3.Tracks.from_observations(orbit.frame, orbit.track, orbit.xy).to_array())
+    command = "reconstruct orbit.npy --layout frames-points --focal 900"
+    summary = cli(f"{command} --center 320 240").stdout
+    assert "pinhole" in summary
+    assert "with too little parallax" in summary
+    assert "parallax" not in cli(f"{command} --center 320 240 --no-robust").stdout
+    assert "go together" in cli(command).stderr

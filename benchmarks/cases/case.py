@@ -3,6 +3,7 @@
 import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Peer:
-    """A rival, called with the case's inputs. `needs` names a package that may be absent."""
+    """A rival, called with the case's inputs. `needs` names a package, or a file, that may be absent."""
 
     name: str
     run: Callable
@@ -19,7 +20,7 @@ class Peer:
 
     @property
     def available(self):
-        return importlib.util.find_spec(self.needs) is not None
+        return Path(self.needs).exists() if "/" in self.needs else importlib.util.find_spec(self.needs) is not None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from . import synthetic
@@ -50,15 +51,23 @@ def reconstruct(
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="A text matrix or a .npy array of tracks.")],
     layout: Annotated[str | None, typer.Option(help=f"One of {', '.join(LAYOUTS)}.")] = None,
     camera: Annotated[str, typer.Option(help=f"One of {', '.join(CAMERAS)}.")] = "scaled",
+    focal: Annotated[float | None, typer.Option(help="Focal length in pixels, for pinhole cameras.")] = None,
+    center: Annotated[tuple[float, float] | None, typer.Option(metavar="X Y", help="The principal point.")] = None,
+    robust: Annotated[bool, typer.Option(help="Drop tracks that fit badly or lack parallax.")] = True,
     mirror: Annotated[bool, typer.Option("--mirror", help="Give the depth-reversed twin.")] = False,
     outputs: Outputs = None,
     as_json: AsJson = False,
 ) -> None:
     """Reconstruct the tracks in a file."""
     _check_outputs(outputs or [], source)
+    if (focal is None) != (center is None):
+        raise ValueError("--focal and --center go together; the center is usually half the image's width and height")
+    if focal is not None and mirror:
+        raise ValueError("--mirror does not go with --focal: perspective tells the two mirrors apart")
+    K = None if focal is None or center is None else np.array([[focal, 0, center[0]], [0, focal, center[1]], [0, 0, 1]])
     with _progress() as report:
         report("reading", 0.0)
-        model = factorize(read_tracks(source, layout), camera=camera, progress=report)
+        model = factorize(read_tracks(source, layout), camera=camera, robust=robust, intrinsics=K, progress=report)
     _finish(model.mirrored() if mirror else model, outputs or [], as_json)
 
 

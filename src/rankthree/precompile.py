@@ -9,6 +9,7 @@ import numpy as np
 from . import synthetic
 from ._kernels.parallel import always_parallel
 from .factorization.pipeline import factorize
+from .factorization.tracks import Tracks
 from .geometry import fit_homography
 from .linalg.lstsq import lstsq
 from .linalg.metric import metric_matrix
@@ -21,6 +22,7 @@ def precompile(progress: Callable[[str, float], object]) -> None:
     jobs: dict[str, Callable[[], None]] = {
         "factorization, float64": partial(_factorization, np.float64),
         "factorization, float32": partial(_factorization, np.float32),
+        "gaps": _gaps,
         "least squares": _least_squares,
         "geometry": _geometry,
     }
@@ -35,6 +37,11 @@ def _factorization(dtype: Any) -> None:
     factorize(scene.xy)
     factorize(synthetic.scene(depth=0, dtype=dtype).xy, camera="affine")  # needs the Krylov steps
     metric_matrix(np.tile(scene.rotations[:, :2], (64, 1, 1, 1)))
+
+
+def _gaps() -> None:
+    orbit = synthetic.orbit(300, 100, life=20, degrees=2)
+    factorize(Tracks.from_observations(orbit.frame, orbit.track, orbit.xy))
 
 
 def _least_squares() -> None:

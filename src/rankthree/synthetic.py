@@ -67,6 +67,57 @@ def film(
     return Scene(xy, scales[0] * points @ rotations[0].T, rotations @ rotations[0].T, scales / scales[0])
 
 
+@dataclass(frozen=True, eq=False)
+class Orbit:
+    """Observations by frame, and the truth behind them. `age` counts a track's frames so far."""
+
+    frame: Array
+    track: Array
+    xy: Array
+    age: Array
+    points: Array
+    rotations: Array
+
+
+def orbit(
+    frames: int = 2000,
+    in_view: int = 500,
+    *,
+    life: float = 60,
+    degrees: float | Array = 0.5,
+    zoom: float = 0.1,
+    noise: float = 0.5,
+    lasting: float = 0.0,
+    focal: float = np.inf,
+    seed: int = 0,
+) -> Orbit:
+    """A hand-held orbit, by `degrees` a frame, in which tracks die at random and are replaced at once.
+
+    They live `life` frames on average, but a share of those in view are `lasting`. A finite `focal`
+    length, in pixels, adds perspective about the image's center.
+    """
+    rng = np.random.default_rng(seed)
+    born = rng.random((frames, in_view)) < (np.arange(in_view) >= lasting * in_view) / life
+    born[0] = True
+    track = born.T.cumsum().reshape(in_view, frames).T.ravel() - 1
+    age = np.arange(frames)[:, None] - np.maximum.accumulate(born * np.arange(frames)[:, None])
+    points = rng.uniform(-200, 200, (track.max() + 1, 3))
+    angle = np.radians(np.broadcast_to(degrees, frames)).cumsum()
+    rotations = _about(2, 0.05 * np.sin(2.3 * angle)) @ _about(0, 0.1 * np.sin(3.1 * angle)) @ _about(1, angle)
+    scales = 1 + zoom * np.linspace(0, 1, frames)[:, None, None]
+    seen = scales * (points[track].reshape(frames, in_view, 3) @ rotations.mT)
+    xy = (seen[..., :2] + rng.normal(0, 1, (frames, 1, 2)).cumsum(axis=0)) / (1 + seen[..., 2:] / focal) + IMAGE_CENTER
+    xy = xy.reshape(-1, 2) + rng.normal(0, noise, (len(track), 2))
+    return Orbit(
+        np.repeat(np.arange(frames), in_view),
+        track,
+        xy,
+        age.ravel(),
+        points @ rotations[0].T,
+        rotations @ rotations[0].T,
+    )
+
+
 def shape_error(points: Array, truth: Array) -> float:
     """The RMS distance to `truth` over its size, after the best shift, scaling, rotation and mirror."""
     points, truth = points - points.mean(axis=0), truth - truth.mean(axis=0)

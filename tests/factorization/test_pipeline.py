@@ -101,9 +101,7 @@ def test_input_is_neither_copied_nor_changed(dtype):
     assert peak < 0.1 * xy.nbytes
 
 
-@pytest.mark.parametrize(
-    ("value", "message"), [(np.inf, "track 7 is infinite in frame 3"), (np.nan, "incomplete: 1 of"), (1e200, "rescale")]
-)
+@pytest.mark.parametrize(("value", "message"), [(np.inf, "track 7 is infinite in frame 3"), (1e200, "rescale")])
 def test_bad_values(value, message):
     xy = synthetic.scene().xy
     xy[3, 7, 1] = value

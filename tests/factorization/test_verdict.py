@@ -82,7 +82,7 @@ def test_drifting_tracks_are_refused_or_right(points, seeds):
         synthetic.scene(50, points, drift=drift, depth=depth, turn=turn, noise=0.1, seed=seed + 10 * turn)
         for drift, depth, turn, seed in grid
     )
-    errors = [naive.shape_error(model.points, scene.points) for scene, model in accepted(scenes)]
+    errors = [naive.shape_error(m.points[m.used], s.points[m.used]) for s, m in accepted(scenes)]
     assert len(errors) > 5
     assert max(errors) < 0.3
 

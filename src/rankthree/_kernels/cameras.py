@@ -38,19 +38,26 @@ def fit_cameras(affine: Array, q: Array, scaled: bool, rotations: Array, scales:
     to_first, first_scale = ZERO, 1.0
     for frame in range(len(affine)):
         i, j = vec3(span(affine)[frame, 0]), vec3(span(affine)[frame, 1])
-        scale, rotation = _resect(i, j, metric, shape, scaled)
+        scale, rotation = resect(i, j, metric, shape, scaled)
         if frame == 0:
             to_first, first_scale = transpose(rotation), scale
         store(span(rotations)[frame], product(rotation, to_first))
         scales[frame] = scale / first_scale
-    if is_mirrored(span(rotations)):
-        for frame in range(len(rotations)):
-            for k in range(2):
-                rotations[frame, k, 2], rotations[frame, 2, k] = (-rotations[frame, k, 2], -rotations[frame, 2, k])
+
+
+@kernel
+def settle_mirror(rotations: Array) -> bool:
+    """Turn `rotations` into their twins if the convention asks for that, and tell whether it did."""
+    flipped = is_mirrored(span(rotations))
+    for frame in range(len(rotations) if flipped else 0):
+        for k in range(2):
+            rotations[frame, k, 2] *= -1
+            rotations[frame, 2, k] *= -1
+    return flipped
 
 
 @step
-def _resect(i: Vec3, j: Vec3, q: Mat3, shape: Mat3, scaled: bool) -> tuple[float, Mat3]:
+def resect(i: Vec3, j: Vec3, q: Mat3, shape: Mat3, scaled: bool) -> tuple[float, Mat3]:
     """Minimise |s R[:2] Q⁻¹ − (i, j)|, the error in pixels, starting from the rotation nearest (i, j) Q.
 
     That start trusts all three columns alike, though a shallow scene fixes the third far less well.

@@ -49,12 +49,12 @@ class BlockKernel:
         self.serial: Any = kernel(function)
         self._builds: dict[Any, _Build] = {}
 
-    def __call__(self, blocks: int, *arguments: Any, work: int, same_types: bool = False) -> None:
+    def __call__(self, blocks: int, *arguments: Any, work: int, types_key: Any = None) -> None:
         """Run every block; `work` is a rough count of the arithmetic operations in all of them.
 
-        `same_types` promises the types of every other call that does, which saves 3 µs of finding them.
+        Calls with an equal `types_key` promise equal argument types, which saves 5 µs of finding them.
         """
-        key = None if same_types else _type_key(arguments)
+        key = _type_key(arguments) if types_key is None else types_key
         build = self._builds.get(key) or self._builds.setdefault(key, self._build(arguments))
         if blocks > 1 and work >= PARALLEL_WORK and threads.claim_pool():
             try:

@@ -30,7 +30,7 @@ def rayleigh_ritz(v: Array, y: Array, z: Array, values: Array, residuals: Array,
         values[i] = norm(span(y)[i])
     for i in range(len(residuals)):
         rescale(span(residuals)[i], 1.0, span(z)[i])
-        sizes[i] = _project_out(span(residuals)[i], span(v))
+        sizes[i] = project_out(span(residuals)[i], span(v))
 
 
 @kernel
@@ -42,7 +42,7 @@ def orthonormalize(vectors: Array, done: int) -> None:
         while axis <= len(row):
             if size > 0:
                 rescale(row, 1 / size, row)
-                size = _project_out(row, earlier)
+                size = project_out(row, earlier)
             if size > KEPT_ENOUGH:
                 rescale(row, 1 / size, row)
                 break
@@ -79,7 +79,7 @@ def _rotate(vectors: Array, rotation: Array, scratch: Array) -> None:
 
 
 @step
-def _project_out(vector: Span, basis: Span) -> float:
+def project_out(vector: Span, basis: Span) -> float:
     """Remove from `vector` its part along the orthonormal `basis`, and give the norm of what is left."""
     for k in range(len(basis)):
         add_multiple(vector, -dot(vector, basis[k]), basis[k])

@@ -78,6 +78,18 @@ def plus_outer(m: Mat3, a: Vec3) -> Mat3:
     return plus(m[0], a[0], a), plus(m[1], a[1], a), plus(m[2], a[2], a)
 
 
+@inline
+def trace(m: Mat3) -> float:
+    return m[0][0] + m[1][1] + m[2][2]
+
+
+@inline
+def ridged(m: Mat3) -> Mat3:
+    """An information matrix made just invertible, for a point whose depth no view fixes."""
+    ridge = 1e-11 * trace(m) + 1e-100
+    return plus(m[0], ridge, IDENTITY[0]), plus(m[1], ridge, IDENTITY[1]), plus(m[2], ridge, IDENTITY[2])
+
+
 @step
 def inverse(m: Mat3) -> Mat3:
     cofactors = cross(m[1], m[2]), cross(m[2], m[0]), cross(m[0], m[1])

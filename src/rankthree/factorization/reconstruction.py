@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.jit import Array
+from ..linalg.transform import transform
 from .tracks import Tracks, as_tracks
 
 _MIRROR = np.array([1.0, 1.0, -1.0])
@@ -23,6 +24,13 @@ class TrackStatus(IntEnum):
     OUTLIER = 3
 
 
+_WHY_DROPPED = {
+    TrackStatus.TOO_FEW_VIEWS: "seen fewer than twice",
+    TrackStatus.NO_PARALLAX: "with too little parallax",
+    TrackStatus.OUTLIER: "that fit badly",
+}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Reconstruction:
     """World axes are the first camera's (x right, y down, z away), the origin is the centroid of the
@@ -33,7 +41,7 @@ class Reconstruction:
     frame_ids: Array
     track_ids: Array
     model: str
-    points: Array  # (P, 3)
+    points: Array  # (P, 3); NaN for a track that was not used
     cameras: Array  # (F, 3, 4) projection matrices
     rotations: Array | None  # (F, 3, 3), world to camera
     scales: Array | None  # (F,)
@@ -58,7 +66,7 @@ class Reconstruction:
 
     def project(self) -> Array:
         """Every point in every frame, (F, P, 2)."""
-        return self.points @ self.cameras[:, :2, :3].transpose(0, 2, 1) + self.cameras[:, None, :2, 3]
+        return transform(self.cameras, self.points)
 
     def residuals(self, tracks: Tracks | ArrayLike) -> Array:
         """Observed less projected, (N, 2), by frame and then by track. `Tracks` are matched by label."""
@@ -71,11 +79,12 @@ class Reconstruction:
             raise ValueError(
                 f"the model has {len(self.cameras)} frames of {len(self.points)} points, but the array has {shape}"
             )
-        cameras = self.cameras[frame, :2]
-        return xy - np.einsum("nij,nj->ni", cameras[..., :3], self.points[track]) - cameras[..., 3]
+        return xy - transform(self.cameras[frame], self.points[track, None])[:, 0]
 
     def mirrored(self) -> "Reconstruction":
         """The depth-reversed twin, which fits the tracks equally well."""
+        if self.model == "pinhole":
+            raise ValueError("a pinhole model has no mirror: perspective tells the two apart, and this is the better")
         return replace(
             self,
             points=self.points * _MIRROR,
@@ -112,6 +121,9 @@ class Reconstruction:
             "camera": self.model,
             "rms": f"{self.rms:.3g} px",
         }
+        counts = np.bincount(self.track_status, minlength=len(TrackStatus))
+        if dropped := [f"{counts[status]:,} {why}" for status, why in _WHY_DROPPED.items() if counts[status]]:
+            lines["dropped"] = ", ".join(dropped)
         if self.depth_uncertainty is not None:
             lines["turn"] = f"{self.turn_degrees:.1f} degrees"
             lines["depth uncertainty"] = f"{100 * self.depth_uncertainty:.2g}%"

@@ -52,6 +52,10 @@ def check_size(frames: int, points: int, camera: str) -> None:
         )
 
 
+def too_uncertain(uncertainty: float) -> DegenerateSceneError:
+    return DegenerateSceneError(f"the tracks do not fix the scene's depth: {_explain_uncertain(uncertainty)}.")
+
+
 def explain(factors: AffineFactors, camera: str, uncertainty: float = math.inf) -> DegenerateSceneError:
     """The error for a scene that has failed: its likeliest cause, and what to try."""
     count = factors.dimensions()
@@ -61,21 +65,26 @@ def explain(factors: AffineFactors, camera: str, uncertainty: float = math.inf) 
         cause = "the points are collinear. Track features that are spread over a solid scene"
     elif count == 2:
         cause = _explain_flat(factors)
-    elif _has_two_views(factors):
+    elif has_two_views(factors.motion, factors.noise):
         cause = "there are only two distinct views, and three are needed. Add frames from a third direction"
-    elif math.isfinite(uncertainty):
-        cause = (
-            f"its uncertainty is {uncertainty:.1%}, over the limit of {MAX_DEPTH_UNCERTAINTY:.0%}. The camera "
-            f"turns too little, the scene is too flat, or some tracks drift or jump. {_MORE_TURN}, and {_CHECK_LAYOUT}"
-        )
     else:
-        cause = (
-            "no rigid scene fits the motion well enough. The camera turns too little, the scene is too flat, "
-            f"or some tracks drift, jump or follow several objects. {_MORE_TURN}, and {_CHECK_LAYOUT}"
-        )
+        cause = _explain_uncertain(uncertainty)
     if count == 3 and camera == "orthographic":
         cause += ". If the scale changes, use camera='scaled'"
     return DegenerateSceneError(f"the tracks do not fix the scene's depth: {cause}.")
+
+
+def _explain_uncertain(uncertainty: float) -> str:
+    if math.isfinite(uncertainty):
+        return (
+            f"its uncertainty is {uncertainty:.1%}, over the limit of {MAX_DEPTH_UNCERTAINTY:.0%}. The camera "
+            f"turns too little, the scene is too flat, or some tracks drift or jump. {_MORE_TURN}, and {_CHECK_LAYOUT}"
+        )
+    return (
+        "no rigid scene fits the motion well enough. The camera turns too little, the scene is too flat, "
+        f"the perspective is too strong for an affine start, "
+        f"or some tracks drift, jump or follow several objects. {_MORE_TURN}, and {_CHECK_LAYOUT}"
+    )
 
 
 def _explain_flat(factors: AffineFactors) -> str:
@@ -95,13 +104,13 @@ def _explain_flat(factors: AffineFactors) -> str:
     return f"there is no rotation, so the camera sees one view throughout. {_MORE_TURN}"
 
 
-def _has_two_views(factors: AffineFactors) -> bool:
+def has_two_views(motion: Array, noise: float) -> bool:
     """Whether every frame looks along one of two directions, to within the noise."""
 
     def offsets_from(frame: int) -> Array:
-        direction = np.cross(*factors.motion[frame])
-        return np.linalg.norm(factors.motion @ direction, axis=1) / np.linalg.norm(direction)
+        direction = np.cross(*motion[frame])
+        return np.linalg.norm(motion @ direction, axis=1) / np.linalg.norm(direction)
 
     from_first = offsets_from(0)
     from_either = np.minimum(from_first, offsets_from(int(from_first.argmax())))
-    return bool(from_either.max() < 10 * factors.noise < from_first.max() / 5)
+    return bool(from_either.max() < 10 * noise < from_first.max() / 5)

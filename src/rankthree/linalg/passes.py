@@ -53,10 +53,10 @@ class ArraySource:
 
     `center` takes off the mean of each of the "rows" or "columns". The kernel subtracts a shift close
     to the mean as it reads, which keeps a mean of 1e8 out of the products. What is left of the mean
-    has rank one and comes off the results.
+    has rank one and comes off the results. Without `center`, a given `shift` comes off each row.
     """
 
-    def __init__(self, values: Array, center: str | None) -> None:
+    def __init__(self, values: Array, center: str | None, shift: Array | None = None) -> None:
         self.values, self.center = values, center
         data, origin, strides = flatten(values)
         if values.ndim == 3:
@@ -71,6 +71,8 @@ class ArraySource:
         self._row_shift = np.zeros(round_up(height, 2))
         if center == "rows":
             self._row_shift[:height] = values[:, 0].reshape(-1)
+        elif shift is not None:
+            self._row_shift[:height] = shift
         self._column_shift = values[0].astype(np.float64) if center == "columns" else _NOTHING
         self._rows = Rows(data, origin, *self.shape, *strides, self._row_shift, self._column_shift)
         self.mean = np.zeros(self.shape[center == "columns"])
@@ -140,7 +142,10 @@ class ArraySource:
             y[first_extra : first_extra + extra, :height] = weights
         out = Sums(y, np.empty((self._blocks, len(y), width)), np.empty((2, y.shape[1])))
         center, like = self.center == "rows", np.empty(0, precision)
-        fused_pass(self._blocks, self._rows, basis, center, like, out, work=2 * len(y) * self.values.size)
+        arguments = self._rows, np.ascontiguousarray(basis), center, like, out
+        fused_pass(
+            self._blocks, *arguments, work=2 * len(y) * self.values.size, types_key=(self.values.dtype, precision)
+        )
         z = out.z[0] if self._blocks == 1 else out.z.sum(axis=0)
         if count < first_extra:
             z[count : count + extra] = z[first_extra : first_extra + extra]

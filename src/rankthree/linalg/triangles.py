@@ -25,12 +25,10 @@ def run_kernels(plan: Plan, origins: tuple[int, int, int], first: int, options: 
     count = plan.batch.items
     arguments, work = (plan.batch, origins, first, options, out), plan.work * count
     if plan.regime == "lanes":
-        by_lanes(count_blocks(count, max(LANES, BLOCK_WORK // plan.work)), *arguments, work=work, same_types=True)
+        by_lanes(count_blocks(count, max(LANES, BLOCK_WORK // plan.work)), *arguments, work=work, types_key=())
         if out.status.min() != PENDING:
             return
-    by_rows(
-        1 if count == 1 else count_blocks(count, 1 + BLOCK_WORK // plan.work), *arguments, work=work, same_types=True
-    )
+    by_rows(1 if count == 1 else count_blocks(count, 1 + BLOCK_WORK // plan.work), *arguments, work=work, types_key=())
 
 
 def reduce_items(plan: Plan, origins: tuple[int, int, int], first: int, count: int, normal: bool = False) -> Array:

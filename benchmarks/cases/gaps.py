@@ -1,0 +1,94 @@
+"""Long orbits in which no point stays in view. We start from nothing; the peers start near the truth."""
+
+import ctypes
+import os
+import subprocess
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+import rankthree as r3
+from rankthree import synthetic
+
+from .case import Case, Peer
+
+MIRROR = np.outer([1, 1, -1], [1, 1, -1])
+
+
+def make_orbit(frames, in_view, life=60):
+    orbit = synthetic.orbit(frames, in_view, life=life)
+    return r3.Tracks.from_observations(orbit.frame, orbit.track, orbit.xy), orbit
+
+
+def rotation_error(result, _, orbit):
+    options = result.rotations, result.rotations * MIRROR
+    return min(np.degrees(Rotation.from_matrix(r @ orbit.rotations.mT).magnitude().max()) for r in options)
+
+
+def good_start(orbit):
+    """Cameras within about 0.1°, and points within a pixel."""
+    rng, frames = np.random.default_rng(0), len(orbit.rotations)
+    turns = Rotation.from_rotvec(rng.normal(0, 1e-3, (frames, 3))) * Rotation.from_matrix(orbit.rotations)
+    scales = np.linspace(1, 1.1, frames)[:, None]
+    seen = orbit.points[orbit.track].reshape(frames, -1, 3) @ orbit.rotations[:, :2].mT * scales[..., None]
+    shifts = (orbit.xy.reshape(frames, -1, 2) - seen).mean(axis=1)
+    return np.hstack([turns.as_rotvec(), scales, shifts]), orbit.points + rng.normal(0, 0.5, orbit.points.shape)
+
+
+@cache
+def ceres_problem(orbit):
+    """Compiling and setting up are not held against Ceres."""
+    source = Path(__file__).with_name("ceres_peer.cpp")
+    binary = source.parents[2] / "build" / "ceres_peer.so"
+    binary.parent.mkdir(exist_ok=True)
+    flags = ["-O3", "-DNDEBUG", "-std=c++17", "-shared", "-fPIC", "-I/usr/include/eigen3"]
+    subprocess.run(["g++", *flags, source, "-o", binary, "-lceres", "-lglog"], check=True)
+    library, start = ctypes.CDLL(str(binary)), good_start(orbit)
+    library.build.restype, library.solve.restype = ctypes.c_void_p, ctypes.c_double
+    unknowns = [array.copy() for array in start]
+    pointers = (ctypes.c_void_p(array.ctypes.data) for array in (orbit.frame, orbit.track, orbit.xy, *unknowns))
+    return library, ctypes.c_void_p(library.build(ctypes.c_long(len(orbit.xy)), *pointers)), unknowns, start
+
+
+def with_ceres(_, orbit):
+    library, problem, unknowns, start = ceres_problem(orbit)
+    for array, values in zip(unknowns, start, strict=True):
+        array[:] = values
+    return library.solve(problem, os.cpu_count())
+
+
+def with_scipy(_, orbit):
+    from scipy.optimize import least_squares
+    from scipy.sparse import csr_array
+
+    cameras, points = good_start(orbit)
+
+    def residuals(unknowns):
+        own, seen = unknowns[: cameras.size].reshape(-1, 6), unknowns[cameras.size :].reshape(-1, 3)[orbit.track]
+        rows = own[:, 3, None, None] * Rotation.from_rotvec(own[:, :3]).as_matrix()[:, :2]
+        return (np.einsum("nij,nj->ni", rows[orbit.frame], seen) + own[orbit.frame, 4:] - orbit.xy).ravel()
+
+    columns = np.hstack(
+        [6 * orbit.frame[:, None] + np.arange(6), cameras.size + 3 * orbit.track[:, None] + np.arange(3)]
+    )
+    columns = np.repeat(columns, 2, axis=0)
+    pattern = csr_array((np.ones(columns.size), columns.ravel(), 9 * np.arange(len(columns) + 1)))
+    return least_squares(residuals, np.append(cameras, points), jac_sparsity=pattern, x_scale="jac", ftol=1e-5)
+
+
+CASES = [
+    Case(
+        f"factorize orbit {frames}x{in_view} in view",
+        partial(make_orbit, frames, in_view),
+        lambda tracks, _: r3.factorize(tracks),
+        rotation_error,
+        peers=(peer,),
+        speedup=target,
+    )
+    for frames, in_view, peer, target in [
+        (200, 500, Peer("scipy least_squares", with_scipy), None),
+        (2_000, 500, Peer("Ceres", with_ceres, "/usr/include/ceres/ceres.h"), 4),
+    ]
+]

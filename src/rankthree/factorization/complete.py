@@ -1,0 +1,152 @@
+"""The fast route, for tracks that are seen in every frame: SVD, metric step, cameras, points, residuals."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.cameras import fit_cameras, settle_mirror, triangulation_weights
+from .._kernels.jit import Array
+from .._kernels.status import Status
+from .._kernels.uncertainty import depth_uncertainty
+from ..linalg.metric import solve_metric
+from ..linalg.passes import ArraySource
+from ..linalg.records import DegenerateSceneError
+from ..linalg.subspace import estimates
+from ..linalg.svd import default_tolerance
+from . import outliers, verdict
+from .reconstruction import TrackStatus
+from .solution import Progress, Solution
+from .verdict import AffineFactors
+
+SCREENED_FRAMES, MAX_ROUNDS = 16, 6
+
+# The pass that triangulates is skipped on input of more items than this, when it provably cannot lower
+# the squared residuals by this share.
+CHEAP_PASS, NEGLIGIBLE_EXCESS = 2**21, 1e-5
+
+
+class _Model(NamedTuple):
+    motion: Array  # (F, 2, 3)
+    points: Array  # (P, 3)
+    rotations: Array | None = None
+    scales: Array | None = None
+
+
+def fit_complete(xy: Array, camera: str, rng: np.random.Generator, report: Progress) -> Solution:
+    """Fit every track of `xy`, (F, P, 2). Raises `OutOfRangeError` if it has gaps, or worse."""
+    verdict.check_size(len(xy), xy.shape[1], camera)
+    source, factors = affine_factors(xy, camera, rng, report)
+    solution = finish(source, factors, camera)
+    if not (solution.depth_uncertainty or 0) <= verdict.MAX_DEPTH_UNCERTAINTY:
+        raise verdict.explain(factors, camera, solution.depth_uncertainty or 0)
+    return solution
+
+
+def fit_without_outliers(xy: Array, camera: str, rng: np.random.Generator, report: Progress) -> Solution:
+    """As `fit_complete`, and as fast when no track stands out. Otherwise the good tracks are copied and refitted."""
+    frames, count = xy.shape[:2]
+    freedom, floor = np.full(count, 2.0 * frames - 3), outliers.rounding_floor(xy[0])
+    try:
+        solution = fit_complete(xy, camera, rng, report)
+    except DegenerateSceneError:  # bad tracks may be the reason
+        if (good := outliers.screen(xy[:: frames // SCREENED_FRAMES + 1], rng)).all():
+            raise
+    else:
+        squares = 2 * frames * solution.track_rms**2
+        plausible = outliers.all_plausible(outliers.excess(squares, freedom, floor))
+        if plausible and not outliers.is_bent(xy, squares / freedom, rng):
+            return solution
+        if (good := outliers.screen(xy[:: frames // SCREENED_FRAMES + 1], rng)).all() and plausible:
+            return solution
+    for rounds_left in reversed(range(MAX_ROUNDS)):
+        report("dropping bad tracks", 0.9 - 0.4 * rounds_left / MAX_ROUNDS)
+        solution = fit_complete(xy.compress(good, axis=1), camera, rng, report)
+        squares = _squares_under(solution.cameras, xy)
+        passed = outliers.passing(outliers.excess(squares, freedom, floor))
+        if not rounds_left or (passed != good).sum() <= count // 500:
+            break
+        good = passed
+    points = np.full((count, 3), np.nan)
+    points[good] = solution.points
+    status = np.where(good, TrackStatus.USED, TrackStatus.OUTLIER).astype(np.int8)
+    return solution._replace(points=points, track_status=status, track_rms=np.sqrt(squares / (2 * frames)))
+
+
+def _squares_under(cameras: Array, xy: Array) -> Array:
+    """Each track's least sum of squared residuals under fixed affine `cameras`."""
+    source, motion = ArraySource(xy, None, cameras[:, :2, 3].ravel()), np.ascontiguousarray(cameras[:, :2, :3])
+    weights = np.empty((2 * len(motion), 3))
+    triangulation_weights(motion.reshape(-1, 3), weights)
+    return source.residuals(motion, source.combine(weights.T)).by_track
+
+
+def affine_factors(
+    xy: Array, camera: str, rng: np.random.Generator, report: Progress
+) -> tuple[ArraySource, AffineFactors]:
+    source, size, tol = ArraySource(xy, "rows"), (len(xy), xy.shape[1]), default_tolerance(xy.dtype)
+    coincide = bool((xy[0, 0] == xy[0, -1]).all()) and not np.ptp(xy, axis=1).any()
+    for estimate in estimates(source, 3, tol, rng, checked=coincide):
+        report("affine factors", 0.5 * estimate.passes / (estimate.passes + 1))
+        noise = verdict.noise_level(estimate.tail, *size)
+        # A third direction lost in the noise would take hundreds of passes, only to be refused.
+        if estimate.settled and camera != "affine" and verdict.dimensions(estimate.values, noise, *size) < 3:
+            break
+    else:
+        if not estimate.error <= tol:
+            raise np.linalg.LinAlgError("the tracks' third singular value cannot be told from the fourth")
+    left, right = estimate.factors()
+    motion = np.ascontiguousarray(left.T * estimate.values).reshape(-1, 2, 3)
+    return source, AffineFactors(motion, right, estimate.values, noise)
+
+
+def finish(source: ArraySource, factors: AffineFactors, camera: str) -> Solution:
+    """Cameras, points and residuals. The depth's uncertainty is found, but not yet held against the scene."""
+    model = _affine_model(factors) if camera == "affine" else _metric_model(source, factors, camera)
+    residuals = source.residuals(model.motion, model.points.T)
+    frames, points, squares = len(model.motion), len(model.points), float(residuals.by_frame.sum())
+    uncertainty = None
+    if camera != "affine":
+        uncertainty = depth_uncertainty(model.motion, model.points, residuals.moments, squares, camera == "scaled")
+    cameras = np.zeros((frames, 3, 4))
+    cameras[:, :2, :3], cameras[:, :2, 3], cameras[:, 2, 3] = model.motion, source.mean.reshape(-1, 2), 1.0
+    return Solution(
+        model.points,
+        cameras,
+        model.rotations,
+        model.scales,
+        track_status=np.zeros(points, np.int8),
+        rms=math.sqrt(squares / (2 * frames * points)),
+        frame_rms=np.sqrt(residuals.by_frame / (2 * points)),
+        track_rms=np.sqrt(residuals.by_track / (2 * frames)),
+        depth_uncertainty=uncertainty,
+    )
+
+
+def _affine_model(factors: AffineFactors) -> _Model:
+    unit = math.sqrt(factors.shape.shape[1])  # gives the points a spread of 1 along each axis
+    return _Model(factors.motion / unit, np.ascontiguousarray(factors.shape.T * unit))
+
+
+def _metric_model(source: ArraySource, factors: AffineFactors, camera: str) -> _Model:
+    (q,), _, _, (status,) = solve_metric(factors.motion[None], camera)
+    if factors.dimensions() < 3 or status != Status.OK:
+        raise verdict.explain(factors, camera)
+    rotations, scales = np.empty((len(factors.motion), 3, 3)), np.empty(len(factors.motion))
+    fit_cameras(factors.motion, q, camera == "scaled", rotations, scales)
+    settle_mirror(rotations)
+    motion = rotations[:, :2] * scales[:, None, None]
+    return _Model(motion, _triangulate(source, factors, motion.reshape(-1, 3)), rotations, scales)
+
+
+def _triangulate(source: ArraySource, factors: AffineFactors, motion: Array) -> Array:
+    """The least-squares points under the final cameras, (P, 3)."""
+    weights = np.empty_like(motion)
+    triangulation_weights(motion, weights)
+    if math.prod(source.shape) > CHEAP_PASS:
+        # Points fitted to the affine factors miss only the part of the cameras that lies outside those.
+        left = factors.motion.reshape(-1, 3) / factors.values
+        mixing, overlap = np.einsum("ri,rj->ij", weights, left), np.einsum("ri,rj->ij", motion, left)
+        if 3 - np.sum(mixing * overlap) < NEGLIGIBLE_EXCESS:
+            return np.ascontiguousarray(np.einsum("ij,jp->ip", mixing * factors.values, factors.shape).T)
+    return np.ascontiguousarray(source.combine(weights.T).T)

@@ -1,0 +1,124 @@
+"""The route for gaps and for pinhole cameras: start, refine while dropping bad tracks, and judge."""
+
+import math
+
+import numpy as np
+
+from .._kernels.bundle.views import ByTrack
+from .._kernels.jit import Array
+from .._kernels.status import Status
+from ..linalg.metric import solve_metric
+from . import outliers, verdict
+from .packaging import package
+from .reconstruction import TrackStatus
+from .restarts import SHORT, best_of_restarts
+from .rigs import AffineRig, Rig, RigidRig
+from .sightings import Sightings, focal_length, subset
+from .solution import Progress, Solution
+from .spread import depth_uncertainty
+from .start import JITTER_SHARE, falls_apart, first_cameras
+from .varpro import MAX_STEPS, Fit, Refiner, evaluate
+
+MAX_ROUNDS = 8
+LOOSEST_DEPTH = 0.25  # standard deviation of a used point, in the scene's size
+LOOSEST_HELPER = 2.0  # a looser point up to this is not reported, but still steadies the cameras
+LEAST_IN_FRAME = 4
+
+
+class GeneralFit:
+    """One run. It works on the `kept` tracks, those with two views or more."""
+
+    def __init__(
+        self, sightings: Sightings, labels: Array, robust: bool, rng: np.random.Generator, report: Progress
+    ) -> None:
+        self.sightings, self.labels, self.robust, self.rng, self.report = sightings, labels, robust, rng, report
+        self.kept, self.tracks = sightings.by_track()
+        self.lengths = np.diff(self.tracks.starts)
+
+    def solve(self, camera: str, intrinsics: Array | None) -> Solution:
+        self.report("first cameras", 0.1)
+        rig = self._first_rig(camera)
+        if intrinsics is not None and isinstance(rig, RigidRig):
+            self.report("both mirrors under perspective", 0.3)
+            rig = self._better_mirror(rig, self.sightings.unit / focal_length(intrinsics))
+        self.report("refining", 0.4)
+        status, used, fit, refiner = self._refine(rig, 1e-9 if camera == "affine" else 1e-5)
+        uncertainty = None
+        if isinstance(fit.rig, RigidRig):
+            self.report("judging depth", 0.85)
+            uncertainty = depth_uncertainty(used, fit, fit.rig, refiner.band, self.rng)
+            if not uncertainty <= verdict.MAX_DEPTH_UNCERTAINTY:
+                raise verdict.too_uncertain(uncertainty)
+        self._check_frames(subset(self.tracks, status == TrackStatus.USED), least=1)
+        return package(self.sightings, self.kept, self.tracks, fit.rig, status, uncertainty)
+
+    def _first_rig(self, camera: str) -> Rig:
+        start = first_cameras(self.sightings, camera, self.labels, self.rng)
+        if camera != "affine" and start.metric:
+            return RigidRig.nearest(start.cameras, camera == "scaled")
+        rig: Rig = AffineRig(start.cameras).moved(np.zeros((len(start.cameras), 8)))
+        _, used, fit, _ = self._refine(rig, 1e-6)
+        if camera == "affine" or self.sightings.frames <= SHORT:
+            fit = best_of_restarts(used, fit, start.noise, self.rng, self.report)
+        rig = fit.rig
+        if camera == "affine":
+            return rig
+        matrices = rig.matrices.copy()
+        (q,), _, _, (status,) = solve_metric(matrices[None, :, :2, :3], camera)
+        if status != Status.OK:
+            raise verdict.too_uncertain(math.inf)
+        matrices[..., :3] = matrices[..., :3] @ q
+        return RigidRig.nearest(matrices, camera == "scaled")
+
+    def _better_mirror(self, rig: RigidRig, perspective: float) -> Rig:
+        fit = evaluate(self.tracks, rig)
+        _, helpful = self._judge(fit, cut=2 * outliers.CUT)
+        used, centered = subset(self.tracks, helpful), rig.about(np.median(fit.points[helpful], axis=0))
+        starts = [evaluate(used, centered.as_pinhole(perspective, mirrored)) for mirrored in (False, True)]
+        return min((Refiner(1e-5).refine(used, start, 40, 1e-4) for start in starts), key=lambda fit: fit.cost).rig
+
+    def _refine(self, rig: Rig, tolerance: float) -> tuple[Array, ByTrack, Fit, Refiner]:
+        """Test all tracks, dropped ones too, and refine on those that pass, until the choice stands."""
+        refiner, status = Refiner(), np.full(len(self.kept), -1)
+        for count in range(MAX_ROUNDS):
+            self.report("refining", 0.4 + 0.4 * count / MAX_ROUNDS)
+            fit = evaluate(self.tracks, rig)
+            previous, (status, helpful) = status, self._judge(fit, outliers.CUT)
+            used = subset(self.tracks, helpful)
+            self._check_frames(used)
+            last = not self.robust or count == MAX_ROUNDS - 1 or np.mean(status != previous) < 0.005
+            fit = fit if used is self.tracks else evaluate(used, rig)
+            fit = refiner.refine(used, fit, *((MAX_STEPS, tolerance) if last else (10, 1e-2)))
+            rig = fit.rig
+            if last:
+                break
+        return status, used, fit, refiner
+
+    def _judge(self, fit: Fit, cut: float) -> tuple[Array, Array]:
+        """Each track's status, and whether it goes into the fit."""
+        status = np.zeros(len(self.kept), np.int8)
+        if not self.robust:
+            return status, status == TrackStatus.USED
+        squares, freedom = np.add.reduceat(fit.squares, self.tracks.starts[:-1]), 2 * self.lengths - 3
+        doubts = _relative_doubts(fit, max(float(np.median(squares / freedom)), 1e-10))
+        if not fit.rig.perspective:
+            support = np.bincount(self.tracks.frame, np.repeat(doubts < LOOSEST_DEPTH, self.lengths))
+            jitter = np.add.reduceat((1 / np.maximum(support, 1))[self.tracks.frame], self.tracks.starts[:-1])
+            doubts[doubts**2 * jitter > JITTER_SHARE] = np.inf  # in a pause, the cameras' own errors pass for parallax
+        status[~(doubts < LOOSEST_DEPTH)] = TrackStatus.NO_PARALLAX
+        status[~outliers.passing(outliers.excess(squares, freedom, 1e-11), cut)] = TrackStatus.OUTLIER
+        return status, (status != TrackStatus.OUTLIER) & (doubts < LOOSEST_HELPER)
+
+    def _check_frames(self, used: ByTrack, least: int = LEAST_IN_FRAME) -> None:
+        starved = np.bincount(used.frame, minlength=self.sightings.frames) < least
+        if starved.all():
+            raise verdict.too_uncertain(math.inf)
+        if starved.any():
+            raise falls_apart([~starved], starved, self.labels)
+
+
+def _relative_doubts(fit: Fit, variance: float) -> Array:
+    """Each point's standard deviation over the scene's, which the better known half of the points give."""
+    looseness = np.einsum("pii->p", fit.covariances)
+    quartiles = np.percentile(fit.points[looseness <= np.median(looseness)], [25, 75], axis=0)
+    return np.sqrt(variance * looseness / np.square((quartiles[1] - quartiles[0]) / 1.35).mean())
