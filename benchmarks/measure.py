@@ -4,7 +4,7 @@ import statistics
 import time
 import tracemalloc
 
-ROUNDS = 3
+ROUNDS = 5
 SECONDS_PER_TURN = 0.2
 SLOW_SECONDS = 2.0  # a contender this slow is timed once
 SETTLE_SECONDS = 0.15  # for the last contender's threads to stop spinning
