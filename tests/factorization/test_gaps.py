@@ -231,3 +231,18 @@ def test_film(data):
     assert np.degrees(errors.max()) < 0.1
     with pytest.raises(r3.DegenerateSceneError, match="perspective is too strong"):
         solve("wide", 3582.527, 2048, 1080)
+
+
+def test_halves_that_share_only_a_wall_are_not_joined(rng):
+    points = rng.uniform(-150, 150, (330, 3))
+    points[:30, 2] = 0
+    turns = Rotation.from_euler("y", np.linspace(-40, 40, 120)[:, None], degrees=True).as_matrix()
+    xy = synthetic.film(points, turns, noise=0.5).xy
+    xy[55:, 30:180] = xy[:65, 180:] = np.nan
+    with pytest.raises(r3.DegenerateSceneError, match="frames 0 to 54; frames 65 to 119"):
+        r3.factorize(xy)
+
+
+def test_a_mirror_that_perspective_cannot_settle_is_not_guessed():
+    with pytest.raises(r3.DegenerateSceneError, match="Leave out the intrinsics"):
+        r3.factorize(synthetic.scene(20, 50).xy, intrinsics=[[1e7, 0, 320], [0, 1e7, 240], [0, 0, 1]])

@@ -8,6 +8,7 @@ from .._kernels.bundle.views import ByTrack
 from .._kernels.jit import Array
 from .._kernels.status import Status
 from ..linalg.metric import solve_metric
+from ..linalg.records import DegenerateSceneError
 from . import outliers, verdict
 from .packaging import package
 from .reconstruction import TrackStatus
@@ -16,13 +17,14 @@ from .rigs import AffineRig, Rig, RigidRig
 from .sightings import Sightings, focal_length, subset
 from .solution import Progress, Solution
 from .spread import depth_uncertainty
-from .start import JITTER_SHARE, falls_apart, first_cameras
+from .start import JITTER_SHARE, describe_frames, falls_apart, first_cameras
 from .varpro import MAX_STEPS, Fit, Refiner, evaluate
 
 MAX_ROUNDS = 8
 LOOSEST_DEPTH = 0.25  # standard deviation of a used point, in the scene's size
 LOOSEST_HELPER = 2.0  # a looser point up to this is not reported, but still steadies the cameras
 LEAST_IN_FRAME = 4
+MIRROR_EVIDENCE = 16.0  # in χ², that the better mirror must win by
 
 
 class GeneralFit:
@@ -43,13 +45,13 @@ class GeneralFit:
             rig = self._better_mirror(rig, self.sightings.unit / focal_length(intrinsics))
         self.report("refining", 0.4)
         status, used, fit, refiner = self._refine(rig, 1e-9 if camera == "affine" else 1e-5)
+        self._check_support(status)
         uncertainty = None
         if isinstance(fit.rig, RigidRig):
             self.report("judging depth", 0.85)
             uncertainty = depth_uncertainty(used, fit, fit.rig, refiner.band, self.rng)
             if not uncertainty <= verdict.MAX_DEPTH_UNCERTAINTY:
                 raise verdict.too_uncertain(uncertainty)
-        self._check_frames(subset(self.tracks, status == TrackStatus.USED), least=1)
         return package(self.sightings, self.kept, self.tracks, fit.rig, status, uncertainty)
 
     def _first_rig(self, camera: str) -> Rig:
@@ -75,7 +77,13 @@ class GeneralFit:
         _, helpful = self._judge(fit, cut=2 * outliers.CUT)
         used, centered = subset(self.tracks, helpful), rig.about(np.median(fit.points[helpful], axis=0))
         starts = [evaluate(used, centered.as_pinhole(perspective, mirrored)) for mirrored in (False, True)]
-        return min((Refiner(1e-5).refine(used, start, 40, 1e-4) for start in starts), key=lambda fit: fit.cost).rig
+        better, worse = sorted((Refiner(1e-5).refine(used, start, 40, 1e-4) for start in starts), key=lambda f: f.cost)
+        if worse.cost < better.cost * (1 + 2e-4 + MIRROR_EVIDENCE / (2 * len(used.frame))):
+            raise DegenerateSceneError(
+                "the perspective is too weak to tell the scene from its mirror image. Leave out the intrinsics, "
+                "and choose between the result and its mirrored() twin."
+            )
+        return better.rig
 
     def _refine(self, rig: Rig, tolerance: float) -> tuple[Array, ByTrack, Fit, Refiner]:
         """Test all tracks, dropped ones too, and refine on those that pass, until the choice stands."""
@@ -103,14 +111,31 @@ class GeneralFit:
         doubts = _relative_doubts(fit, max(float(np.median(squares / freedom)), 1e-10))
         if not fit.rig.perspective:
             support = np.bincount(self.tracks.frame, np.repeat(doubts < LOOSEST_DEPTH, self.lengths))
-            jitter = np.add.reduceat((1 / np.maximum(support, 1))[self.tracks.frame], self.tracks.starts[:-1])
+            jitter = np.add.reduceat((1 / np.maximum(support - 3, 1))[self.tracks.frame], self.tracks.starts[:-1])
             doubts[doubts**2 * jitter > JITTER_SHARE] = np.inf  # in a pause, the cameras' own errors pass for parallax
         status[~(doubts < LOOSEST_DEPTH)] = TrackStatus.NO_PARALLAX
         status[~outliers.passing(outliers.excess(squares, freedom, 1e-11), cut)] = TrackStatus.OUTLIER
         return status, (status != TrackStatus.OUTLIER) & (doubts < LOOSEST_HELPER)
 
-    def _check_frames(self, used: ByTrack, least: int = LEAST_IN_FRAME) -> None:
-        starved = np.bincount(used.frame, minlength=self.sightings.frames) < least
+    def _check_frames(self, used: ByTrack) -> None:
+        self._refuse_starved(np.bincount(used.frame, minlength=self.sightings.frames) < LEAST_IN_FRAME)
+
+    def _check_support(self, status: Array) -> None:
+        """A wrong camera can stand by having the tracks that contradict it dropped."""
+        rows = np.repeat(status, self.lengths)
+        used, dropped = (
+            np.bincount(self.tracks.frame[rows == kind], minlength=self.sightings.frames)
+            for kind in (TrackStatus.USED, TrackStatus.OUTLIER)
+        )
+        self._refuse_starved(used == 0)
+        if (overruled := dropped > 2 * used).any():
+            raise DegenerateSceneError(
+                f"most of the tracks in frames {describe_frames(overruled, self.labels)} contradict the best model "
+                "found. The scene is not rigid there, the tracker failed, or the perspective is too strong for an "
+                "affine start. Leave those frames out."
+            )
+
+    def _refuse_starved(self, starved: Array) -> None:
         if starved.all():
             raise verdict.too_uncertain(math.inf)
         if starved.any():

@@ -25,10 +25,11 @@ class Sightings:
     @classmethod
     def of(cls, seen: Observations, frames: int, tracks: int, intrinsics: Array | None) -> "Sightings":
         some = seen.xy[:: len(seen.xy) // 10_000 + 1].astype(np.float64)
-        unit = float(np.sqrt(some.var(axis=0).mean())) or 1.0
+        low, center, high = np.percentile(some, [16, 50, 84], axis=0)  # one wild value must not set the unit
+        unit = float((high - low).mean() / 2) or 1.0
         to_pixels = np.diag([unit, unit, 1.0])
         if intrinsics is None:
-            to_pixels[:2, 2] = some.mean(axis=0)
+            to_pixels[:2, 2] = center
         else:
             to_pixels = intrinsics @ np.diag([unit / focal_length(intrinsics)] * 2 + [1.0])
         xy = transform(np.linalg.inv(to_pixels), seen.xy.astype(np.float64, copy=False))

@@ -53,14 +53,18 @@ def first_cameras(sightings: Sightings, camera: str, labels: Array, rng: np.rand
             cameras, placed = _grow(sightings, seed, careful=False)  # depth is not judged
         if placed.all():
             return Start(cameras, seed.noise, seed.metric)
+        if placed[seed.frames[0] : seed.frames[-1]].mean() < 0.75:  # not even its own window holds together
+            if not pieces:
+                raise verdict.too_uncertain(math.inf)
+            break
         pieces.append(placed)
         waiting &= ~placed
     raise falls_apart(pieces, waiting, labels)
 
 
 def falls_apart(pieces: list[Array], waiting: Array, labels: Array) -> DegenerateSceneError:
-    solvable = "; ".join(f"frames {_ranges(piece, labels)}" for piece in sorted(pieces, key=np.argmax))
-    rest = f" The rest, frames {_ranges(waiting, labels)}, cannot be placed." if waiting.any() else ""
+    solvable = "; ".join(f"frames {describe_frames(piece, labels)}" for piece in sorted(pieces, key=np.argmax))
+    rest = f" The rest, frames {describe_frames(waiting, labels)}, cannot be placed." if waiting.any() else ""
     return DegenerateSceneError(
         "the sequence falls apart: some frames share too few tracks of known depth with the others, as after a "
         "cut or a pause in which every track is replaced, so their relative depth and mirror are not fixed. "
@@ -68,7 +72,7 @@ def falls_apart(pieces: list[Array], waiting: Array, labels: Array) -> Degenerat
     )
 
 
-def _ranges(chosen: Array, labels: Array) -> str:
+def describe_frames(chosen: Array, labels: Array) -> str:
     edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
     runs = [f"{labels[a]}" if b == a + 1 else f"{labels[a]} to {labels[b - 1]}" for a, b in edges]
     return ", ".join(runs[:6]) + (f" and {len(runs) - 6} more runs" if len(runs) > 6 else "")
@@ -82,8 +86,8 @@ def _grow(sightings: Sightings, seed: Seed, careful: bool) -> tuple[Array, Array
     )
     variance = max(seed.noise, LEAST_NOISE) ** 2
     unfixed = 1e9 * variance  # beyond this, only the ridge holds a point
-    limits = (min(LOOSEST_POINT**2, unfixed), JITTER_SHARE, 1.0) if careful else (unfixed, math.inf, math.inf)
-    rules = Rules(variance, *limits, seed.metric)
+    limits = (min(LOOSEST_POINT**2, unfixed), JITTER_SHARE) if careful else (unfixed, math.inf)
+    rules = Rules(variance, *limits, careful, seed.metric)
     grow(growth, rules, seed.frames, True)
     outwards = np.roll(np.arange(sightings.frames), -seed.frames[0])
     outwards[sightings.frames - seed.frames[0] :] = np.arange(seed.frames[0])[::-1]

@@ -24,6 +24,7 @@ LARGE = 200_000  # observations; below this, products are too cheap to be worth 
 LEAST_REACH = 32  # frames in the band
 BAND_WORK = 3e8  # operations that a wider band may cost
 STILL_VALID = 0.05  # the largest step after which a band is kept
+LEAST_PRODUCTS = 4
 MAX_PRODUCTS = MAX_STEPS = 300
 
 
@@ -87,7 +88,7 @@ class ReducedSystem:
                 break
             step, residual = step + size / curvature * direction, residual - size / curvature * image
             gain += size**2 / curvature
-            if count * size**2 / curvature < tolerance * gain + negligible:
+            if count >= LEAST_PRODUCTS and count * size**2 / curvature < tolerance * gain + negligible:
                 break
         return step
 

@@ -23,25 +23,27 @@ from ..space import (
     multiple,
     plus,
     plus_outer,
+    product,
     ridged,
     store,
     times,
     trace,
     vec3,
 )
-from ..span import Span, section, span
+from ..span import Span, local_zeros, section, span
 
-LEAST_POINTS = 4
+LEAST_POINTS, SAFE_POINTS = 4, 8  # a frame with many tracks must rest on the larger number
 MOST_POINTS = 200  # more would hardly improve a start
-REWEIGHTINGS = 4
-CAUCHY_WIDTH = 4.0  # in variances of a residual
+REWEIGHTINGS = 5
+WIDTH = 4.0  # of the robust weight, in median squared residuals
+THICKNESS = 4.0  # the least ratio of the known points' variance to that of their errors, in any direction
 
 
 class Rules(NamedTuple):
     variance: float  # of the noise
     loosest: float  # the largest variance at which a point counts as known
     jitter_share: float  # the most of its parallax that errors in the cameras may account for
-    flattest: float  # the largest ratio of the noise's variance to that of the known points across their plane
+    careful: bool  # whether to refuse a camera whose mirror or tilt the points barely fix
     metric: bool
 
 
@@ -80,7 +82,7 @@ def _learn(track: Span, xy: Span, camera: Span, support: int, beliefs: Span) -> 
         store(section(belief, 0, 3), plus_outer(plus_outer(mat3(belief), i), j))
         pull = plus(plus(vec3(belief[3]), xy[k, 0] - camera[0, 3], i), xy[k, 1] - camera[1, 3], j)
         belief[3, 0], belief[3, 1], belief[3, 2] = pull
-        belief[4, 0] += 1 / support
+        belief[4, 0] += 1 / max(support - 3, 1)
 
 
 @step
@@ -101,7 +103,7 @@ def _place(track: Span, xy: Span, beliefs: Span, rules: Rules, camera: Span, scr
                 store(section(entry, 0, 3), covariance)
                 entry[3, 0], entry[3, 1], entry[3, 2] = apply(vec3(belief[3]), covariance)
                 entry[4, 0], entry[4, 1], entry[4, 2] = xy[k, 0], xy[k, 1], 1 / (1 + trace(covariance) / 100)
-    if count < LEAST_POINTS:
+    if count < (max(LEAST_POINTS, min(SAFE_POINTS, len(track) // 8)) if rules.careful else LEAST_POINTS):
         return 0
     for _ in range(REWEIGHTINGS):
         if not _fit(section(known, 0, count), rules, camera):
@@ -121,16 +123,18 @@ def _fit(known: Span, rules: Rules, camera: Span) -> bool:
             plus(image, weight, vec3(known[k, 4])),
         )
     center, image = times(1 / total, center), times(1 / total, image)
-    scatter, i, j = ZERO, ZERO[0], ZERO[0]
+    scatter, errors, i, j = ZERO, ZERO, ZERO[0], ZERO[0]
     for k in range(len(known)):
         share, offset = known[k, 4, 2] / total, plus(vec3(known[k, 3]), -1.0, center)
-        scatter = plus_outer(scatter, times(share**0.5, offset))
+        scatter, own = plus_outer(scatter, times(share**0.5, offset)), mat3(known[k])
+        errors = plus(errors[0], share, own[0]), plus(errors[1], share, own[1]), plus(errors[2], share, own[2])
         i, j = (
             plus(i, share * (known[k, 4, 0] - image[0]), offset),
             plus(j, share * (known[k, 4, 1] - image[1]), offset),
         )
     spread = inverse(scatter)
-    if not 0 < trace(spread) * rules.variance < rules.flattest:  # flat points would leave the mirror open
+    # Points that are flat, but for their own errors, would leave the mirror open.
+    if not trace(spread) > 0 or (rules.careful and THICKNESS * rules.variance * trace(product(spread, errors)) > 1):
         return False
     i, j = apply(i, spread), apply(j, spread)
     if rules.metric:
@@ -150,14 +154,24 @@ def _nearest_metric(i: Vec3, j: Vec3, shape: Mat3) -> tuple[Vec3, Vec3]:
 
 @step
 def _reweigh(known: Span, camera: Span, variance: float) -> None:
-    """Weigh each point by how well its image could be foretold, and by Cauchy's rule on how well it was."""
-    total = squares = 0.0
+    """Weigh each point by how well its image could be foretold, and by Geman and McClure's rule on how well it was."""
+    surprises = local_zeros(MOST_POINTS)
     for k in range(len(known)):
-        squares, total = squares + known[k, 4, 2] * _surprise(known[k], camera)[0], total + known[k, 4, 2]
-    width = CAUCHY_WIDTH * max(squares / total / 2, variance)
+        surprises[k], known[k, 4, 2] = _surprise(known[k], camera)
+    width = WIDTH * _rough_median(section(surprises, 0, len(known)), variance)
     for k in range(len(known)):
-        surprise, doubt = _surprise(known[k], camera)
-        known[k, 4, 2] = 1 / (doubt * (1 + surprise / width))
+        known[k, 4, 2] = 1 / (known[k, 4, 2] * (1 + surprises[k] / width) ** 2)
+
+
+@step
+def _rough_median(values: Span, least: float) -> float:
+    """The first of 2, 4, 8, … times `least` that most `values` are under."""
+    bound, count = least, 0
+    while 2 * count <= len(values) and bound < 1e30:
+        bound, count = 2 * bound, 0
+        for k in range(len(values)):
+            count += values[k] < bound
+    return bound
 
 
 @step

@@ -6,7 +6,7 @@ next, so a pair of columns stays in L1 and the loads, stores and multiply-adds a
 
 import math
 
-from ..jit import compact, inline
+from ..jit import inline
 from ..simd import Vector, broadcast, fma, total_like, where
 from ..span import Span
 
@@ -14,7 +14,7 @@ from ..span import Span
 TINY = 1e-290
 
 
-@compact
+@inline
 def fold(chunk: Span, height: int, n: int, with_side: bool, r: Span, reflectors: Span) -> None:
     """Fold in the first `n` columns, and the next as a right-hand side. The chunk becomes the reflectors."""
     columns = n + with_side
@@ -32,7 +32,7 @@ def fold(chunk: Span, height: int, n: int, with_side: bool, r: Span, reflectors:
             r[n, n] += squares
 
 
-@compact
+@inline
 def fold_sides(chunk: Span, height: int, n: int, r: Span, column: int, reflectors: Span) -> None:
     """After `fold`: two more right-hand sides, from columns n and n + 1 of the chunk into `column` of `r`."""
     squares, _ = _reflect_pair(chunk, height, n, r, column, reflectors)

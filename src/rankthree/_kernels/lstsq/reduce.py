@@ -7,7 +7,7 @@ each c, in row n, is the sum of squares that no x can explain.
 from typing import NamedTuple
 
 from ..cholesky import back_substitute, cholesky
-from ..jit import compact, inline, step
+from ..jit import compact, inline
 from ..simd import Vector, any_lane, broadcast, total_like, where
 from ..span import Span, section
 from .gram import add_gram
@@ -32,7 +32,7 @@ class Work(NamedTuple):
     x: Span  # (n,)
 
 
-@compact
+@inline
 def read_chunk(batch: Batch, cursor: Cursor, index: int, scales: Span, chunk: Span) -> Span:
     """Read A and the first right-hand side, weighted, and give the weights' roots."""
     n, first_side = batch.n, min(batch.sides, 1)
@@ -54,7 +54,7 @@ def read_sides(batch: Batch, cursor: Cursor, index: int, side: int, roots: Span,
     return count
 
 
-@step
+@inline
 def reduce_by_qr(batch: Batch, cursor: Cursor, scales: Span, work: Work) -> None:
     """`scales` multiply the columns of [A | b], or are empty."""
     n, chunk, r = batch.n, work.chunk, work.r
@@ -113,7 +113,7 @@ def _residual_squares(batch: Batch, cursor: Cursor, scales: Span, work: Work) ->
     return total_like(total, work.x[0])
 
 
-@compact
+@inline
 def inverse_size(work: Work, n: int) -> Vector:
     """|R⁻¹|² in the Frobenius norm, for unit columns: at least 1/σ_min², and at most n times that.
 
