@@ -36,6 +36,7 @@ LEAST_POINTS, SAFE_POINTS = 4, 8  # a frame with many tracks must rest on the la
 MOST_POINTS = 200  # more would hardly improve a start
 REWEIGHTINGS = 5
 WIDTH = 4.0  # of the robust weight, in median squared residuals
+REJECTED = 0.02  # a track whose robust weight once falls this low places no more cameras
 THICKNESS = 4.0  # the least ratio of the known points' variance to that of their errors, in any direction
 
 
@@ -53,7 +54,7 @@ class Growth(NamedTuple):
     starts: Array
     track: Array
     xy: Array
-    beliefs: Array  # (P, 5, 3): the information matrix, its product with the point, and the track's jitter
+    beliefs: Array  # (P, 5, 3): the information matrix, its product with the point, and (jitter, rejections, 0)
     cameras: Array  # (F, 3, 4)
     placed: Array
 
@@ -91,15 +92,16 @@ def _place(track: Span, xy: Span, beliefs: Span, rules: Rules, camera: Span, scr
 
     A row of `scratch` is a covariance, a point, and (x, y, weight).
     """
-    known, count = span(scratch), 0
+    known, owners, count = span(scratch), local_zeros(MOST_POINTS), 0
     skip = len(track) // len(known) + 1
     for phase in range(skip):  # an even sample, whatever the tracks' order
         for k in range(phase, len(track) if count < len(known) // 2 else 0, skip):
             belief = beliefs[track[k]]
             covariance = inverse(ridged(mat3(belief)))
             doubt = rules.variance * trace(covariance)
-            if doubt < rules.loosest and doubt * belief[4, 0] < rules.jitter_share and count < len(known):
-                entry, count = known[count], count + 1
+            firm = doubt < rules.loosest and doubt * belief[4, 0] < rules.jitter_share
+            if firm and not belief[4, 1] and count < len(known):
+                entry, owners[count], count = known[count], track[k], count + 1
                 store(section(entry, 0, 3), covariance)
                 entry[3, 0], entry[3, 1], entry[3, 2] = apply(vec3(belief[3]), covariance)
                 entry[4, 0], entry[4, 1], entry[4, 2] = xy[k, 0], xy[k, 1], 1 / (1 + trace(covariance) / 100)
@@ -109,6 +111,9 @@ def _place(track: Span, xy: Span, beliefs: Span, rules: Rules, camera: Span, scr
         if not _fit(section(known, 0, count), rules, camera):
             return 0
         _reweigh(section(known, 0, count), camera, rules.variance)
+    # A stray track's point soon moves to hide it, so its misses are remembered.
+    for k in range(count if rules.careful else 0):
+        beliefs[int(owners[k]), 4, 1] += known[k, 4, 2] * _surprise(known[k], camera)[1] < REJECTED
     return count
 
 
