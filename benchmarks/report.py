@@ -31,7 +31,7 @@ def row(case):
     ratios = {peer.name: seconds[peer.name] / peer.share / seconds["ours"] for peer in peers}
     best = min((peer.name for peer in case.peers if peer.available), key=ratios.get, default=None)
     size = sum(item.nbytes for item in inputs if isinstance(item, np.ndarray))
-    large = size > 2**22  # below that, a read measures only the cost of a call
+    large = size > 2**25  # less would be read from the cache
     return [
         case.name,
         against(1e3 * seconds["ours"], None),

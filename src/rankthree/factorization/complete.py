@@ -21,9 +21,10 @@ from .verdict import AffineFactors
 
 SCREENED_FRAMES, MAX_ROUNDS = 16, 6
 
-# The pass that triangulates is skipped on input of more items than this, when it provably cannot lower
-# the squared residuals by this share.
-CHEAP_PASS, NEGLIGIBLE_EXCESS = 2**21, 1e-5
+# On input of more items than this, two passes are skipped when they provably could not matter.
+CHEAP_PASS = 2**21
+CLOSE_ENOUGH = 0.03  # the SVD's basis is this close: the cameras are then off by that share of what noise does
+NEGLIGIBLE_EXCESS = 1e-5  # triangulating could not lower the squared residuals by this share
 
 
 class _Model(NamedTuple):
@@ -89,6 +90,8 @@ def affine_factors(
     for estimate in estimates(source, 3, tol, rng, checked=coincide):
         report("affine factors", 0.5 * estimate.passes / (estimate.passes + 1))
         noise = verdict.noise_level(estimate.tail, *size)
+        if estimate.angle < CLOSE_ENOUGH and xy.size > CHEAP_PASS and camera != "affine":
+            break
         # A third direction lost in the noise would take hundreds of passes, only to be refused.
         if estimate.settled and camera != "affine" and verdict.dimensions(estimate.values, noise, *size) < 3:
             break
@@ -97,6 +100,8 @@ def affine_factors(
             raise np.linalg.LinAlgError("the tracks' third singular value cannot be told from the fourth")
     left, right = estimate.factors()
     motion = np.ascontiguousarray(left.T * estimate.values).reshape(-1, 2, 3)
+    if estimate.error > tol and estimate.angle < CLOSE_ENOUGH:  # stopped early: take the best shape for this motion
+        right = estimate.z * (np.sign(np.einsum("kr,kr->k", left, estimate.y)) / estimate.values**2)[:, None]
     return source, AffineFactors(motion, right, estimate.values, noise)
 
 

@@ -43,6 +43,7 @@ class Estimate(NamedTuple):
     error: float  # bounds the sine of the angle to a leading subspace; 0 where only rounding is left
     passes: int
     settled: bool  # whether the values are close, even if the vectors are not
+    angle: float = math.inf  # if proved: the bound for the basis that `y` came from
 
     def factors(self) -> tuple[Array, Array]:
         """Uᵀ and Vᵀ, with the largest item of each left vector positive."""
@@ -79,11 +80,12 @@ def _power_steps(
         if passes == 1 and not checked:
             _check_range(source)
         values, _, sizes = _extract(basis, y, z, rank)
-        tail, error = _tail(source, values), math.inf
+        tail, error, angle = _tail(source, values), math.inf, math.inf
         if tail < values[-1] ** 2:
             ratio = max(math.sqrt(tail) / values[-1], LEAST_RATIO)
-            error = ratio * _angle(values, sizes, tail) + _epsilon(source) * values[0] / values[-1] / 2
-        estimate = Estimate(y, z, np.array(values), tail, error, passes, settled=False)
+            angle = _angle(values, sizes, tail)
+            error = ratio * angle + _epsilon(source) * values[0] / values[-1] / 2
+        estimate = Estimate(y, z, np.array(values), tail, error, passes, False, angle)
         yield estimate
         if error <= tol or not error < POWER_GAIN * previous:
             return basis, estimate
