@@ -123,12 +123,12 @@ class GeneralFit:
     def _check_support(self, status: Array) -> None:
         """A wrong camera can stand by having the tracks that contradict it dropped."""
         rows = np.repeat(status, self.lengths)
-        used, dropped = (
-            np.bincount(self.tracks.frame[rows == kind], minlength=self.sightings.frames)
-            for kind in (TrackStatus.USED, TrackStatus.OUTLIER)
+        used, dropped, seen = (
+            np.bincount(self.tracks.frame[chosen], minlength=self.sightings.frames)
+            for chosen in (rows == TrackStatus.USED, rows == TrackStatus.OUTLIER, slice(None))
         )
         self._refuse_starved(used == 0)
-        if (overruled := dropped > 2 * used).any():
+        if (overruled := 3 * dropped > 2 * seen).any():
             raise DegenerateSceneError(
                 f"most of the tracks in frames {describe_frames(overruled, self.labels)} contradict the best model "
                 "found. The scene is not rigid there, the tracker failed, or the perspective is too strong for an "
