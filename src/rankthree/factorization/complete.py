@@ -48,17 +48,18 @@ def fit_without_outliers(xy: Array, camera: str, rng: np.random.Generator, repor
     """As `fit_complete`, and as fast when no track stands out. Otherwise the good tracks are copied and refitted."""
     frames, count = xy.shape[:2]
     freedom, floor = np.full(count, 2.0 * frames - 3), outliers.rounding_floor(xy[0])
+    some_frames = xy[:: frames // SCREENED_FRAMES + 1]
     try:
         solution = fit_complete(xy, camera, rng, report)
     except DegenerateSceneError:  # bad tracks may be the reason
-        if (good := outliers.screen(xy[:: frames // SCREENED_FRAMES + 1], rng)).all():
+        if (good := outliers.screen(some_frames, rng)).all():
             raise
     else:
         squares = 2 * frames * solution.track_rms**2
         plausible = outliers.all_plausible(outliers.excess(squares, freedom, floor))
         if plausible and not outliers.is_bent(xy, squares / freedom, rng):
             return solution
-        if (good := outliers.screen(xy[:: frames // SCREENED_FRAMES + 1], rng)).all() and plausible:
+        if (good := outliers.screen(some_frames, rng)).all() and plausible:
             return solution
     for rounds_left in reversed(range(MAX_ROUNDS)):
         report("dropping bad tracks", 0.9 - 0.4 * rounds_left / MAX_ROUNDS)

@@ -38,12 +38,12 @@ def depth_uncertainty(tracks: ByTrack, fit: Fit, rig: RigidRig, band: Array | No
 
     nearness = rig.perspective * rig.about(center).scales[0]
     system, view, bends = ReducedSystem(tracks, fit, band), rig.rotations[0], []
+    in_view = np.einsum("ij,pj->pi", view, points)
     for draw in range(1, MOST_DRAWS + 1):
         right = system.descent(rng.choice([-1.0, 1.0], len(points))) * math.sqrt(1 + unknowns / freedom)
         rough = system.large and draw <= LEAST_DRAWS
         system.times(system.solve(right, LEAST_DAMPING, 0.2 if rough else 0.02))
-        in_view = [np.einsum("ij,pj->pi", view, array) for array in (points, system.moves)]
-        bends.append(_squared_bend(in_view[0], in_view[1], weights, nearness))
+        bends.append(_squared_bend(in_view, np.einsum("ij,pj->pi", view, system.moves), weights, nearness))
         if _is_decided(math.sqrt(np.mean(bends)), scatter, draw):
             break
     return math.sqrt(np.mean(bends) + scatter)
