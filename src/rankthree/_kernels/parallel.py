@@ -47,7 +47,7 @@ class BlockKernel:
 
     def __init__(self, function: Callable[..., None]) -> None:
         self.serial: Any = kernel(function)
-        self._builds: dict[Any, _Build] = {}
+        self.builds: dict[Any, _Build] = {}
 
     def __call__(self, blocks: int, *arguments: Any, work: int, types_key: Any = None) -> None:
         """Run every block; `work` is a rough count of the arithmetic operations in all of them.
@@ -55,7 +55,7 @@ class BlockKernel:
         Calls with an equal `types_key` promise equal argument types, which saves 5 µs of finding them.
         """
         key = _type_key(arguments) if types_key is None else types_key
-        build = self._builds.get(key) or self._builds.setdefault(key, self._build(arguments))
+        build = self.builds.get(key) or self.builds.setdefault(key, self._build(arguments))
         if blocks > 1 and work >= PARALLEL_WORK and threads.claim_pool():
             try:
                 threads.start_pool()

@@ -14,7 +14,7 @@ from .inputs import real_array
 
 ITEMS_PER_BLOCK = 2**15
 
-_ONE_SET = np.zeros((2, 1), np.int64)
+ONE_SET = np.zeros((2, 1), np.int64)
 
 
 def transform(H: ArrayLike, points: ArrayLike, *, out: Array | None = None) -> Array:
@@ -29,16 +29,22 @@ def transform(H: ArrayLike, points: ArrayLike, *, out: Array | None = None) -> A
     direct = out is not None and _is_direct(out, shape, source, matrices)
     result = out if out is not None and direct else np.empty(shape, source.dtype)
     if result.size:
-        picks = np.stack([_picks(matrices.shape[:-2], batch), _picks(source.shape[:-2], batch)]) if batch else _ONE_SET
-        arguments = sizes, address_of(matrices), address_of(source), picks, result.ravel()
-        if result.size < 2 * ITEMS_PER_BLOCK:
-            transform_points.serial(0, 1, *arguments)
-        else:
-            transform_points(count_blocks(result.size, ITEMS_PER_BLOCK), *arguments, work=10 * result.size)
+        picks = np.stack([_picks(matrices.shape[:-2], batch), _picks(source.shape[:-2], batch)]) if batch else ONE_SET
+        run_transform(sizes, matrices, source, picks, result)
     if out is None or direct:
         return result
     out[...] = result
     return out
+
+
+def run_transform(sizes: tuple[int, int, int], matrices: Array, points: Array, picks: Array, out: Array) -> None:
+    """The kernel, on checked and C-ordered arrays."""
+    arguments = sizes, address_of(matrices), address_of(points), picks, out.ravel()
+    if out.size < 2 * ITEMS_PER_BLOCK and (build := transform_points.builds.get(out.dtype)):
+        build.entry(0, 1, *arguments)  # a microsecond counts here
+    else:
+        blocks = count_blocks(out.size, ITEMS_PER_BLOCK)
+        transform_points(blocks, *arguments, work=10 * out.size, types_key=out.dtype)
 
 
 @functools.lru_cache(256)

@@ -12,7 +12,7 @@ from .._kernels.lstsq.outputs import PENDING, Options, Outputs
 from .._kernels.parallel import count_blocks
 from .._kernels.simd import LANES
 from . import lapack
-from .plan import Plan, addresses, plan_for
+from .plan import Plan, addresses, operand, plan_for
 
 BLOCK_WORK = 200_000  # operations, to pay for the block's scratch space
 SLAB_BYTES = 2**22  # of triangles at a time
@@ -57,3 +57,23 @@ def slabs(plan: Plan, a: Array, b: Array | None, weights: Array | None) -> Itera
             inner: tuple[Any, ...] = stacked[..., :n], None if b is None else stacked[..., n], None
             triangles = np.concatenate([merged for _, merged in slabs(plan_for(*inner, share=False), *inner)])  # type: ignore[misc]
         yield slice(first, first + count), triangles
+
+
+def upper_factors(a: Array) -> Array:
+    """R of each A = QR, (..., n, n) in float64, for `a` of (..., m, n) with m ≥ n."""
+    a, n = operand(a, "A"), a.shape[-1]
+    parts = [triangles[:, :n] for _, triangles in slabs(plan_for(a, None, None), a, None, None)]
+    return np.concatenate(parts).reshape(*a.shape[:-2], n, n)
+
+
+def shortened(a: Array, columns: Array) -> tuple[Array, Array]:
+    """One problem, (m, n) and (m, k), with far fewer rows but the same solutions, residuals and singular values.
+
+    With too many right-hand sides to reduce together, it comes back as it is.
+    """
+    a, sides = operand(a, "A"), operand(columns, "b").T
+    plan = plan_for(a, sides, None)
+    if plan.batch.sides < len(sides):
+        return a, columns
+    stacked = reduce_items(plan, addresses(a, sides, None), 0, plan.batch.items).reshape(-1, a.shape[1] + len(sides))
+    return stacked[:, : a.shape[1]], stacked[:, a.shape[1] :]

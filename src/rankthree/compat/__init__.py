@@ -1,0 +1,5 @@
+"""Drop-in replacements: change an import, keep the answers. docs/drop-ins.md lists every difference."""
+
+from .tomasi_kanade import NotMetricWarning, TomasiKanade
+
+__all__ = ["NotMetricWarning", "TomasiKanade"]

@@ -1,0 +1,32 @@
+"""`perspectiveTransform` as in OpenCV."""
+
+from typing import Any
+
+import numpy as np
+
+from ..extras import require
+from ..linalg.transform import ONE_SET, run_transform
+
+__all__ = ["perspectiveTransform"]
+
+_DOUBLE = np.dtype(np.float64)
+_POINT_TYPES = _DOUBLE, np.dtype(np.float32)
+
+
+def perspectiveTransform(src: Any, m: Any, dst: Any = None) -> Any:
+    """`cv2.perspectiveTransform`, except that it always divides by w: OpenCV turns NaN, or a tiny w, into zeros."""
+    if type(src) is type(m) is np.ndarray and src.ndim == 3 and m.ndim == 2 and src.dtype in _POINT_TYPES:
+        (height, width, before), (rows, columns) = src.shape, m.shape
+        if src.size and columns == before + 1 and rows > 1 and m.dtype.char in "dfil":
+            result = np.empty((height, width, rows - 1), src.dtype)
+            matrix, points = np.ascontiguousarray(m, _DOUBLE), np.ascontiguousarray(src)
+            if dst is not None and _can_take(dst, result):
+                result, points = dst, points.copy() if np.may_share_memory(dst, points) else points
+            run_transform((height * width, before, rows - 1), matrix, points, ONE_SET, result)
+            return result
+    return require("cv2").perspectiveTransform(src, m, dst)
+
+
+def _can_take(dst: Any, result: Any) -> bool:
+    """OpenCV ignores a `dst` of another shape or type."""
+    return type(dst) is np.ndarray and dst.flags.carray and (dst.shape, dst.dtype) == (result.shape, result.dtype)

@@ -1,0 +1,74 @@
+"""`TomasiKanade`, with the signature of a published PyTorch script."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from .._kernels.jit import Array
+from .._kernels.status import Status
+from .._kernels.uncertainty import depth_uncertainty
+from ..factorization.layouts import as_frames_points
+from ..factorization.verdict import MAX_DEPTH_UNCERTAINTY
+from ..linalg.inputs import real_array, whole_number
+from ..linalg.metric import solve_metric
+from ..linalg.passes import ArraySource
+from ..linalg.svd import truncated_svd
+
+
+class NotMetricWarning(UserWarning):
+    """`R @ S` fits the tracks, but `S` is not the scene's shape."""
+
+
+def TomasiKanade(W: Any, F: int, P: int, lr: float = 1e-2, steps: float = 1e3) -> tuple[Any, Any]:
+    """Motion `R`, 2F×3, and shape `S`, 3×P, of the tracks `W`, 2F×P: all x rows, then all y rows.
+
+    `R @ S` is the best rank-3 fit to the row-centred `W`, and each frame's two rows of `R` are as near
+    to orthonormal as least squares can make them. A tensor gives tensors. `lr` and `steps` are unused.
+
+    Warns with `NotMetricWarning` if the tracks do not fix the depth; the factors are finite even then.
+    """
+    is_tensor = hasattr(W, "new_tensor")
+    matrix = real_array(W.detach().cpu() if is_tensor else W, "W")
+    frames, points = whole_number(F, "F"), whole_number(P, "P")
+    if matrix.shape != (2 * frames, points):
+        raise ValueError(f"W must be 2F×P, which is {2 * frames}×{points}, not of shape {matrix.shape}")
+    motion, shape = (factor.astype(matrix.dtype) for factor in _factors(matrix))
+    if not is_tensor:
+        return motion, shape
+    like = W if W.is_floating_point() else W.double()
+    return like.new_tensor(motion), like.new_tensor(shape)
+
+
+def _factors(matrix: Array) -> tuple[Array, Array]:
+    rank = min(3, *matrix.shape)
+    svd = truncated_svd(matrix, rank, center=True)
+    motion, shape = np.zeros((len(matrix), 3)), np.zeros((3, matrix.shape[1]))
+    motion[:, :rank], shape[:rank] = svd.u * np.sqrt(svd.s), np.sqrt(svd.s)[:, None] * svd.vt
+    (q,), _, _, (status,) = solve_metric(_by_frame(motion)[None], "orthographic")
+    if rank < 3 or svd.status != Status.OK or status != Status.OK:
+        _warn("W has no depth in it, so R and S are affine factors, not metric ones")
+        return motion, shape
+    motion, shape = motion @ q, np.linalg.inv(q) @ shape
+    if matrix.shape[1] > 4 and not _uncertainty(matrix, svd.mean, motion, shape) <= MAX_DEPTH_UNCERTAINTY:
+        _warn(f"W does not fix the depth to {MAX_DEPTH_UNCERTAINTY:.0%}, so R and S are not metric to that accuracy")
+    return motion, shape
+
+
+@np.errstate(all="ignore")
+def _uncertainty(matrix: Array, means: Array, motion: Array, shape: Array) -> float:
+    source = ArraySource(as_frames_points(matrix, "stacked"), None, _by_frame(means).ravel())
+    cameras = _by_frame(motion)
+    residuals = source.residuals(cameras, shape)
+    squares = math.fsum(residuals.by_frame.tolist())
+    return depth_uncertainty(cameras, np.ascontiguousarray(shape.T), residuals.moments, squares, True)
+
+
+def _by_frame(stacked: Array) -> Array:
+    return np.ascontiguousarray(stacked.reshape(2, len(stacked) // 2, -1).swapaxes(0, 1))
+
+
+def _warn(cause: str) -> None:
+    advice = "The camera must turn about a solid scene, over three views or more, and W must have its x rows first."
+    warnings.warn(f"{cause}. {advice}", NotMetricWarning, stacklevel=4)
