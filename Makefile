@@ -1,7 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+MACHINE := $(HOME)/.asv-machine.json
 
-.PHONY: demo test bench lint
+# For bench-site: at most STEPS commits of RANGE, and the benchmarks that match BENCH.
+RANGE ?= HEAD~4..HEAD
+STEPS ?= 5
+BENCH ?= .
+
+.PHONY: demo test bench regressions bench-site lint
 
 demo: .venv/.core
 	$(BIN)/rankthree demo -o demo.ply
@@ -9,9 +15,18 @@ demo: .venv/.core
 test: .venv/.dev
 	$(BIN)/pytest -q
 
-# CASES="lstsq factorize" picks the cases whose names contain one of those words.
+# Rewrites the results in docs/performance.md. CASES="lstsq nnls" only prints the cases with one of those words.
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.report $(CASES)
+
+regressions: .venv/.asv | $(MACHINE)
+	$(BIN)/python -m benchmarks.gate $(BASE)
+
+# asv exits with 2 if a benchmark fails, as it must at a commit older than the function that it measures.
+bench-site: .venv/.asv | $(MACHINE)
+	$(BIN)/asv run --skip-existing --show-stderr --steps $(STEPS) --bench '$(BENCH)' '$(RANGE)' || test $$? = 2
+	$(BIN)/asv publish
+	@echo "Serve it with: $(BIN)/asv preview"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -29,3 +44,11 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@
+
+# asv builds environments of its own, so it needs none of the rest.
+.venv/.asv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet "asv>=0.6.5"
+	touch $@
+
+$(MACHINE): | .venv/.asv
+	$(BIN)/asv machine --yes

@@ -1,40 +1,97 @@
-"""The cases as asv benchmarks."""
+"""The table of cases as asv benchmarks: for each, its time, extra memory and error."""
 
-import rankthree as r3
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+import traceback
 
-from .cases import CASES
-from .cases.gaps import make_orbit
+import numpy as np
 
+from .cases import CASES, GRID
+from .cases.fingerprint import fingerprint
+from .measure import extra_bytes
 
-class Cases:
-    params = (list(CASES),)
-    param_names = ("case",)
-    timeout = 300
-
-    def setup(self, name):
-        self.case = CASES[name]
-        self.inputs = self.case.make()
-        self.case.run(*self.inputs)  # keeps compiling out of the timings
-
-    def time_run(self, _):
-        self.case.run(*self.inputs)
-
-    def peakmem_run(self, _):
-        self.case.run(*self.inputs)
+LEAST_BYTES = 2**20  # below this, threads' scratch space and Python's own objects are noise
 
 
-class Gaps:
-    params = ((200, 2_000), (100, 500), (0.5, 0.9))
-    param_names = ("frames", "points in view", "share of gaps")
-    timeout = 300
+class Startup:
+    timeout = 600
 
-    def setup(self, frames, in_view, gaps):
-        # With F/life + 1 tracks for each place in view, that share of all entries is missing.
-        self.tracks, _ = make_orbit(frames, in_view, life=frames * (1 - gaps) / gaps)
-        r3.factorize(make_orbit(300, 100)[0])
+    def timeraw_import(self):
+        return "import rankthree"
 
-    def time_factorize(self, *_):
-        r3.factorize(self.tracks)
+    def track_compile(self):
+        """From an empty cache. Under asv that is the commit's own, which this leaves full."""
+        if "ASV_COMMIT" in os.environ:
+            shutil.rmtree(os.environ["NUMBA_CACHE_DIR"], ignore_errors=True)
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "rankthree", "compile"], check=True, capture_output=True)
+        return time.perf_counter() - start
 
-    def peakmem_factorize(self, *_):
-        r3.factorize(self.tracks)
+    timeraw_import.repeat, timeraw_import.warmup_time = 2, 0
+    track_compile.unit = "seconds"
+
+
+def _measure(cases):
+    """Memory and error, or a traceback, by name. One process serves them all, since starting one is the cost."""
+    figures = {}
+    for case in cases:
+        try:
+            inputs = case.make()
+            error = np.maximum(case.error(case.run(*inputs), *inputs), case.tolerance)  # NaN stays NaN
+            memory = max(extra_bytes(functools.partial(case.run, *inputs)), LEAST_BYTES)
+            figures[case.name] = {"error": float(error), "memory": memory}
+        except Exception:
+            figures[case.name] = traceback.format_exc()
+    return figures
+
+
+def _measure_gated():
+    return _measure(case for case in CASES.values() if case.gated)
+
+
+def _benchmarks_for(case):
+    @functools.cache  # asv calls `setup` again before every sample
+    def warm_inputs():
+        inputs = case.make()
+        case.run(*inputs)
+        return inputs
+
+    def run():
+        inputs = warm_inputs()
+        for _ in range(case.calls):
+            case.run(*inputs)
+
+    def figure(name, figures):
+        if isinstance(figures[case.name], str):
+            raise RuntimeError(figures[case.name])
+        return figures[case.name][name]
+
+    def track(name, unit):
+        def benchmark(figures=None):
+            return figure(name, figures or _measure([case]))
+
+        benchmark.unit = unit
+        if case.gated:
+            benchmark.setup_cache = _measure_gated
+        return benchmark
+
+    run.setup, run.number, run.repeat, run.warmup_time = warm_inputs, 1, (4, 40, 0.25), 0
+    return {"time_run": run, "track_memory": track("memory", "bytes"), "track_error": track("error", "error")}
+
+
+def _register(case):
+    identifier = re.sub(r"\W+", "_", case.name)
+    for kind, benchmark in _benchmarks_for(case).items():
+        benchmark.benchmark_name = f"{'gated' if case.gated else 'long'}.{identifier}.{kind}"
+        benchmark.pretty_name = f"{case.name}: {kind.removeprefix('track_').removesuffix('_run')}"
+        benchmark.version, benchmark.timeout = fingerprint(case), 600
+        globals()[f"{kind}_{identifier}"] = benchmark
+
+
+for _case in [*CASES.values(), *GRID]:
+    _register(_case)

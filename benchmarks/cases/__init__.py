@@ -1,5 +1,9 @@
 """Every benchmark case, by name."""
 
-from . import factorization, gaps, geometry, least_squares
+from . import drop_ins, factorization, gaps, geometry, least_squares
+from .gaps import GRID
 
-CASES = {case.name: case for module in [factorization, gaps, least_squares, geometry] for case in module.CASES}
+__all__ = ["CASES", "GRID"]
+
+_MODULES = factorization, gaps, least_squares, geometry, drop_ins
+CASES = {case.name: case for module in _MODULES for case in module.CASES}

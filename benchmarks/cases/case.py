@@ -29,10 +29,13 @@ class Case:
     make: Callable  # () -> the inputs, as a tuple
     run: Callable  # (*inputs) -> our result
     error: Callable  # (result, *inputs) -> a number, so that speed is never bought with accuracy
+    tolerance: float  # errors below this count as equal
     peers: tuple[Peer, ...] = ()  # the target is against the fastest of these
     shown: tuple[Peer, ...] = ()  # for comparison only
     speedup: float | None = None
     max_reads: float | None = None
+    gated: bool = True  # whether `make regressions` runs it; a quicker case covers the kernels of those it skips
+    calls: int = 1  # in one of asv's samples
 
 
 def read(*inputs):

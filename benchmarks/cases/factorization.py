@@ -4,10 +4,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
-import rankthree as r3
-from rankthree import synthetic
-
 from .case import Case, Peer
+from .library import r3, synthetic
 
 SIZES = [(1_000, 5_000), (2_000, 20_000)]
 
@@ -116,21 +114,25 @@ def stream_cases(frames, points, dtype):
     yield Case(
         f"truncated_svd {size}",
         partial(make_matrix, frames, points, dtype),
-        partial(r3.truncated_svd, center=True),
+        lambda matrix: r3.truncated_svd(matrix, center=True),
         subspace_error,
+        1e-8 if targets else 1e-5,
         peers=(Peer("fbpca", with_fbpca, "fbpca"),),
         shown=tuple(others),
         speedup=5 if targets else None,
         max_reads=4 if targets else None,
+        gated=targets and frames == SIZES[0][0],
     )
     yield Case(
         f"factorize {size}",
         partial(make_tracks, frames, points, dtype),
         lambda xy, _: r3.factorize(xy),
         shape_error,
+        6e-4,
         peers=(Peer("fbpca, SVD alone", lambda _, extras: with_fbpca(extras.matrix), "fbpca"),),
         speedup=3.5 if targets else None,
         max_reads=6 if targets else None,
+        gated=frames == SIZES[0][0],
     )
 
 
@@ -141,14 +143,17 @@ CASES = [
         make_hotel_sized,
         lambda xy, _: r3.factorize(xy),
         shape_error,
+        0.02,
         peers=(Peer("textbook NumPy", textbook),),
         speedup=10,
+        calls=10,
     ),
     Case(
         "metric_matrix 10000x30",
         make_motions,
-        r3.metric_matrix,
+        lambda motions: r3.metric_matrix(motions),
         lambda result, _: np.median(result.rms),
+        1.5e-4,
         peers=(Peer("scipy least_squares loop", with_least_squares, share=0.01),),
         speedup=200,
     ),

@@ -9,10 +9,8 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-import rankthree as r3
-from rankthree import synthetic
-
 from .case import Case, Peer
+from .library import r3, synthetic
 
 MIRROR = np.outer([1, 1, -1], [1, 1, -1])
 
@@ -84,11 +82,28 @@ CASES = [
         partial(make_orbit, frames, in_view),
         lambda tracks, _: r3.factorize(tracks),
         rotation_error,
+        0.1,
         peers=(peer,),
         speedup=target,
+        gated=frames == 200,
     )
     for frames, in_view, peer, target in [
         (200, 500, Peer("scipy least_squares", with_scipy), None),
         (2_000, 500, Peer("Ceres", with_ceres, "/usr/include/ceres/ceres.h"), 4),
     ]
+]
+
+# For asv alone. With F/life + 1 tracks for each place in view, `gaps` of all entries are missing.
+GRID = [
+    Case(
+        f"factorize orbit {frames}x{in_view} in view, {gaps:.0%} gaps",
+        partial(make_orbit, frames, in_view, frames * (1 - gaps) / gaps),
+        lambda tracks, _: r3.factorize(tracks),
+        rotation_error,
+        0.2,
+        gated=False,
+    )
+    for frames in (200, 2_000)
+    for in_view in (100, 500)
+    for gaps in (0.5, 0.9)
 ]

@@ -5,9 +5,8 @@ from functools import partial
 import numba
 import numpy as np
 
-import rankthree as r3
-
 from .case import Case, Peer
+from .library import r3
 
 
 def make_points(count, size, dtype):
@@ -60,11 +59,13 @@ CASES = [
         Case(
             f"transform 10000000x{size} {dtype}",
             partial(make_points, 10_000_000, size, dtype),
-            r3.transform,
+            lambda h, points: r3.transform(h, points),
             transform_error,
+            8 * float(np.finfo(dtype).eps),
             peers=(Peer("OpenCV", with_opencv, "cv2"),),
             shown=(Peer("threaded copy (≥ 0.77)", threaded_copy),),
             speedup=target,
+            gated=(size, dtype) in ((2, "float64"), (3, "float32")),
         )
         for size in (2, 3)
         for dtype, target in [("float64", 1.7), ("float32", 3)]
@@ -72,16 +73,19 @@ CASES = [
     Case(
         "transform 10x2 float64",
         partial(make_points, 10, 2, "float64"),
-        r3.transform,
+        lambda h, points: r3.transform(h, points),
         transform_error,
+        1e-14,
         peers=(Peer("NumPy", with_numpy),),
         speedup=1,
+        calls=1000,
     ),
     Case(
         "fit_homography 10000x20",
         make_matches,
-        r3.geometry.fit_homography,
+        lambda source, target: r3.geometry.fit_homography(source, target),
         lambda result, *_: np.median(result.rms),
+        0.45,
         peers=(Peer("OpenCV loop", opencv_homographies, "cv2", share=0.1),),
         speedup=5,
     ),

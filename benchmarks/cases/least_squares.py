@@ -4,9 +4,8 @@ from functools import partial
 
 import numpy as np
 
-import rankthree as r3
-
 from .case import Case, Peer
+from .library import r3
 
 # (problems, rows, columns): the targets for QR and for normal equations.
 TARGETS = {
@@ -16,6 +15,7 @@ TARGETS = {
     (1_000, 500, 32): (4, 2.5),
     (1, 2_000_000, 6): (6, 2),
 }
+GATED_ROWS = {"qr": (8, 100, 2_000_000), "normal": (100, 2_000_000)}
 
 
 def make_problems(count, m, n):
@@ -85,10 +85,12 @@ CASES = [
         Case(
             f"lstsq {method} {'x'.join(map(str, shape))}",
             partial(make_problems, *shape),
-            partial(r3.lstsq, method=method),
+            lambda a, b, method=method: r3.lstsq(a, b, method=method),
             solution_error,
+            1e-13,
             peers=PEERS[method],
             speedup=target,
+            gated=shape[1] in GATED_ROWS[method],
         )
         for shape, targets in TARGETS.items()
         for method, target in zip(PEERS, targets, strict=True)
@@ -99,40 +101,47 @@ CASES = [
             make_masked,
             lambda a, b, masks, method=method: r3.lstsq(a, b, weights=masks, method=method),
             solution_error,
+            1e-13,
             peers=(Peer("NumPy Gram product", numpy_masked),),
             speedup=target,
+            gated=method == "normal",
         )
         for method, target in [("qr", 1.5), ("normal", 5)]
     ),
     Case(
         "lstsq qr 60x8, 200000 right-hand sides",
         make_shared,
-        r3.lstsq,
+        lambda a, b: r3.lstsq(a, b),
         solution_error,
+        1e-13,
         peers=(Peer("NumPy lstsq", lambda a, b: np.linalg.lstsq(a, b.T)),),
         shown=(Peer("pinv product, no rss", lambda a, b: b @ np.linalg.pinv(a).T),),
     ),
     Case(
         "lstsq qr one 20x3",
         lambda: tuple(array[0] for array in make_problems(1, 20, 3)),
-        r3.lstsq,
+        lambda a, b: r3.lstsq(a, b),
         solution_error,
+        1e-13,
         peers=(Peer("NumPy lstsq", np.linalg.lstsq),),
         speedup=1,
+        calls=500,
     ),
     Case(
         "null_vector 100000x16x9",
         lambda: make_problems(100_000, 16, 9)[:1],
-        r3.null_vector,
+        lambda a: r3.null_vector(a),
         lambda result, a: np.linalg.norm(np.linalg.svd(a[0])[2][:-1] @ result.x[0]),
+        1e-12,
         peers=(Peer("NumPy svd", lambda a: np.linalg.svd(a[:10_000], full_matrices=False), share=0.1),),
         speedup=8,
     ),
     Case(
         "nnls 20000x30x6",
         partial(make_problems, 20_000, 30, 6),
-        r3.nnls,
+        lambda a, b: r3.nnls(a, b),
         lambda result, a, b: np.abs(result.x[:10] - scipy_nnls(a[:100], b)).max(),
+        1e-13,
         peers=(Peer("SciPy loop", scipy_nnls, share=0.1),),
         speedup=10,
     ),
