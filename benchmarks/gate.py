@@ -1,4 +1,4 @@
-"""`python -m benchmarks.gate BASE`: fail if the working commit is worse than BASE. docs/performance.md has the rules."""
+"""`python -m benchmarks.gate BASE`: fail if the working commit is worse than BASE. See docs/regressions.md."""
 
 import json
 import math

@@ -35,6 +35,8 @@ class Case:
     speedup: float | None = None
     max_reads: float | None = None
     gated: bool = True  # whether `make regressions` runs it; a quicker case covers the kernels of those it skips
+    limit: Callable | None = None  # (*inputs): reads the data, where they are no array among the inputs
+    headline: str = ""  # the job in words, if the README shows it
     calls: int = 1  # in one of asv's samples
 
 

@@ -93,6 +93,7 @@ CASES = [
         1e-13,
         peers=(Peer("scikit-learn", with_sklearn, "sklearn"),),
         speedup=10,
+        headline="`compat.sklearn.randomized_svd`, 2,000 × 5,000",
     ),
     Case(
         "compat.perspectiveTransform 10000000x2",

@@ -133,6 +133,7 @@ def stream_cases(frames, points, dtype):
         speedup=3.5 if targets else None,
         max_reads=6 if targets else None,
         gated=frames == SIZES[0][0],
+        headline=f"`factorize`, {frames:,} frames × {points:,} points" * (targets and frames == SIZES[1][0]),
     )
 
 

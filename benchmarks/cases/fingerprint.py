@@ -3,25 +3,26 @@
 import functools
 import hashlib
 import inspect
+import re
 
 
 def fingerprint(case):
-    row = case.name, case.make, case.run, case.error, case.tolerance, case.calls
-    return hashlib.sha256(repr([_describe(item) for item in row]).encode()).hexdigest()
+    row, seen = (case.name, case.make, case.run, case.error, case.tolerance, case.calls), set()
+    return hashlib.sha256(repr([_describe(item, seen) for item in row]).encode()).hexdigest()
 
 
-def _describe(item):
-    """Values as they are; the suite's functions by their source and all of the suite's that they use."""
+def _describe(item, seen):
+    """Values as they are, and the suite's functions by their source and all that it names."""
     if isinstance(item, functools.partial):
-        return _describe(item.func), item.args, item.keywords
-    if isinstance(item, int | float | str | tuple):
+        return _describe(item.func, seen), item.args, item.keywords
+    if isinstance(item, int | float | str):
         return item
-    return _source_with_helpers(item) if getattr(item, "__module__", "").startswith(__package__) else None
-
-
-def _source_with_helpers(item):
-    if not inspect.isfunction(item):
+    if not inspect.isfunction(item) or not item.__module__.startswith(__package__) or item in seen:
         return None
-    used = inspect.getclosurevars(item)
-    helpers = {name: _describe(value) for name, value in {**used.nonlocals, **used.globals}.items()}
-    return inspect.getsource(item), item.__defaults__, sorted(helpers.items())
+    seen.add(item)
+    source = inspect.getsource(item)
+    return (
+        source,
+        item.__defaults__,
+        [_describe(item.__globals__.get(word), seen) for word in re.findall(r"\w+", source)],
+    )

@@ -86,6 +86,7 @@ CASES = [
         peers=(peer,),
         speedup=target,
         gated=frames == 200,
+        headline="`factorize`, 2,000 frames with gaps, a million observations" * (frames == 2_000),
     )
     for frames, in_view, peer, target in [
         (200, 500, Peer("scipy least_squares", with_scipy), None),

@@ -66,6 +66,7 @@ CASES = [
             shown=(Peer("threaded copy (≥ 0.77)", threaded_copy),),
             speedup=target,
             gated=(size, dtype) in ((2, "float64"), (3, "float32")),
+            headline="`transform`, ten million 2-D points" * (size == 2 and dtype == "float64"),
         )
         for size in (2, 3)
         for dtype, target in [("float64", 1.7), ("float32", 3)]

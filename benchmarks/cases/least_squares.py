@@ -91,6 +91,7 @@ CASES = [
             peers=PEERS[method],
             speedup=target,
             gated=shape[1] in GATED_ROWS[method],
+            headline="`lstsq`, 100,000 problems of 32×6" * (shape[1] == 32 and method == "qr"),
         )
         for shape, targets in TARGETS.items()
         for method, target in zip(PEERS, targets, strict=True)

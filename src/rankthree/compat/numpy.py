@@ -13,7 +13,7 @@ from . import _least_squares as shared
 
 __all__ = ["lstsq", "pinv"]
 
-_UNSET = np._NoValue  # type: ignore[attr-defined]
+_UNSET = np._NoValue
 
 LEAST_INVERTED, SAMPLED = 256, 6  # matrices in a stack, and those of them that are tried first
 TALL_RATIO = 1e-3  # (AᵀA)⁻¹Aᵀ squares the condition number, so it serves only above this ratio

@@ -73,7 +73,7 @@ def randomized_svd(
 
 
 def _is_count(value: Any, least: int, most: int) -> bool:
-    return isinstance(value, int | np.integer) and least <= value <= most
+    return isinstance(value, int | np.integer) and least <= int(value) <= most
 
 
 @np.errstate(all="ignore")
