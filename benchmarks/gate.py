@@ -73,14 +73,15 @@ def worse(pair, ratio):
 
 def confirm(suspects, rerun, times):
     """Those that stay worse in every one of `times` fresh measurements, taken together with those before it."""
-    best = dict.fromkeys(suspects, (math.inf, math.inf))
+    best, failed = dict.fromkeys(suspects, (math.inf, math.inf)), {}
     for _ in range(times):
         if best:
             print(f"Measuring again: {', '.join(best)}", flush=True)
             fresh = rerun(f"^({'|'.join(map(re.escape, best))})$")
-            best = {name: tuple(map(min, fresh[name], pair)) for name, pair in best.items()}
+            failed |= {name: pair for name, pair in fresh.items() if any(map(math.isnan, pair))}
+            best = {name: tuple(map(min, fresh[name], pair)) for name, pair in best.items() if name not in failed}
             best = {name: pair for name, pair in best.items() if worse(pair, limit(name))}
-    return best
+    return best | failed
 
 
 def compare(measure):
@@ -99,7 +100,7 @@ def compare(measure):
 
 
 def describe(name, before, after):
-    if not math.isfinite(after):
+    if not math.isfinite(before + after):
         return f"{name}: failed or was skipped"
     return f"{name}: {before:.3g} -> {after:.3g}, {after / before:.2f} times"
 

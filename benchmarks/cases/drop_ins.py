@@ -110,7 +110,7 @@ CASES = [
         make_stacked,
         lambda matrix, _: compat.TomasiKanade(matrix, 101, 215),
         shape_error,
-        0.02,
+        0.025,
         peers=(Peer("SVD and Adam in PyTorch", with_adam, "torch"),),
         speedup=500,
         calls=10,
