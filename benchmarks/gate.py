@@ -11,8 +11,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 
-TRACKED = r"^(gated\..*\.track_|suite\.Startup\.track_)"
-TIMED = r"^(gated\..*\.time_|suite\.Startup\.timeraw_)"
+TRACKED = r"^(cold|gated\..*)\.track_"
+TIMED = r"^(cold|gated\..*)\.time"
 
 SCREENING_ROUNDS, CONFIRMING_ROUNDS, CONFIRMATIONS = 3, 2, 5
 SUSPECT, SLOWER = 1.10, 1.15  # ratios of best times

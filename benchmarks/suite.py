@@ -34,6 +34,9 @@ class Startup:
 
     timeraw_import.repeat, timeraw_import.warmup_time = 2, 0
     track_compile.unit = "seconds"
+    # asv runs benchmarks in the order of their names, so the others find the cache full.
+    track_compile.benchmark_name = "cold.track_compile"
+    timeraw_import.benchmark_name = "cold.timeraw_import"
 
 
 def _measure(cases):
