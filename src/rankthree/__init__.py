@@ -5,7 +5,8 @@ from ._kernels.status import Status
 from .factorization.pipeline import factorize
 from .factorization.reconstruction import Reconstruction, TrackStatus
 from .factorization.tracks import Tracks
-from .io.readers import read_tracks
+from .io.read import read_tracks
+from .io.tracking import track_video
 from .linalg.lstsq import LeastSquares, lstsq, pinv
 from .linalg.metric import MetricMatrix, metric_matrix
 from .linalg.nnls import NonNegative, nnls
@@ -36,6 +37,7 @@ __all__ = [
     "null_vector",
     "pinv",
     "read_tracks",
+    "track_video",
     "transform",
     "truncated_svd",
 ]

@@ -22,7 +22,7 @@ class Scene:
 
 def scene(
     frames: int = 50,
-    points: int = 200,
+    points: int | Array = 200,
     *,
     turn: float = 30.0,
     depth: float = 1.0,
@@ -32,17 +32,27 @@ def scene(
     seed: int = 0,
     dtype: Any = np.float64,
 ) -> Scene:
-    """A box of random points, 400 px wide, filmed by a hand-held camera that turns by `turn` degrees.
+    """The given points, or that many in a box 400 px wide, filmed by a hand-held camera that turns by `turn` degrees.
 
     `depth` is the box's thickness over its width, and `zoom` the relative growth in scale. `noise` is
     independent and `drift` a random walk's step, both in pixels.
     """
     rng = np.random.default_rng(seed)
-    cloud = rng.uniform(-200, 200, (points, 3)) * (1, 1, depth)
+    cloud = (points if isinstance(points, np.ndarray) else rng.uniform(-200, 200, (points, 3))) * (1, 1, depth)
     time = np.linspace(0, 1, frames)
     wobble = np.radians(min(turn, 30)) * np.sin(2 * np.pi * time)
     rotations = _about(2, 0.1 * wobble) @ _about(0, 0.15 * wobble) @ _about(1, np.radians(turn) * time)
     return film(cloud, rotations, 1 + zoom * time, noise=noise, drift=drift, seed=rng, dtype=dtype)
+
+
+def knot(count: int = 2000, seed: int = 0) -> Array:
+    """Points on a trefoil knot's tube, about 400 px wide: a shape whose depth the eye can check."""
+    rng = np.random.default_rng(seed)
+    t = rng.uniform(0, 2 * np.pi, count)
+    spine = np.column_stack([np.sin(t) + 2 * np.sin(2 * t), np.cos(t) - 2 * np.cos(2 * t), -1.5 * np.sin(3 * t)])
+    tangent = np.column_stack([np.cos(t) + 4 * np.cos(2 * t), 4 * np.sin(2 * t) - np.sin(t), -4.5 * np.cos(3 * t)])
+    outwards = np.cross(tangent, rng.standard_normal((count, 3)))
+    return 60 * spine + 20 * outwards / np.linalg.norm(outwards, axis=1, keepdims=True)
 
 
 def film(

@@ -39,8 +39,7 @@ def factorize(
     Raises `DegenerateSceneError` if the tracks do not fix the scene's depth to 10%, or the frames do not
     hang together. Without `intrinsics`, the depth-reversed twin, `mirrored()`, fits equally well.
     """
-    check_choice(camera, "camera", CAMERAS)
-    K = None if intrinsics is None else _checked_intrinsics(intrinsics, camera)
+    K = check_cameras(camera, intrinsics)
     tracks, report, rng = as_tracks(tracks), _rising(progress), np.random.default_rng(seed)
     verdict.check_size(len(tracks.frame_ids), len(tracks.track_ids), camera)
     report("starting", 0.0)
@@ -52,7 +51,8 @@ def factorize(
         if solution is None:
             solution = GeneralFit(_sightings(tracks, K), tracks.frame_ids, robust, rng, report).solve(camera, K)
     report("done", 1.0)
-    return Reconstruction(tracks.frame_ids, tracks.track_ids, camera if K is None else "pinhole", *solution)
+    model = camera if K is None else "pinhole"
+    return Reconstruction(tracks.frame_ids, tracks.track_ids, model, *solution, colors=tracks.colors)
 
 
 def _rising(progress: Progress | None) -> Progress:
@@ -84,7 +84,11 @@ def _sightings(tracks: Tracks, intrinsics: Array | None) -> Sightings:
     return Sightings.of(seen, len(tracks.frame_ids), len(tracks.track_ids), intrinsics)
 
 
-def _checked_intrinsics(intrinsics: ArrayLike, camera: str) -> Array:
+def check_cameras(camera: str, intrinsics: ArrayLike | None) -> Array | None:
+    """The intrinsics, if any, as a normalised K."""
+    check_choice(camera, "camera", CAMERAS)
+    if intrinsics is None:
+        return None
     if camera != "scaled":
         raise ValueError(f"intrinsics ask for pinhole cameras, so they do not go with camera={camera!r}")
     K = real_array(intrinsics, "intrinsics").astype(np.float64)

@@ -24,10 +24,10 @@ class TrackStatus(IntEnum):
     OUTLIER = 3
 
 
-_WHY_DROPPED = {
-    TrackStatus.TOO_FEW_VIEWS: "seen fewer than twice",
-    TrackStatus.NO_PARALLAX: "with too little parallax",
-    TrackStatus.OUTLIER: "that fit badly",
+WHY_DROPPED: dict[int, str] = {
+    TrackStatus.TOO_FEW_VIEWS: "too few views",
+    TrackStatus.NO_PARALLAX: "too little parallax",
+    TrackStatus.OUTLIER: "a poor fit",
 }
 
 
@@ -50,19 +50,24 @@ class Reconstruction:
     frame_rms: Array
     track_rms: Array
     depth_uncertainty: float | None  # relative standard error of the scene's depth
-    colors: Array | None = None
+    colors: Array | None = None  # (P, 3) red, green and blue, from 0 to 255
 
     @property
     def used(self) -> Array:
         return self.track_status == TrackStatus.USED
 
     @property
-    def turn_degrees(self) -> float | None:
-        """The largest rotation from the first frame."""
+    def frame_turns(self) -> Array | None:
+        """Each frame's rotation from the first, in degrees."""
         if self.rotations is None:
             return None
-        chord = np.sqrt(np.square(self.rotations - self.rotations[0]).sum(axis=(1, 2)).max() / 8)
-        return float(np.degrees(2 * np.arcsin(min(chord, 1.0))))
+        chords = np.sqrt(np.square(self.rotations - self.rotations[0]).sum(axis=(1, 2)) / 8)
+        return np.degrees(2 * np.arcsin(np.minimum(chords, 1.0)))
+
+    @property
+    def turn_degrees(self) -> float | None:
+        """The largest rotation from the first frame."""
+        return None if (turns := self.frame_turns) is None else float(turns.max())
 
     def project(self) -> Array:
         """Every point in every frame, (F, P, 2)."""
@@ -101,17 +106,26 @@ class Reconstruction:
         return replace(self, points=self.points @ to_world, cameras=cameras, rotations=self.rotations @ to_world)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `.npz`, which holds everything, or `.ply`, the points. A failure leaves an old file whole."""
-        from ..io.models import save
+        """Write `.html`, `.png`, `.ply`, `.csv`, or `.npz`, which holds everything. A failure leaves an old file whole.
+
+        A `.csv` holds the points or, if its name ends in `cameras.csv`, the cameras.
+        """
+        from ..io.write import save
 
         save(self, path)
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Reconstruction":
         """Read a `.npz` file that `save` wrote."""
-        from ..io.models import load
+        from ..io.write.npz import load
 
         return load(path)
+
+    def figure(self, title: str = "Reconstruction") -> Any:
+        """The Plotly figure that a saved `.html` shows."""
+        from ..io.write.page import figure
+
+        return figure(self, title)
 
     def summary(self) -> dict[str, str]:
         """The main figures, in words."""
@@ -122,7 +136,7 @@ class Reconstruction:
             "rms": f"{self.rms:.3g} px",
         }
         counts = np.bincount(self.track_status, minlength=len(TrackStatus))
-        if dropped := [f"{counts[status]:,} {why}" for status, why in _WHY_DROPPED.items() if counts[status]]:
+        if dropped := [f"{counts[status]:,} with {why}" for status, why in WHY_DROPPED.items() if counts[status]]:
             lines["dropped"] = ", ".join(dropped)
         if self.depth_uncertainty is not None:
             lines["turn"] = f"{self.turn_degrees:.1f} degrees"
@@ -130,7 +144,7 @@ class Reconstruction:
         return lines
 
     def __repr__(self) -> str:
-        return f"Reconstruction({'; '.join(f'{name}: {value}' for name, value in self.summary().items())})"
+        return "\n".join(["Reconstruction", *(f"  {name:<18} {value}" for name, value in self.summary().items())])
 
 
 def _places(wanted: Array, labels: Array, kind: str) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.jit import Array
+from ..extras import require
 from ..linalg.inputs import check_choice, numeric_array, real_array
 from .layouts import ARRAY_LAYOUTS, MATRIX_LAYOUTS, as_frames_points, drop_leading_ones, pad_short_rows
 
@@ -20,6 +21,15 @@ class Observations(NamedTuple):
     xy: Array
 
 
+class RepeatedObservationError(ValueError):
+    def __init__(self, fault: str, rows: tuple[int, int]) -> None:
+        super().__init__(fault, rows)
+        self.fault, self.rows = fault, rows
+
+    def __str__(self) -> str:
+        return f"{self.fault} (rows {self.rows[0]} and {self.rows[1]})"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Tracks:
     """Build one with `from_array`, `from_matrix` or `from_observations`.
@@ -30,6 +40,8 @@ class Tracks:
     frame_ids: Array
     track_ids: Array
     _data: Array | Observations
+    colors: Array | None = None  # (P, 3) red, green and blue, from 0 to 255
+    skipped: int = 0  # spots in the file that belonged to no track
 
     @classmethod
     def from_array(
@@ -70,8 +82,12 @@ class Tracks:
 
     @classmethod
     def from_observations(cls, frame: ArrayLike, track: ArrayLike, xy: ArrayLike) -> "Tracks":
-        """From one row per observation, in any order. Numeric labels are sorted, others keep their order."""
-        pixels = real_array(xy, "xy")
+        """From one row per observation, in any order. Numeric labels are sorted, others keep their order.
+
+        Data-frame columns will do: `from_observations(df.frame, df.particle, df[["x", "y"]])`.
+        """
+        is_two_columns = isinstance(xy, tuple | list) and len(xy) == 2 and np.size(frame) != 2
+        pixels = np.column_stack(list(map(_pixels, xy))) if is_two_columns else _pixels(xy)  # type: ignore[arg-type]
         (frame_ids, frames), (track_ids, tracks) = _number(frame, "frame"), _number(track, "track")
         if pixels.shape != (len(frames), 2) or len(tracks) != len(frames):
             raise ValueError(
@@ -83,11 +99,10 @@ class Tracks:
         keys = frames * len(track_ids) + tracks
         order = np.argsort(keys, kind="stable")
         order = order[~np.isnan(pixels[order]).any(axis=1)]
-        if (repeats := order[1:][np.diff(keys[order]) == 0]).size:
-            row = repeats[0]
-            raise ValueError(
-                f"track {track_ids[tracks[row]]} is observed twice in frame {frame_ids[frames[row]]} (row {row})"
-            )
+        if (repeats := np.flatnonzero(np.diff(keys[order]) == 0)).size:
+            row, again = order[repeats[0] : repeats[0] + 2].tolist()
+            fault = f"track {track_ids[tracks[row]]} is observed twice in frame {frame_ids[frames[row]]}"
+            raise RepeatedObservationError(fault, (row, again))
         if len(order) == len(frame_ids) * len(track_ids):
             return cls(frame_ids, track_ids, pixels[order].reshape(len(frame_ids), len(track_ids), 2))
         return cls(frame_ids, track_ids, Observations(frames[order], tracks[order], pixels[order]))
@@ -118,14 +133,39 @@ class Tracks:
         out[self._data.frame, self._data.track] = self._data.xy
         return out
 
+    def columns(self) -> dict[str, Array]:
+        """A row per observation: `frame`, `track`, `x`, `y`, and any `red`, `green` and `blue`."""
+        frame, track, xy = self.observations()
+        columns = {"frame": self.frame_ids[frame], "track": self.track_ids[track], "x": xy[:, 0], "y": xy[:, 1]}
+        if self.colors is not None:
+            columns |= zip(("red", "green", "blue"), self.colors[track].T, strict=True)
+        return columns
+
+    def to_table(self) -> Any:
+        """`columns()` as a pandas data frame."""
+        return require("pandas").DataFrame(self.columns())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `columns()` as a `.csv` file that `read_tracks` opens."""
+        from ..io.write import save
+
+        save(self, path)
+
     def __repr__(self) -> str:
-        return f"Tracks({len(self.frame_ids):,} frames, {len(self.track_ids):,} tracks)"
+        skipped = f"; skipped {self.skipped:,} spots of no track" * bool(self.skipped)
+        return f"Tracks({len(self.frame_ids):,} frames, {len(self.track_ids):,} tracks{skipped})"
 
 
 def as_tracks(tracks: Tracks | ArrayLike) -> Tracks:
     if isinstance(tracks, str | os.PathLike):
         raise TypeError("tracks must be an array or a Tracks; open a file with read_tracks(path, layout)")
     return tracks if isinstance(tracks, Tracks) else Tracks.from_array(tracks)
+
+
+def _pixels(values: Any) -> Array:
+    if hasattr(values, "isna") and values.isna().any(axis=None):  # pandas' own NA is no number
+        values = values.astype("Float64").to_numpy(np.float64, na_value=np.nan)
+    return real_array(values, "xy")
 
 
 def _visibility(visible: ArrayLike, shape: tuple[int, ...]) -> Array:
@@ -140,6 +180,8 @@ def _visibility(visible: ArrayLike, shape: tuple[int, ...]) -> Array:
 def _as_labels(values: ArrayLike, name: str) -> Array:
     """Labels as numbers or text, the kinds that a file can hold without pickling."""
     labels = np.array(values)
+    if hasattr(values, "isna") and np.any(values.isna()):
+        raise ValueError(f"{name} has a missing label")
     if labels.ndim != 1:
         raise ValueError(f"{name} must be one-dimensional, not of shape {labels.shape}")
     if labels.dtype.kind in "OT":

@@ -1,17 +1,15 @@
-"""Reconstructions on disk; docs/formats.md describes the files."""
+"""The whole of a reconstruction as `.npz`, and back."""
 
 import dataclasses
 import os
 import zipfile
 import zlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..factorization.reconstruction import Reconstruction
-from .atomic import check_writable, replacing
+from ...factorization.reconstruction import Reconstruction
 
 FORMAT_VERSION = 1
 
@@ -19,18 +17,9 @@ _FIELDS = [field.name for field in dataclasses.fields(Reconstruction)]
 _OPTIONAL_FIELDS = {"rotations", "scales", "depth_uncertainty", "colors"}
 
 
-def check_output(path: Path) -> None:
-    """Raise now if `save` is bound to fail."""
-    if path.suffix.lower() not in _WRITERS:
-        raise ValueError(f"cannot write {path}: the extension must be one of {', '.join(_WRITERS)}")
-    check_writable(path)
-
-
-def save(model: Reconstruction, path: str | os.PathLike[str]) -> None:
-    path = Path(path)
-    check_output(path)
-    with replacing(path) as file:
-        _WRITERS[path.suffix.lower()](model, file)
+def write(model: Reconstruction, file: BinaryIO, _: str) -> None:
+    fields = {name: value for name in _FIELDS if (value := getattr(model, name)) is not None}
+    np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **fields)
 
 
 def load(path: str | os.PathLike[str]) -> Reconstruction:
@@ -50,19 +39,3 @@ def load(path: str | os.PathLike[str]) -> Reconstruction:
         raise ValueError(f"{path} is damaged: it lacks {', '.join(sorted(missing))}")
     fields |= dict.fromkeys(_OPTIONAL_FIELDS - set(fields))
     return Reconstruction(**fields)
-
-
-def _write_npz(model: Reconstruction, file: BinaryIO) -> None:
-    fields = {name: value for name in _FIELDS if (value := getattr(model, name)) is not None}
-    np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **fields)
-
-
-def _write_ply(model: Reconstruction, file: BinaryIO) -> None:
-    points = model.points[model.used]
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"]
-    header += [f"property double {axis}" for axis in "xyz"]
-    file.write("\n".join([*header, "end_header", ""]).encode("ascii"))
-    file.write(points.astype("<f8").tobytes())
-
-
-_WRITERS: dict[str, Callable[[Reconstruction, BinaryIO], None]] = {".npz": _write_npz, ".ply": _write_ply}

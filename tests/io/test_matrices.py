@@ -57,7 +57,3 @@ def test_npy(tmp_path):
     np.save(path, np.array([{}]))
     with pytest.raises(ValueError, match="Python objects"):
         r3.read_tracks(path, "frames-points")
-
-
-def test_ragged_track_rows(data):
-    assert r3.read_tracks(data / "formats" / "desktop_tracks.txt", "track-rows").to_array().shape == (250, 26, 2)

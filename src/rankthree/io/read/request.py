@@ -1,0 +1,102 @@
+"""What a reader is asked for, and the names under which trackers save each role."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..._kernels.jit import Array
+
+MAX_BYTES = 2**30
+MIN_CONFIDENCE = 0.6  # DeepLabCut's own `pcutoff`
+
+# For each role, groups of names from the surest to the loosest. Two names of one group are ambiguous.
+_NAMES = {
+    "frame": [
+        "frame frames frameid frameno framenr framenum framenumber frameidx frameindex",
+        "slice slicen image imageid view f",
+        "t time positiont timestamp",
+    ],
+    "track": [
+        "track trackid trackno trackn tracknr tracknumber trackidx trackindex particle particleid "
+        "trajectory trajectoryid",
+        "point pointid feature featureid marker markerid bodypart keypoint landmark",
+        "id label name",
+    ],
+    "x": ["x xs positionx posx xpos xposition xcoord xcoordinate xpx xpixel pixelx centroidx", "u"],
+    "y": ["y ys positiony posy ypos yposition ycoord ycoordinate ypx ypixel pixely centroidy", "v"],
+    "xy": ["xy tracks predtracks trajectories trajs targetpoints", "points m", "w"],
+    "visible": ["visible visibles visibility visibilities predvisibility visibs vis", "mask valid valids"],
+    "occluded": ["occluded occlusion occlusions"],
+    "confidence": ["confidence conf likelihood probability"],
+}
+MASKS = "visible", "occluded", "confidence"
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    layout: str | None
+    names: Mapping[str, str]
+    visible: Path | None
+    min_confidence: float | None
+    max_bytes: int
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.names) - set(_NAMES):
+            raise ValueError(f"{unknown.pop()!r} is no role of a column or variable; use one of {', '.join(_NAMES)}")
+        if self.min_confidence is not None and not np.isfinite(self.min_confidence):
+            raise ValueError(f"min_confidence must be a number, not {self.min_confidence}")
+
+    def check_size(self, size: int, what: str) -> None:
+        if size > self.max_bytes:
+            raise ValueError(
+                f"{what} takes {size:,} bytes, over the limit of {self.max_bytes:,}; raise max_bytes (--max-bytes)"
+            )
+
+    def candidates(self, role: str, names: Iterable[str]) -> list[str]:
+        """Those of `names` that the user gave for `role`, or else those in its surest group."""
+        names = list(names)
+        if role in self.names:
+            wanted = self.names[role]
+            alike = [name for name in names if wanted and name.casefold() == wanted.casefold()]
+            return [name for name in alike if name == wanted] or alike
+        names = [name for name in names if name not in self.names.values()]
+        groups = ([name for name in names if _plain(name) in group.split()] for group in _NAMES[role])
+        return next(filter(None, groups), [])
+
+    def find(self, role: str, names: Iterable[str], kind: str, required: bool = False) -> str | None:
+        """The one name for `role`. `kind` is "column" or "variable"."""
+        names = [name for name in names if name]
+        found = self.candidates(role, names)
+        if len(found) > 1:
+            raise ValueError(f"{' and '.join(map(repr, found))} could each be the {role} {kind}; {hint(role, kind)}")
+        if not found and (required or self.names.get(role)):
+            wanted = f"{kind} {self.names[role]!r}" if role in self.names else f"{role} {kind}"
+            raise ValueError(f"it has no {wanted} among {', '.join(map(repr, names[:40]))}; {hint(role, kind)}")
+        return found[0] if found else None
+
+    def is_seen(self, role: str, values: Array) -> Array:
+        """Where the `values` of one of the `MASKS` say that a point was seen."""
+        least = MIN_CONFIDENCE if self.min_confidence is None else self.min_confidence
+        if role == "confidence":
+            return ~(values < least)
+        if ((values == 0) | (values == 1) | np.isnan(values)).all():
+            return values == (role == "visible")
+        if self.min_confidence is None or values.min() < 0 or values.max() > 1:
+            raise ValueError(
+                f"the {role} values are scores, not 0 or 1. Threshold them or, if they are probabilities, "
+                "give min_confidence (--min-confidence)"
+            )
+        return (values if role == "visible" else 1 - values) >= least
+
+
+def hint(role: str, kind: str) -> str:
+    return f"name it with {kind}s={{{role!r}: NAME}} (--{kind} {role}=NAME)"
+
+
+def _plain(name: str) -> str:
+    """A name without its case, its unit and its punctuation."""
+    return re.sub(r"[(\[].*|[^a-z0-9]", "", name.casefold())

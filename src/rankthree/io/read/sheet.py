@@ -1,0 +1,125 @@
+"""Delimited text as programs and spreadsheets save it: rows of cells that know their line, and numbers."""
+
+import csv
+import itertools
+import operator
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels.jit import Array
+
+HEAD_LINES = 64  # within which a header must lie
+DELIMITERS = ";", "\t", ",", " "
+
+_WORDS = {"": "nan", "na": "nan", "true": "1", "false": "0"}
+_GROUPED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+class Header(NamedTuple):
+    line: int
+    delimiter: str
+    cells: list[str]
+
+
+class Body(NamedTuple):
+    lines: Array
+    cells: Array  # (rows, columns) of `str` objects
+
+
+class Sheet:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.head = list(itertools.islice(self.lines(), HEAD_LINES))
+        if any("\0" in line for line in self.head):
+            raise ValueError("it is not UTF-8 text, nor of a known binary format; save it as CSV in UTF-8")
+
+    def lines(self) -> Iterator[str]:
+        # Stray bytes in a title or a unit do no harm. In a label or a number they are an error.
+        with self.path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            yield from file
+
+    def possible_headers(self) -> Iterator[Header]:
+        for number, line in enumerate(self.head, 1):
+            for delimiter in DELIMITERS:
+                if delimiter in line[:10_000]:
+                    yield Header(number, delimiter, split(line.lstrip("#") if line[:2] == "# " else line, delimiter))
+
+    def body(self, header: Header, wanted: Sequence[int]) -> Body:
+        """The `wanted` columns below `header`, without empty rows. A row of another length is an error."""
+        width, pick = max(k for k, name in enumerate(header.cells) if name) + 1, operator.itemgetter(*wanted)
+        text = itertools.islice(self.lines(), header.line, None)
+        rows = _reader(map(str.strip, text) if header.delimiter == " " else text, header.delimiter)
+        lines: list[int] = []
+        cells: list[str] = []
+        try:
+            for row in rows:
+                if len(row) != width or not row[0].strip():
+                    if not "".join(row).strip() or (len(row) < width and row[0].startswith("#")):
+                        continue
+                    if len(row) < width or "".join(row[width:]).strip():
+                        cut = "; the file may be cut short" * (len(row) < width)
+                        raise csv.Error(f"it has {len(row)} cells where the header has {width}{cut}")
+                lines.append(rows.line_num)
+                cells.extend(pick(row))
+        except csv.Error as error:
+            raise ValueError(f"line {header.line + rows.line_num}: {error}") from None
+        if not lines:
+            raise ValueError(f"it has no rows below its header on line {header.line}")
+        return Body(header.line + np.array(lines), np.array(cells, object).reshape(len(lines), -1))
+
+
+def _reader(lines: Iterator[str], delimiter: str, strict: bool = True) -> "csv.Reader":
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def split(line: str, delimiter: str) -> list[str]:
+    if delimiter == " " and '"' not in line:
+        return line.split()
+    return [cell.strip() for cell in next(_reader(iter([line.strip(" \n")]), delimiter, strict=False), [])]
+
+
+def is_number(cell: str) -> bool:
+    try:
+        float(_spelled_out(cell))
+    except ValueError:
+        return False
+    return True
+
+
+def numbers(body: Body, delimiter: str) -> Array:
+    """The cells as floats, with NaN for an empty one. Decimal commas are read where they can be nothing else."""
+    try:
+        values = body.cells.astype(np.float64)
+    except ValueError:
+        _check_commas(body, delimiter)
+        try:
+            values = np.frompyfunc(_spelled_out, 1, 1)(body.cells).astype(np.float64)
+        except ValueError:
+            line, cell = first_cell(body, ~np.vectorize(is_number, [bool])(body.cells))
+            raise ValueError(f"line {line}: {cell!r} is not a number") from None
+    if np.isinf(values).any():
+        raise ValueError("line {}: {!r} is not finite".format(*first_cell(body, np.isinf(values))))
+    return values
+
+
+def first_cell(body: Body, chosen: Array) -> tuple[int, str]:
+    row, column = np.argwhere(chosen)[0]
+    return body.lines[row], body.cells[row, column]
+
+
+def _spelled_out(cell: str) -> str:
+    return _WORDS.get(cell.strip().lower()) or cell.replace(",", ".").replace("−", "-")
+
+
+def _check_commas(body: Body, delimiter: str) -> None:
+    cells = body.cells.ravel().tolist()
+    if not (with_comma := [cell for cell in cells if "," in cell]):
+        return
+    grouped = delimiter != ";" and all(_GROUPED_THOUSANDS.fullmatch(cell.strip()) for cell in with_comma)
+    if grouped or any("." in cell for cell in cells):
+        line, cell = first_cell(body, body.cells == with_comma[0])
+        raise ValueError(f"line {line}: the comma in {cell!r} may mark decimals or thousands; write it like 1234.5")
