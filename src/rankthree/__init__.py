@@ -1,9 +1,11 @@
 """3-D shape and camera motion from 2-D feature tracks, by Tomasi–Kanade factorization."""
 
 from . import calibration, geometry
-from ._kernels.status import Status
+from ._kernels.status import Status, TrackStatus
+from .factorization.many import Reconstructions, factorize_many
 from .factorization.pipeline import factorize
-from .factorization.reconstruction import Reconstruction, TrackStatus
+from .factorization.reconstruction import Reconstruction
+from .factorization.stream import Stream, StreamFrame, StreamState
 from .factorization.tracks import Tracks
 from .io.read import read_tracks
 from .io.tracking import track_video
@@ -24,12 +26,17 @@ __all__ = [
     "NonNegative",
     "NullVector",
     "Reconstruction",
+    "Reconstructions",
     "Status",
+    "Stream",
+    "StreamFrame",
+    "StreamState",
     "TrackStatus",
     "Tracks",
     "TruncatedSVD",
     "calibration",
     "factorize",
+    "factorize_many",
     "geometry",
     "lstsq",
     "metric_matrix",

@@ -8,7 +8,9 @@ import numpy as np
 
 from . import synthetic
 from ._kernels.parallel import always_parallel
+from .factorization.many import factorize_many
 from .factorization.pipeline import factorize
+from .factorization.stream import Stream
 from .factorization.tracks import Tracks
 from .geometry import fit_homography
 from .linalg.lstsq import lstsq
@@ -22,7 +24,7 @@ def precompile(progress: Callable[[str, float], object]) -> None:
     jobs: dict[str, Callable[[], None]] = {
         "factorization, float64": partial(_factorization, np.float64),
         "factorization, float32": partial(_factorization, np.float32),
-        "gaps": _gaps,
+        "gaps and streams": _gaps,
         "least squares": _least_squares,
         "geometry": _geometry,
     }
@@ -33,15 +35,19 @@ def precompile(progress: Callable[[str, float], object]) -> None:
 
 
 def _factorization(dtype: Any) -> None:
-    scene = synthetic.scene(200, 200, dtype=dtype)
+    scene = synthetic.scene(400, 400, dtype=dtype)
     factorize(scene.xy)
     factorize(synthetic.scene(depth=0, dtype=dtype).xy, camera="affine")  # needs the Krylov steps
+    factorize_many(synthetic.scene(dtype=dtype).xy[None].repeat(4, axis=0))
     metric_matrix(np.tile(scene.rotations[:, :2], (64, 1, 1, 1)))
 
 
 def _gaps() -> None:
     orbit = synthetic.orbit(300, 100, life=20, degrees=2)
     factorize(Tracks.from_observations(orbit.frame, orbit.track, orbit.xy))
+    stream = Stream()
+    for frame in range(60):
+        stream.update(orbit.track[orbit.frame == frame], orbit.xy[orbit.frame == frame])
 
 
 def _least_squares() -> None:

@@ -38,4 +38,4 @@ def test_residuals_are_matched_by_label(model):
 def test_it_is_frozen_and_prints_briefly(model):
     with pytest.raises(AttributeError):
         model.rms = 0
-    assert repr(model).startswith("Reconstruction(frames: 8; points: 20 used of 20")
+    assert " ".join(repr(model).split()).startswith("Reconstruction frames 8 points 20 used of 20")

@@ -3,6 +3,7 @@
 import math
 
 from .jit import Array, inline, kernel, step
+from .metric import metric_matrix
 from .space import (
     ZERO,
     Mat3,
@@ -22,6 +23,7 @@ from .space import (
     vec3,
 )
 from .span import Span, span
+from .status import Status
 
 RESECTION_STEPS = 8
 WORTHWHILE = 0.999  # the share of the misfit that a step must get below for another to follow
@@ -31,24 +33,41 @@ TIE = 1 - 1e-4
 
 
 @kernel
-def fit_cameras(affine: Array, q: Array, scaled: bool, rotations: Array, scales: Array) -> None:
-    """Fit each frame's rotation and scale to `affine`, (F, 2, 3), whose own shape has orthonormal rows."""
-    metric = mat3(span(q))
-    shape = inverse(metric)
-    to_first, first_scale = ZERO, 1.0
+def metric_cameras(affine: Array, scaled: bool, rotations: Array, scales: Array, motion: Array) -> bool:
+    """Fill in each frame's rotation, its scale, and their product's first two rows, if any metric fits.
+
+    `affine`, (F, 2, 3), goes with a shape whose rows are orthonormal.
+    """
+    q, _, _, status = metric_matrix(span(affine), scaled)
+    if status != Status.OK:
+        return False
+    _fit_cameras(span(affine), q, scaled, span(rotations), span(scales))
+    _settle_mirror(span(rotations))
+    for frame in range(len(motion)):
+        store(span(motion)[frame], multiple(scales[frame], mat3(span(rotations)[frame])))
+    return True
+
+
+@step
+def _fit_cameras(affine: Span, q: Mat3, scaled: bool, rotations: Span, scales: Span) -> None:
+    shape, to_first, first_scale = inverse(q), ZERO, 1.0
     for frame in range(len(affine)):
-        i, j = vec3(span(affine)[frame, 0]), vec3(span(affine)[frame, 1])
-        scale, rotation = resect(i, j, metric, shape, scaled)
+        scale, rotation = resect(vec3(affine[frame, 0]), vec3(affine[frame, 1]), q, shape, scaled)
         if frame == 0:
             to_first, first_scale = transpose(rotation), scale
-        store(span(rotations)[frame], product(rotation, to_first))
+        store(rotations[frame], product(rotation, to_first))
         scales[frame] = scale / first_scale
 
 
 @kernel
 def settle_mirror(rotations: Array) -> bool:
     """Turn `rotations` into their twins if the convention asks for that, and tell whether it did."""
-    flipped = is_mirrored(span(rotations))
+    return _settle_mirror(span(rotations))
+
+
+@step
+def _settle_mirror(rotations: Span) -> bool:
+    flipped = is_mirrored(rotations)
     for frame in range(len(rotations) if flipped else 0):
         for k in range(2):
             rotations[frame, k, 2] *= -1
@@ -108,10 +127,16 @@ def is_mirrored(rotations: Span) -> bool:
 
 @kernel
 def triangulation_weights(motion: Array, weights: Array) -> None:
-    """Fill `weights`, (2F, 3), with the transposed pseudo-inverse of the metric `motion`, (2F, 3)."""
-    gram = ZERO
-    for row in range(len(motion)):
-        gram = plus_outer(gram, vec3(span(motion)[row]))
-    covariance = inverse(gram)
-    for row in range(len(motion)):
-        weights[row, 0], weights[row, 1], weights[row, 2] = apply(vec3(span(motion)[row]), covariance)
+    """Fill `weights`, (3, 2F), with the pseudo-inverse of `motion`, (F, 2, 3)."""
+    covariance = inverse(row_scatter(span(motion)))
+    for row in range(weights.shape[1]):
+        weights[0, row], weights[1, row], weights[2, row] = apply(vec3(span(motion)[row // 2, row % 2]), covariance)
+
+
+@step
+def row_scatter(motion: Span) -> Mat3:
+    """MᵀM"""
+    total = ZERO
+    for frame in range(len(motion)):
+        total = plus_outer(plus_outer(total, vec3(motion[frame, 0])), vec3(motion[frame, 1]))
+    return total

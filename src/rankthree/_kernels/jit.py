@@ -46,7 +46,8 @@ def exact(function: Function) -> Function:
 
 
 def kernel(function: Function) -> Function:
-    return cast(Function, cached_jit(function, "kernel", nogil=True, **OPTIONS))
+    # A kernel that a step calls would otherwise inherit the step's ban on allocation.
+    return cast(Function, cached_jit(function, "kernel", nogil=True, _nrt=True, forceinline=False, **OPTIONS))
 
 
 @contextlib.contextmanager

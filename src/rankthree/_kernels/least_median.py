@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .jit import Array, kernel, step
+from .outliers import median
 from .ritz import project_out
 from .span import Span, section, span
 from .vectors import add_multiple, dot, norm, rescale
@@ -20,15 +21,15 @@ def least_median(tracks: Array, draws: Array, best: Array) -> float:
     trial, distances = np.empty((5, tracks.shape[1])), np.empty(count)
     for draw in range(len(draws)):
         if _measure(span(tracks), span(draws)[draw], trial, distances, least) > count // 2:
-            least = _upper_median(distances)
-            _keep(trial, best)
+            least = _keep(trial, distances, best)
     return least
 
 
 @step
-def _keep(trial: Array, best: Array) -> None:
+def _keep(trial: Array, distances: Array, best: Array) -> float:
     for k in range(len(best)):
         rescale(span(best)[k], 1.0, span(trial)[k])
+    return median(span(distances))
 
 
 @step
@@ -50,16 +51,3 @@ def _measure(tracks: Span, draw: Span, scratch: Array, distances: Array, bound: 
         distances[p] = max(dot(offset, offset) - along, 0.0)
         count += distances[p] < bound
     return count
-
-
-@step
-def _upper_median(values: Array) -> float:
-    """By counting, which is quick enough for the few draws that set a record."""
-    median = math.inf
-    for p in range(len(values)):
-        if values[p] < median:
-            count = 0
-            for q in range(len(values)):
-                count += span(values)[q] <= values[p]
-            median = values[p] if count > len(values) // 2 else median
-    return median

@@ -52,6 +52,18 @@ def orthonormalize(vectors: Array, done: int) -> None:
                 size, axis = 1.0, axis + 1
 
 
+@kernel
+def settle_signs(left: Array, right: Array) -> None:
+    """Make the largest item of each left vector positive."""
+    for k in range(len(left)):
+        u, v, largest = span(left)[k], span(right)[k], 0.0
+        for j in range(len(u)):
+            largest = u[j] if abs(u[j]) > abs(largest) else largest
+        if largest < 0:
+            rescale(u, -1.0, u)
+            rescale(v, -1.0, v)
+
+
 @step
 def _find_rotation(y: Span, gram: Array, rotation: Array) -> None:
     for i in range(len(y)):

@@ -23,6 +23,11 @@ def mat3(items: Span) -> Mat3:
 
 
 @inline
+def put(out: Span, vector: Vec3) -> None:
+    out[0], out[1], out[2] = vector
+
+
+@inline
 def store(out: Span, matrix: Mat3) -> None:
     """Write as many rows of `matrix` as `out` has."""
     for i in range(len(out)):
@@ -73,6 +78,11 @@ def multiple(factor: float, m: Mat3) -> Mat3:
 
 
 @inline
+def plus_multiple(a: Mat3, factor: float, b: Mat3) -> Mat3:
+    return plus(a[0], factor, b[0]), plus(a[1], factor, b[1]), plus(a[2], factor, b[2])
+
+
+@inline
 def plus_outer(m: Mat3, a: Vec3) -> Mat3:
     """m + aᵀa"""
     return plus(m[0], a[0], a), plus(m[1], a[1], a), plus(m[2], a[2], a)
@@ -87,7 +97,7 @@ def trace(m: Mat3) -> float:
 def ridged(m: Mat3) -> Mat3:
     """An information matrix made just invertible, for a point whose depth no view fixes."""
     ridge = 1e-11 * trace(m) + 1e-100
-    return plus(m[0], ridge, IDENTITY[0]), plus(m[1], ridge, IDENTITY[1]), plus(m[2], ridge, IDENTITY[2])
+    return plus_multiple(m, ridge, IDENTITY)
 
 
 @step

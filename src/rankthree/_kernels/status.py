@@ -1,4 +1,4 @@
-"""How a problem ended."""
+"""How a problem ended, and what became of a track."""
 
 from enum import IntEnum
 
@@ -11,3 +11,12 @@ class Status(IntEnum):
     NOT_FINITE = 2
     NOT_CONVERGED = 3
     DEGENERATE = 4
+
+
+class TrackStatus(IntEnum):
+    """Whether the fit kept a track, and why not."""
+
+    USED = 0
+    TOO_FEW_VIEWS = 1
+    NO_PARALLAX = 2
+    OUTLIER = 3

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from .cameras import row_scatter
 from .cholesky import back_substitute
 from .constraints import (
     COLUMNS,
@@ -33,6 +34,7 @@ from .space import (
     mat3,
     multiple,
     plus,
+    plus_multiple,
     plus_outer,
     product,
     store,
@@ -66,7 +68,7 @@ def _estimate(motion: Span, points: Span, by_group: Span, squares: float, scaled
     scatter = _scatter_without(scatters, len(scatters))
     explained = _refit(motion, moments[GROUPS], scatter, affine)
     variance = max(squares - explained, 0.0) / ((2 * len(motion) - 3) * (len(points) - 4))
-    rows = _row_scatter(affine)
+    rows = row_scatter(affine)
     from_points = len(points) * variance / _third_energy(rows, scatter)
 
     system, gauge = local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS)
@@ -81,11 +83,10 @@ def _estimate(motion: Span, points: Span, by_group: Span, squares: float, scaled
 
 @step
 def _scatter_without(scatters: Span, left_out: int) -> Mat3:
-    x, y, z = ZERO
+    total = ZERO
     for group in range(len(scatters)):
-        weight, part = 0.0 if group == left_out else 1.0, mat3(scatters[group])
-        x, y, z = plus(x, weight, part[0]), plus(y, weight, part[1]), plus(z, weight, part[2])
-    return x, y, z
+        total = plus_multiple(total, 0.0 if group == left_out else 1.0, mat3(scatters[group]))
+    return total
 
 
 @step
@@ -187,14 +188,6 @@ def _largest_variance(system: Span, gauge: Span, scaled: bool) -> float:
 def _largest_eigenvalue(matrix: Span) -> float:
     diagonalize(matrix, local_zeros(UNKNOWNS, UNKNOWNS))
     return matrix[0, 0]
-
-
-@step
-def _row_scatter(motion: Span) -> Mat3:
-    total = ZERO
-    for frame in range(len(motion)):
-        total = plus_outer(plus_outer(total, vec3(motion[frame, 0])), vec3(motion[frame, 1]))
-    return total
 
 
 @step

@@ -5,17 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.cameras import fit_cameras, settle_mirror, triangulation_weights
+from .._kernels.bounds import noise_level
+from .._kernels.cameras import metric_cameras, triangulation_weights
 from .._kernels.jit import Array
-from .._kernels.status import Status
+from .._kernels.status import TrackStatus
 from .._kernels.uncertainty import depth_uncertainty
-from ..linalg.metric import solve_metric
-from ..linalg.passes import ArraySource
+from ..linalg.passes import Source
 from ..linalg.records import DegenerateSceneError
+from ..linalg.stores import Store
 from ..linalg.subspace import estimates
 from ..linalg.svd import default_tolerance
+from ..linalg.tiled import Measurements, source_for
 from . import outliers, verdict
-from .reconstruction import TrackStatus
 from .solution import Progress, Solution
 from .verdict import AffineFactors
 
@@ -34,7 +35,7 @@ class _Model(NamedTuple):
     scales: Array | None = None
 
 
-def fit_complete(xy: Array, camera: str, rng: np.random.Generator, report: Progress) -> Solution:
+def fit_complete(xy: Measurements, camera: str, rng: np.random.Generator, report: Progress) -> Solution:
     """Fit every track of `xy`, (F, P, 2). Raises `OutOfRangeError` if it has gaps, or worse."""
     verdict.check_size(len(xy), xy.shape[1], camera)
     source, factors = affine_factors(xy, camera, rng, report)
@@ -44,28 +45,28 @@ def fit_complete(xy: Array, camera: str, rng: np.random.Generator, report: Progr
     return solution
 
 
-def fit_without_outliers(xy: Array, camera: str, rng: np.random.Generator, report: Progress) -> Solution:
+def fit_without_outliers(xy: Measurements, camera: str, rng: np.random.Generator, report: Progress) -> Solution:
     """As `fit_complete`, and as fast when no track stands out. Otherwise the good tracks are copied and refitted."""
     frames, count = xy.shape[:2]
-    freedom, floor = np.full(count, 2.0 * frames - 3), outliers.rounding_floor(xy[0])
-    some_frames = xy[:: frames // SCREENED_FRAMES + 1]
+    freedom, screened = np.full(count, 2.0 * frames - 3), slice(None, None, frames // SCREENED_FRAMES + 1)
+    draws = outliers.bend_draws(frames, count, rng)
     try:
         solution = fit_complete(xy, camera, rng, report)
     except DegenerateSceneError:  # bad tracks may be the reason
-        if (good := outliers.screen(some_frames, rng)).all():
+        if (good := outliers.screen(xy[screened], rng)).all():
             raise
     else:
         squares = 2 * frames * solution.track_rms**2
-        plausible = outliers.all_plausible(outliers.excess(squares, freedom, floor))
-        if plausible and not outliers.is_bent(xy, squares / freedom, rng):
+        plausible = outliers.all_plausible(outliers.excess(squares, freedom, _rounding_floor(xy)))
+        if plausible and not outliers.is_bent(_at_hand(xy), draws, squares / freedom):
             return solution
-        if (good := outliers.screen(some_frames, rng)).all() and plausible:
+        if (good := outliers.screen(xy[screened], rng)).all() and plausible:
             return solution
     for rounds_left in reversed(range(MAX_ROUNDS)):
         report("dropping bad tracks", 0.9 - 0.4 * rounds_left / MAX_ROUNDS)
         solution = fit_complete(xy.compress(good, axis=1), camera, rng, report)
         squares = _squares_under(solution.cameras, xy)
-        passed = outliers.passing(outliers.excess(squares, freedom, floor))
+        passed = outliers.passing(outliers.excess(squares, freedom, _rounding_floor(xy)))
         if not rounds_left or (passed != good).sum() <= count // 500:
             break
         good = passed
@@ -75,22 +76,29 @@ def fit_without_outliers(xy: Array, camera: str, rng: np.random.Generator, repor
     return solution._replace(points=points, track_status=status, track_rms=np.sqrt(squares / (2 * frames)))
 
 
-def _squares_under(cameras: Array, xy: Array) -> Array:
+def _at_hand(xy: Measurements) -> Array:
+    """Frames that cost nothing more to read: all of them, or those that the SVD started from."""
+    return xy.sample(slice(None, None, len(xy) // 8 + 1)) if isinstance(xy, Store) else xy
+
+
+def _rounding_floor(xy: Measurements) -> float:
+    return outliers.rounding_floor(_at_hand(xy)[0])
+
+
+def _squares_under(cameras: Array, xy: Measurements) -> Array:
     """Each track's least sum of squared residuals under fixed affine `cameras`."""
-    source, motion = ArraySource(xy, None, cameras[:, :2, 3].ravel()), np.ascontiguousarray(cameras[:, :2, :3])
-    weights = np.empty((2 * len(motion), 3))
-    triangulation_weights(motion.reshape(-1, 3), weights)
-    return source.residuals(motion, source.combine(weights.T)).by_track
+    source, motion = source_for(xy, None, cameras[:, :2, 3].ravel()), np.ascontiguousarray(cameras[:, :2, :3])
+    return source.residuals(motion, source.combine(_pseudo_inverse(motion))).by_track
 
 
 def affine_factors(
-    xy: Array, camera: str, rng: np.random.Generator, report: Progress
-) -> tuple[ArraySource, AffineFactors]:
-    source, size, tol = ArraySource(xy, "rows"), (len(xy), xy.shape[1]), default_tolerance(xy.dtype)
-    coincide = bool((xy[0, 0] == xy[0, -1]).all()) and not np.ptp(xy, axis=1).any()
+    xy: Measurements, camera: str, rng: np.random.Generator, report: Progress
+) -> tuple[Source, AffineFactors]:
+    source, size, tol = source_for(xy, "rows"), (len(xy), xy.shape[1]), default_tolerance(xy.dtype)
+    coincide = isinstance(xy, np.ndarray) and bool((xy[0, 0] == xy[0, -1]).all()) and not np.ptp(xy, axis=1).any()
     for estimate in estimates(source, 3, tol, rng, checked=coincide):
         report("affine factors", 0.5 * estimate.passes / (estimate.passes + 1))
-        noise = verdict.noise_level(estimate.tail, *size)
+        noise = noise_level(estimate.tail, *size)
         if estimate.angle < CLOSE_ENOUGH and xy.size > CHEAP_PASS and camera != "affine":
             break
         # A third direction lost in the noise would take hundreds of passes, only to be refused.
@@ -106,7 +114,7 @@ def affine_factors(
     return source, AffineFactors(motion, right, estimate.values, noise)
 
 
-def finish(source: ArraySource, factors: AffineFactors, camera: str) -> Solution:
+def finish(source: Source, factors: AffineFactors, camera: str) -> Solution:
     """Cameras, points and residuals. The depth's uncertainty is found, but not yet held against the scene."""
     model = _affine_model(factors) if camera == "affine" else _metric_model(source, factors, camera)
     residuals = source.residuals(model.motion, model.points.T)
@@ -134,25 +142,27 @@ def _affine_model(factors: AffineFactors) -> _Model:
     return _Model(factors.motion / unit, np.ascontiguousarray(factors.shape.T * unit))
 
 
-def _metric_model(source: ArraySource, factors: AffineFactors, camera: str) -> _Model:
-    (q,), _, _, (status,) = solve_metric(factors.motion[None], camera)
-    if factors.dimensions() < 3 or status != Status.OK:
+def _metric_model(source: Source, factors: AffineFactors, camera: str) -> _Model:
+    frames = len(factors.motion)
+    rotations, scales, motion = np.empty((frames, 3, 3)), np.empty(frames), np.empty((frames, 2, 3))
+    if factors.dimensions() < 3 or not metric_cameras(factors.motion, camera == "scaled", rotations, scales, motion):
         raise verdict.explain(factors, camera)
-    rotations, scales = np.empty((len(factors.motion), 3, 3)), np.empty(len(factors.motion))
-    fit_cameras(factors.motion, q, camera == "scaled", rotations, scales)
-    settle_mirror(rotations)
-    motion = rotations[:, :2] * scales[:, None, None]
-    return _Model(motion, _triangulate(source, factors, motion.reshape(-1, 3)), rotations, scales)
+    return _Model(motion, _triangulate(source, factors, motion), rotations, scales)
 
 
-def _triangulate(source: ArraySource, factors: AffineFactors, motion: Array) -> Array:
+def _triangulate(source: Source, factors: AffineFactors, motion: Array) -> Array:
     """The least-squares points under the final cameras, (P, 3)."""
-    weights = np.empty_like(motion)
-    triangulation_weights(motion, weights)
+    weights = _pseudo_inverse(motion)
     if math.prod(source.shape) > CHEAP_PASS:
         # Points fitted to the affine factors miss only the part of the cameras that lies outside those.
         left = factors.motion.reshape(-1, 3) / factors.values
-        mixing, overlap = np.einsum("ri,rj->ij", weights, left), np.einsum("ri,rj->ij", motion, left)
+        mixing, overlap = np.einsum("ir,rj->ij", weights, left), np.einsum("ri,rj->ij", motion.reshape(-1, 3), left)
         if 3 - np.sum(mixing * overlap) < NEGLIGIBLE_EXCESS:
             return np.ascontiguousarray(np.einsum("ij,jp->ip", mixing * factors.values, factors.shape).T)
-    return np.ascontiguousarray(source.combine(weights.T).T)
+    return np.ascontiguousarray(source.combine(weights).T)
+
+
+def _pseudo_inverse(motion: Array) -> Array:
+    weights = np.empty((3, 2 * len(motion)))
+    triangulation_weights(motion, weights)
+    return weights

@@ -6,12 +6,12 @@ import numpy as np
 
 from .._kernels.bundle.views import ByTrack
 from .._kernels.jit import Array
-from .._kernels.status import Status
+from .._kernels.outliers import CUT
+from .._kernels.status import Status, TrackStatus
 from ..linalg.metric import solve_metric
 from ..linalg.records import DegenerateSceneError
 from . import outliers, verdict
 from .packaging import package
-from .reconstruction import TrackStatus
 from .restarts import SHORT, best_of_restarts
 from .rigs import AffineRig, Rig, RigidRig
 from .sightings import Sightings, focal_length, subset
@@ -74,7 +74,7 @@ class GeneralFit:
 
     def _better_mirror(self, rig: RigidRig, perspective: float) -> Rig:
         fit = evaluate(self.tracks, rig)
-        _, helpful = self._judge(fit, cut=2 * outliers.CUT)
+        _, helpful = self._judge(fit, cut=2 * CUT)
         used, centered = subset(self.tracks, helpful), rig.about(np.median(fit.points[helpful], axis=0))
         starts = [evaluate(used, centered.as_pinhole(perspective, mirrored)) for mirrored in (False, True)]
         better, worse = sorted((Refiner(1e-5).refine(used, start, 40, 1e-4) for start in starts), key=lambda f: f.cost)
@@ -91,7 +91,7 @@ class GeneralFit:
         for count in range(MAX_ROUNDS):
             self.report("refining", 0.4 + 0.4 * count / MAX_ROUNDS)
             fit = evaluate(self.tracks, rig)
-            previous, (status, helpful) = status, self._judge(fit, outliers.CUT)
+            previous, (status, helpful) = status, self._judge(fit, CUT)
             used = subset(self.tracks, helpful)
             self._check_frames(used)
             last = not self.robust or count == MAX_ROUNDS - 1 or np.mean(status != previous) < 0.005

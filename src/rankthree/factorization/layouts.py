@@ -38,10 +38,14 @@ def drop_leading_ones(array: Array, ndim: int) -> Array:
     return array
 
 
-def as_frames_points(array: Array, layout: str) -> Array:
+def check_layout(shape: tuple[int, ...], layout: str) -> None:
     check_choice(layout, "layout", LAYOUTS)
-    if layout not in allowed_layouts(array.shape):
-        raise ValueError(f"the array cannot have the layout {layout!r}. {describe_options(array.shape)}")
+    if layout not in allowed_layouts(shape):
+        raise ValueError(f"the array cannot have the layout {layout!r}. {describe_options(shape)}")
+
+
+def as_frames_points(array: Array, layout: str) -> Array:
+    check_layout(array.shape, layout)
     rows, columns = array.shape[:2]
     if layout == "stacked":
         return array.reshape(2, rows // 2, columns).transpose(1, 2, 0)

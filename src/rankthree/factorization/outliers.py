@@ -1,52 +1,46 @@
 """Which tracks do not belong to the rigid scene."""
 
-import math
-
 import numpy as np
 
 from .._kernels.jit import Array
 from .._kernels.least_median import least_median
-
-CUT = 3.0  # standard deviations of a track's log variance
+from .._kernels.outliers import CUT, excess_kernel, fits_far_better, plausible_excess, rounding_variance
 
 SAMPLES = 48  # of four tracks each: with half the tracks bad, one is clean 95% of the time
 LEAST_TRACKS, SAMPLED_TRACKS = 12, 400
 
 
 def excess(squares: Array, freedom: Array, floor: float) -> Array:
-    """By how many standard deviations each track's log residual variance lies above the typical one.
-
-    Real tracks differ tenfold in noise, so a χ² test would drop too many. Their spread τ is taken from
-    the better half, which bad tracks do not reach, and adds to the 2/freedom that chance alone gives.
-    Variances under `floor` are rounding.
-    """
-    logs = np.log(np.maximum(squares / freedom, floor)) + 2 / (3 * freedom)
-    longer = freedom >= min(_median(freedom), 15)  # the logarithm of a short track's variance has a long lower tail
-    typical = _median(logs[longer])
-    better = longer & (logs <= typical)
-    spread = max(float(np.mean(np.square(logs[better] - typical) - 2 / freedom[better])), 0.0)
-    return (logs - typical) / np.sqrt(2 / freedom + spread)
+    """By how many standard deviations each track's log residual variance lies above the typical one."""
+    out = np.empty(len(squares))
+    excess_kernel(squares, freedom.astype(np.float64, copy=False), floor, out)
+    return out
 
 
 def all_plausible(excesses: Array) -> bool:
-    """Whether even the worst of so many tracks could be chance, so that none need go."""
-    return bool(excesses.max() < math.sqrt(2 * math.log(len(excesses))) + 1.5)
+    return bool(excesses.max() < plausible_excess(len(excesses)))
 
 
 def passing(excesses: Array, cut: float = CUT) -> Array:
     return np.ones(len(excesses), bool) if all_plausible(excesses) else excesses < cut
 
 
-def is_bent(xy: Array, variances: Array, rng: np.random.Generator) -> bool:
-    """Whether most of a sample of `xy` fit far better by themselves than the tracks' `variances` say.
+def bend_draws(frames: int, count: int, rng: np.random.Generator) -> Array:
+    """The random numbers for `is_bent`; none if the scene is too small for that test."""
+    return rng.random((SAMPLES // 2 if count >= LEAST_TRACKS and frames >= 3 else 0, 4))
 
-    A second moving object can bend the subspace so far that none of its tracks stands out.
-    """
-    sample = _as_rows(xy[:: len(xy) // 8 + 1, :: xy.shape[1] // 48 + 1])
-    if len(sample) < LEAST_TRACKS or sample.shape[1] < 6:
+
+def bend_sample(frames: int, count: int) -> tuple[slice, slice]:
+    return slice(None, None, frames // 8 + 1), slice(None, None, count // 48 + 1)
+
+
+def is_bent(xy: Array, draws: Array, variances: Array) -> bool:
+    """Whether most of a sample of `xy` fit far better by themselves than the tracks' `variances` say."""
+    rows = _as_rows(xy[bend_sample(*xy.shape[:2])])
+    if not len(draws) or len(xy) < 3:
         return False
-    least = least_median(sample, rng.random((SAMPLES // 2, 4)), np.empty((4, sample.shape[1])))
-    return max(least / (sample.shape[1] - 3), rounding_floor(sample)) < _median(variances) / 2
+    least = least_median(rows, draws, np.empty((4, rows.shape[1])))
+    return fits_far_better(least, rows.shape[1], rounding_floor(rows), _median(variances))
 
 
 def screen(xy: Array, rng: np.random.Generator) -> Array:
@@ -65,8 +59,7 @@ def screen(xy: Array, rng: np.random.Generator) -> Array:
 
 
 def rounding_floor(coordinates: Array) -> float:
-    """A variance that float32 pixels could owe to rounding alone."""
-    return float(1e-6 * np.abs(coordinates).max()) ** 2 + 1e-300
+    return rounding_variance(float(np.abs(coordinates).max()))
 
 
 def _as_rows(xy: Array) -> Array:

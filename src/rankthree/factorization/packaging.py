@@ -7,9 +7,9 @@ import numpy as np
 from .._kernels.bundle.views import ByTrack
 from .._kernels.cameras import settle_mirror
 from .._kernels.jit import Array
+from .._kernels.status import TrackStatus
 from ..linalg.records import DegenerateSceneError
 from ..linalg.transform import transform
-from .reconstruction import TrackStatus
 from .rigs import Rig, RigidRig
 from .sightings import Sightings
 from .solution import Solution

@@ -1,6 +1,5 @@
 """`factorize`: check the input, and choose its route."""
 
-import contextlib
 import math
 
 import numpy as np
@@ -10,12 +9,13 @@ from .._kernels.jit import Array
 from ..linalg.inputs import check_choice, real_array
 from ..linalg.metric import METRIC_CAMERAS
 from ..linalg.subspace import OutOfRangeError
+from ..linalg.tiled import Measurements
 from . import verdict
 from .complete import fit_complete, fit_without_outliers
 from .general import GeneralFit
 from .reconstruction import Reconstruction
 from .sightings import Sightings
-from .solution import Progress
+from .solution import Progress, Solution
 from .tracks import Tracks, as_tracks
 
 CAMERAS = (*METRIC_CAMERAS, "affine")
@@ -40,19 +40,30 @@ def factorize(
     hang together. Without `intrinsics`, the depth-reversed twin, `mirrored()`, fits equally well.
     """
     K = check_cameras(camera, intrinsics)
-    tracks, report, rng = as_tracks(tracks), _rising(progress), np.random.default_rng(seed)
+    tracks, report = as_tracks(tracks), _rising(progress)
     verdict.check_size(len(tracks.frame_ids), len(tracks.track_ids), camera)
     report("starting", 0.0)
     solution = None
     with np.errstate(all="ignore"):
-        if K is None and tracks.dense is not None and not np.isnan(tracks.dense[[0, -1], ::7]).any():
-            with contextlib.suppress(OutOfRangeError):  # gaps, after all
-                solution = (fit_without_outliers if robust else fit_complete)(tracks.dense, camera, rng, report)
+        if K is None and tracks.dense is not None:
+            solution = _fit_if_complete(tracks.dense, camera, robust, np.random.default_rng(seed), report)
         if solution is None:
+            rng = np.random.default_rng(seed)  # afresh, however far the other route got
             solution = GeneralFit(_sightings(tracks, K), tracks.frame_ids, robust, rng, report).solve(camera, K)
     report("done", 1.0)
     model = camera if K is None else "pinhole"
     return Reconstruction(tracks.frame_ids, tracks.track_ids, model, *solution, colors=tracks.colors)
+
+
+def _fit_if_complete(
+    xy: Measurements, camera: str, robust: bool, rng: np.random.Generator, report: Progress
+) -> Solution | None:
+    if isinstance(xy, np.ndarray) and np.isnan(xy[[0, -1], ::7]).any():
+        return None
+    try:
+        return (fit_without_outliers if robust else fit_complete)(xy, camera, rng, report)
+    except OutOfRangeError:  # gaps, after all
+        return None
 
 
 def _rising(progress: Progress | None) -> Progress:

@@ -2,26 +2,17 @@
 
 import os
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.jit import Array
+from .._kernels.status import TrackStatus
 from ..linalg.transform import transform
 from .tracks import Tracks, as_tracks
 
 _MIRROR = np.array([1.0, 1.0, -1.0])
-
-
-class TrackStatus(IntEnum):
-    """Whether the fit kept a track, and why not."""
-
-    USED = 0
-    TOO_FEW_VIEWS = 1
-    NO_PARALLAX = 2
-    OUTLIER = 3
 
 
 WHY_DROPPED: dict[int, str] = {
@@ -59,10 +50,7 @@ class Reconstruction:
     @property
     def frame_turns(self) -> Array | None:
         """Each frame's rotation from the first, in degrees."""
-        if self.rotations is None:
-            return None
-        chords = np.sqrt(np.square(self.rotations - self.rotations[0]).sum(axis=(1, 2)) / 8)
-        return np.degrees(2 * np.arcsin(np.minimum(chords, 1.0)))
+        return None if self.rotations is None else frame_turns(self.rotations)
 
     @property
     def turn_degrees(self) -> float | None:
@@ -145,6 +133,11 @@ class Reconstruction:
 
     def __repr__(self) -> str:
         return "\n".join(["Reconstruction", *(f"  {name:<18} {value}" for name, value in self.summary().items())])
+
+
+def frame_turns(rotations: Array) -> Array:
+    chords = np.sqrt(np.square(rotations - rotations[..., :1, :, :]).sum(axis=(-2, -1)) / 8)
+    return np.degrees(2 * np.arcsin(np.minimum(chords, 1.0)))
 
 
 def _places(wanted: Array, labels: Array, kind: str) -> Array:

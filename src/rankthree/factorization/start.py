@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.bundle.grow import Growth, Rules, grow
+from .._kernels.bundle.beliefs import ROWS, Rules
+from .._kernels.bundle.grow import Growth, grow
 from .._kernels.jit import Array
+from ..linalg.passes import Source
 from ..linalg.records import DegenerateSceneError
 from . import verdict
 from .complete import affine_factors, finish
@@ -82,7 +84,7 @@ def _grow(sightings: Sightings, seed: Seed, careful: bool) -> tuple[Array, Array
     cameras, placed = np.zeros((sightings.frames, 3, 4)), np.zeros(sightings.frames, bool)
     cameras[seed.frames], cameras[:, 2, 3] = seed.cameras, 1
     growth = Growth(
-        sightings.frame_starts, sightings.track, sightings.xy, np.zeros((sightings.tracks, 5, 3)), cameras, placed
+        sightings.frame_starts, sightings.track, sightings.xy, np.zeros((sightings.tracks, ROWS, 3)), cameras, placed
     )
     variance = max(seed.noise, LEAST_NOISE) ** 2
     unfixed = 1e9 * variance  # beyond this, only the ridge holds a point
@@ -99,22 +101,13 @@ def _grow(sightings: Sightings, seed: Seed, careful: bool) -> tuple[Array, Array
 def _best_seed(sightings: Sightings, frames: Array, camera: str, rng: np.random.Generator) -> Seed:
     best, clearest = None, None
     for anchors in (ANCHORS, 4 * ANCHORS):
-        for anchor in np.unique(np.linspace(0, len(frames), anchors, endpoint=False).astype(int)):
-            for chosen, xy in _windows(sightings, frames[anchor:]):
-                source, factors = affine_factors(
-                    np.ascontiguousarray(xy[:, screen(xy, rng)]), "scaled", rng, lambda *_: None
-                )
-                if clearest is None or factors.values[2] / factors.noise > clearest.values[2] / clearest.noise:
-                    clearest = factors
-                if factors.dimensions() < 3 and camera != "affine":
-                    continue
-                doubt = 1 + factors.noise * sum(map(math.sqrt, source.shape)) / factors.values[2]
-                seed = Seed(doubt, chosen, finish(source, factors, "affine").cameras, factors.noise, False)
-                with contextlib.suppress(DegenerateSceneError):
-                    verdict.check_size(len(chosen), source.shape[1], "scaled")
-                    metric = finish(source, factors, "scaled")
-                    if (metric.depth_uncertainty or 0) < USABLE_WINDOW:
-                        seed = Seed(metric.depth_uncertainty or 0, chosen, metric.cameras, factors.noise, True)
+        places = np.unique(np.linspace(0, len(frames), anchors, endpoint=False).astype(int))
+        for chosen, xy in (window for place in places for window in _windows(sightings, frames[place:])):
+            source, factors = affine_factors(xy.compress(screen(xy, rng), axis=1), "scaled", rng, lambda *_: None)
+            if clearest is None or factors.values[2] / factors.noise > clearest.values[2] / clearest.noise:
+                clearest = factors
+            if factors.dimensions() == 3 or camera == "affine":
+                seed = _seed(chosen, source, factors)
                 best = seed if best is None or seed.doubt < best.doubt else best
                 if best.doubt < GOOD_WINDOW:
                     return best
@@ -128,6 +121,16 @@ def _best_seed(sightings: Sightings, frames: Array, camera: str, rng: np.random.
         "neighbouring frames share too few tracks: no two have five in common. Track more features for longer, "
         "and check that the frames are in order and the layout is the right one."
     )
+
+
+def _seed(frames: Array, source: Source, factors: verdict.AffineFactors) -> Seed:
+    with contextlib.suppress(DegenerateSceneError):
+        verdict.check_size(len(frames), source.shape[1], "scaled")
+        metric = finish(source, factors, "scaled")
+        if (uncertainty := metric.depth_uncertainty or 0) < USABLE_WINDOW:
+            return Seed(uncertainty, frames, metric.cameras, factors.noise, True)
+    doubt = 1 + factors.noise * sum(map(math.sqrt, source.shape)) / factors.values[2]
+    return Seed(doubt, frames, finish(source, factors, "affine").cameras, factors.noise, False)
 
 
 def _windows(sightings: Sightings, frames: Array) -> Iterator[tuple[Array, Array]]:

@@ -10,7 +10,10 @@ from numpy.typing import ArrayLike
 from .._kernels.jit import Array
 from ..extras import require
 from ..linalg.inputs import check_choice, numeric_array, real_array
+from ..linalg.stores import Store, is_stored
+from ..linalg.tiled import Measurements
 from .layouts import ARRAY_LAYOUTS, MATRIX_LAYOUTS, as_frames_points, drop_leading_ones, pad_short_rows
+from .stored import gather, store_tracks
 
 
 class Observations(NamedTuple):
@@ -34,12 +37,12 @@ class RepeatedObservationError(ValueError):
 class Tracks:
     """Build one with `from_array`, `from_matrix` or `from_observations`.
 
-    It holds the caller's own array, uncopied, or a list of observations.
+    It holds the caller's own array, uncopied, be it in memory, in a file or on a cluster, or a list of observations.
     """
 
     frame_ids: Array
     track_ids: Array
-    _data: Array | Observations
+    _data: Measurements | Observations
     colors: Array | None = None  # (P, 3) red, green and blue, from 0 to 255
     skipped: int = 0  # spots in the file that belonged to no track
 
@@ -57,6 +60,8 @@ class Tracks:
         `visible` is boolean or 0/1, with the axes of `xy` less the last.
         """
         check_choice(layout, "layout", ARRAY_LAYOUTS)
+        if is_stored(xy) and visible is None:
+            return cls._from_dense(store_tracks(xy, layout), frame_ids, track_ids)
         array = real_array(xy, "xy")
         if isinstance(xy, tuple | list) and array.ndim == 3 and len(xy) == 2 and array.shape[2] != 2:
             array = np.moveaxis(array, 0, -1)
@@ -76,6 +81,8 @@ class Tracks:
         if layout in ARRAY_LAYOUTS:
             return cls.from_array(W, layout=layout)
         check_choice(layout, "layout", MATRIX_LAYOUTS + ARRAY_LAYOUTS)
+        if is_stored(W) and layout != "track-rows":
+            return cls._from_dense(store_tracks(W, layout), None, None)
         if layout == "track-rows" and isinstance(W, list | tuple) and all(np.ndim(row) == 1 for row in W):
             W = pad_short_rows([numeric_array(row, "W") for row in W])
         return cls._from_dense(as_frames_points(drop_leading_ones(real_array(W, "W"), 2), layout), None, None)
@@ -108,19 +115,21 @@ class Tracks:
         return cls(frame_ids, track_ids, Observations(frames[order], tracks[order], pixels[order]))
 
     @classmethod
-    def _from_dense(cls, xy: Array, frame_ids: ArrayLike | None, track_ids: ArrayLike | None) -> "Tracks":
+    def _from_dense(cls, xy: Measurements, frame_ids: ArrayLike | None, track_ids: ArrayLike | None) -> "Tracks":
         if not xy.size:
             raise ValueError(f"the tracks are empty: {xy.shape[0]} frames of {xy.shape[1]} points")
         return cls(_labels(frame_ids, xy.shape[0], "frame_ids"), _labels(track_ids, xy.shape[1], "track_ids"), xy)
 
     @property
-    def dense(self) -> Array | None:
+    def dense(self) -> Measurements | None:
         """The `(F, P, 2)` array that these tracks read in place, if they have one."""
         return None if isinstance(self._data, Observations) else self._data
 
     def observations(self) -> Observations:
         if isinstance(self._data, Observations):
             return self._data
+        if isinstance(self._data, Store):
+            return Observations(*gather(self._data))
         seen = ~(np.isnan(self._data[..., 0]) | np.isnan(self._data[..., 1]))
         frame, track = np.nonzero(seen)
         return Observations(frame, track, self._data[seen])
@@ -128,7 +137,7 @@ class Tracks:
     def to_array(self) -> Array:
         """A new `(F, P, 2)` array, with NaN where a track is unseen."""
         if not isinstance(self._data, Observations):
-            return self._data.copy()
+            return self._data[:].copy()
         out = np.full((len(self.frame_ids), len(self.track_ids), 2), np.nan, self._data.xy.dtype)
         out[self._data.frame, self._data.track] = self._data.xy
         return out
@@ -177,7 +186,7 @@ def _visibility(visible: ArrayLike, shape: tuple[int, ...]) -> Array:
     return mask.astype(bool, copy=False)
 
 
-def _as_labels(values: ArrayLike, name: str) -> Array:
+def as_labels(values: ArrayLike, name: str) -> Array:
     """Labels as numbers or text, the kinds that a file can hold without pickling."""
     labels = np.array(values)
     if hasattr(values, "isna") and np.any(values.isna()):
@@ -199,7 +208,7 @@ def _as_labels(values: ArrayLike, name: str) -> Array:
 def _labels(values: ArrayLike | None, count: int, name: str) -> Array:
     if values is None:
         return np.arange(count)
-    labels = _as_labels(values, name)
+    labels = as_labels(values, name)
     if len(labels) != count:
         raise ValueError(f"{name} has {len(labels)} labels, but {count} are needed")
     distinct, counts = np.unique(labels, return_counts=True)
@@ -210,7 +219,7 @@ def _labels(values: ArrayLike | None, count: int, name: str) -> Array:
 
 def _number(values: ArrayLike, name: str) -> tuple[Array, Array]:
     """The distinct labels, and each value's place among them."""
-    labels, first_seen, places = np.unique(_as_labels(values, name), return_index=True, return_inverse=True)
+    labels, first_seen, places = np.unique(as_labels(values, name), return_index=True, return_inverse=True)
     if labels.dtype.kind not in "US":
         return labels, places
     order = np.argsort(first_seen)

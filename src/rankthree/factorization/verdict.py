@@ -5,13 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.bounds import noise_ceiling
 from .._kernels.jit import Array
 from ..linalg.records import DegenerateSceneError
 
 MAX_DEPTH_UNCERTAINTY = 0.10
-
-# A singular value this many times the largest that noise alone would give belongs to the scene.
-ABOVE_NOISE = 1.3
 
 _MORE_TURN = "Use a longer stretch, in which the camera moves around the scene"
 _CHECK_LAYOUT = "check that the layout is the right one (stacked or interleaved rows, frames or points first)"
@@ -29,17 +27,22 @@ class AffineFactors(NamedTuple):
         return dimensions(self.values, self.noise, len(self.motion), self.shape.shape[1])
 
 
-def noise_level(tail: float, frames: int, points: int) -> float:
-    return math.sqrt(tail / max((2 * frames - 3) * (points - 4), 1))
-
-
 def dimensions(values: Array, noise: float, frames: int, points: int) -> int:
     """How many of the singular `values` stand clear of the noise."""
-    return int((values > ABOVE_NOISE * noise * (math.sqrt(2 * frames) + math.sqrt(points))).sum())
+    return int((values > noise_ceiling(noise, frames, points)).sum())
+
+
+def _least_size(camera: str) -> tuple[int, int]:
+    return (2, 4) if camera == "affine" else (3, 5)
+
+
+def is_large_enough(frames: int, points: int, camera: str) -> bool:
+    least_frames, least_points = _least_size(camera)
+    return frames >= least_frames and points >= least_points
 
 
 def check_size(frames: int, points: int, camera: str) -> None:
-    least_frames, least_points = (2, 4) if camera == "affine" else (3, 5)
+    least_frames, least_points = _least_size(camera)
     if frames < least_frames:
         raise DegenerateSceneError(
             f"too few views: {camera} cameras need at least {least_frames} distinct views, and there are "

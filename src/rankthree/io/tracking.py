@@ -29,7 +29,8 @@ def track_video(path: str | os.PathLike[str], *, features: int = FEATURES, progr
     """
     if whole_number(features, "features") < 1:
         raise ValueError(f"features must be at least 1, not {features}")
-    tracker, labels, ids, positions = _Tracker(features), [], [], []
+    tracker, ids, positions = _Tracker(features), [], []
+    labels: list[int | str] = []
     for frame in frames(Path(path)):
         if labels and frame.picture.shape[:2] != tracker.gray.shape:
             height, width = frame.picture.shape[:2]

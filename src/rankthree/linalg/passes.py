@@ -1,7 +1,8 @@
 """The only code that touches a measurement matrix. Each pass reads it once and returns factor-sized sums."""
 
 import math
-from typing import Any, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,7 @@ SAMPLE_SHARE, SAMPLE_LEAST, SAMPLE_MOST = 48, 12, 96
 # Float32 sums over more rows than this lose too much.
 MAX_FLOAT32_ROWS = 2**20
 
-_NOTHING, _NO_BASIS = np.zeros(0), np.zeros((0, 0))
+_NOTHING, NO_BASIS = np.zeros(0), np.zeros((0, 0))
 
 
 class Residuals(NamedTuple):
@@ -32,92 +33,64 @@ class Residuals(NamedTuple):
     moments: Array  # (F, 2, 3, GROUPS): residual times point, summed over each group of tracks
 
 
-class Source(Protocol):
-    """A matrix W as the SVD iteration sees it."""
-
-    shape: tuple[int, int]
-    precision: np.dtype[Any]  # of its fast arithmetic
-    # Known after the first `multiply`:
-    energy: float  # the sum of squares of W
-    energy_read: float  # the same before the mean was fully taken off, which sets its rounding error
-
-    def sketch(self, count: int, rng: np.random.Generator) -> Array:
-        """`count` vectors near the leading row space, from a small part of W."""
-
-    def multiply(self, basis: Array, precision: np.dtype[Any]) -> tuple[Array, Array]:
-        """For a basis V in rows, Y = V Wᵀ and Z = Y W: one pass, with arithmetic in `precision`."""
-
-
-class ArraySource:
-    """Passes over a matrix, or over `(F, P, 2)` tracks as the rows x₁, y₁, x₂, y₂, …, in memory.
+class Source(ABC):
+    """A matrix W, or `(F, P, 2)` tracks as the rows x₁, y₁, x₂, y₂, …, as the SVD iteration sees it.
 
     `center` takes off the mean of each of the "rows" or "columns". The kernel subtracts a shift close
     to the mean as it reads, which keeps a mean of 1e8 out of the products. What is left of the mean
     has rank one and comes off the results. Without `center`, a given `shift` comes off each row.
     """
 
-    def __init__(self, values: Array, center: str | None, shift: Array | None = None) -> None:
-        self.values, self.center = values, center
-        data, origin, strides = flatten(values)
-        if values.ndim == 3:
-            self.shape = 2 * len(values), values.shape[1]
-            strides = strides[0], strides[2], strides[1]
-        else:
-            self.shape = len(values), values.shape[1]
-            strides = 2 * strides[0], strides[0], strides[1]
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], center: str | None, shift: Array | None) -> None:
+        self.shape, self.dtype, self.center = (shape[0] * math.prod(shape[2:]), shape[1]), dtype, center
         height = self.shape[0]
-        self.precision = values.dtype if height <= MAX_FLOAT32_ROWS else np.dtype(np.float64)
-        self._blocks = max(count_blocks(height, ROWS_PER_BLOCK), 2 if height >= 16 and values.size > 2**16 else 1)
-        self._row_shift = np.zeros(round_up(height, 2))
-        if center == "rows":
-            self._row_shift[:height] = values[:, 0].reshape(-1)
-        elif shift is not None:
+        self.precision = dtype if height <= MAX_FLOAT32_ROWS else np.dtype(np.float64)  # of its fast arithmetic
+        self._row_shift, self._column_shift = np.zeros(round_up(height, 2)), _NOTHING
+        if shift is not None:
             self._row_shift[:height] = shift
-        self._column_shift = values[0].astype(np.float64) if center == "columns" else _NOTHING
-        self._rows = Rows(data, origin, *self.shape, *strides, self._row_shift, self._column_shift)
+        # Known after the first `multiply`:
         self.mean = np.zeros(self.shape[center == "columns"])
-        self.energy = self.energy_read = math.nan
+        self.energy = math.nan  # the sum of squares of W
+        self.energy_read = math.nan  # the same before the mean was fully taken off, which sets its rounding error
+
+    @abstractmethod
+    def sweep(self, basis: Array, weights: Array | None, precision: np.dtype[Any]) -> Sums:
+        """Y for `basis`; Z for `basis` and then for `weights`; the rows' sums and sums of squares."""
+
+    @abstractmethod
+    def residuals(self, motion: Array, shape: Array) -> Residuals:
+        """Sums over W − `motion @ shape` for centered tracks: `motion` is (F, 2, 3) and `shape` (3, P)."""
+
+    @abstractmethod
+    def _sample(self, chosen: slice) -> Array:
+        """Those rows or frames, or others that are cheaper to get."""
 
     def sketch(self, count: int, rng: np.random.Generator) -> Array:
         """Mix rows from all along the matrix at random, and take one power step on those rows."""
         height = self.shape[0]
         wanted = max(min(height // SAMPLE_SHARE, SAMPLE_MOST), SAMPLE_LEAST, 2 * count)
         step = max(height // wanted - 1, 0) | 1  # odd, to meet both the x and the y rows of a matrix
-        sample = ArraySource(self.values[step // 2 :: step], self.center)
+        sample = ArraySource(self._sample(slice(step // 2, None, step)), self.center)
         start = sample.combine(rng.standard_normal((count, sample.shape[0])))
         orthonormalize(start, 0)
         return sample._multiply(start, self.precision, measure=False)[1]
 
     def multiply(self, basis: Array, precision: np.dtype[Any]) -> tuple[Array, Array]:
+        """For a basis V in rows, Y = V Wᵀ and Z = Y W: one pass, with arithmetic in `precision`."""
         return self._multiply(basis, precision, measure=math.isnan(self.energy))
 
     def combine(self, weights: Array) -> Array:
         """`weights @ W`, with the rows' means taken off if they are centered."""
-        return self._pass(_NO_BASIS, weights, self.precision)[1]
-
-    def residuals(self, motion: Array, shape: Array) -> Residuals:
-        """Sums over W − `motion @ shape` for centered tracks: `motion` is (F, 2, 3) and `shape` (3, P)."""
-        frames, width, dtype = len(motion), self.shape[1], self.precision
-        length = round_up(width, REGISTER_BYTES // dtype.itemsize)
-        scratch = aligned_zeros((3 + self._blocks, length), dtype)
-        points, by_track = scratch[:3], scratch[3:]
-        points[:, :width] = shape
-        sums = by_frame, _, moments = np.empty(frames), by_track, aligned_zeros((frames, 6, GROUPS), dtype)
-        residual_pass(self._blocks, self._rows, motion, points, sums, work=8 * self.values.size)
-        return Residuals(
-            by_frame,
-            by_track[:, :width].sum(axis=0, dtype=np.float64),
-            moments.astype(np.float64, copy=False).reshape(frames, 2, 3, GROUPS),
-        )
+        return self.sweep(NO_BASIS, weights, self.precision)[1]
 
     def _multiply(self, basis: Array, precision: np.dtype[Any], measure: bool) -> tuple[Array, Array]:
         height, width = self.shape
         if self.center != "columns":
-            y, z, sums = self._pass(basis, None, precision)
+            y, z, sums = self.sweep(basis, None, precision)
             if measure:
                 self._note_moments(sums[1], self._row_shift[:height], sums[0] / width, width)
             return y, z
-        y, z, sums = self._pass(basis, np.full((1, height), 1 / height), precision)
+        y, z, sums = self.sweep(basis, np.full((1, height), 1 / height), precision)
         z, offsets = z[:-1], z[-1]
         if measure:
             self._note_moments(sums[1], self._column_shift, offsets, height)
@@ -130,10 +103,25 @@ class ArraySource:
         if self.center:
             self.energy -= count * float(np.square(offsets).sum())
             self.mean = shift + offsets
-            shift[:] = self.mean.astype(self.values.dtype)
+            shift[:] = self.mean.astype(self.dtype)
 
-    def _pass(self, basis: Array, weights: Array | None, precision: np.dtype[Any]) -> Sums:
-        """Y for `basis`; Z for `basis` and then for `weights`; the rows' sums and sums of squares."""
+
+class ArraySource(Source):
+    """Passes over an array in memory."""
+
+    def __init__(self, values: Array, center: str | None, shift: Array | None = None) -> None:
+        super().__init__(values.shape, values.dtype, center, values[:, 0].reshape(-1) if center == "rows" else shift)
+        self.values, height = values, self.shape[0]
+        self._blocks = max(count_blocks(height, ROWS_PER_BLOCK), 2 if height >= 16 and values.size > 2**16 else 1)
+        if center == "columns":
+            self._column_shift = values[0].astype(np.float64)
+        data, origin, strides = flatten(values)
+        self._rows = Rows(data, origin, *self.shape, *row_strides(strides), self._row_shift, self._column_shift)
+
+    def _sample(self, chosen: slice) -> Array:
+        return self.values[chosen]
+
+    def sweep(self, basis: Array, weights: Array | None, precision: np.dtype[Any]) -> Sums:
         height, width = self.shape
         count, extra = len(basis), 0 if weights is None else len(weights)
         first_extra = round_up(count, 3)
@@ -150,3 +138,22 @@ class ArraySource:
         if count < first_extra:
             z[count : count + extra] = z[first_extra : first_extra + extra]
         return Sums(np.ascontiguousarray(y[:count, :height]), z[: count + extra], out.rows[:, :height])
+
+    def residuals(self, motion: Array, shape: Array) -> Residuals:
+        frames, width, dtype = len(motion), self.shape[1], self.precision
+        length = round_up(width, REGISTER_BYTES // dtype.itemsize)
+        scratch = aligned_zeros((3 + self._blocks, length), dtype)
+        points, by_track = scratch[:3], scratch[3:]
+        points[:, :width] = shape
+        sums = by_frame, _, moments = np.empty(frames), by_track, aligned_zeros((frames, 6, GROUPS), dtype)
+        residual_pass(self._blocks, self._rows, motion, points, sums, work=8 * self.values.size)
+        return Residuals(
+            by_frame,
+            by_track[:, :width].sum(axis=0, dtype=np.float64),
+            moments.astype(np.float64, copy=False).reshape(frames, 2, 3, GROUPS),
+        )
+
+
+def row_strides(strides: tuple[int, ...]) -> tuple[int, int, int]:
+    """The strides of `Rows`, from those of a matrix or of tracks."""
+    return (strides[0], strides[2], strides[1]) if len(strides) == 3 else (2 * strides[0], strides[0], strides[1])

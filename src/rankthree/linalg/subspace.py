@@ -12,20 +12,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.bounds import POWER_GAIN, angle_bound, is_in_range, power_error, tail_energy
 from .._kernels.jit import Array
 from .._kernels.memory import round_up
-from .._kernels.ritz import orthonormalize, rayleigh_ritz
+from .._kernels.ritz import orthonormalize, rayleigh_ritz, settle_signs
 from .passes import Source
 
 MAX_PASSES = 2_000
 EPSILON = 2.0**-52
 
-# Power steps go on while each cuts the error at least this much.
-POWER_GAIN = 0.25
-# Counting on no wider gap than this keeps singular values, whose error is quadratic, well within `tol`.
-LEAST_RATIO = 0.01
-
-BLUR = 0.01
+BLUR = 0.01  # of a start, by random numbers
 
 OVERSAMPLING = 3
 KRYLOV_BLOCKS, BLOCKS_KEPT = 6, 3
@@ -52,8 +48,8 @@ class Estimate(NamedTuple):
         left, right = self.y.copy(), self.z.copy()
         orthonormalize(left, 0)
         orthonormalize(right, 0)
-        signs = np.sign(left[np.arange(len(left)), np.abs(left).argmax(axis=1)])[:, None]
-        return left * signs, right * signs
+        settle_signs(left, right)
+        return left, right
 
 
 class _Ritz(NamedTuple):
@@ -83,7 +79,10 @@ def to_rounding(source: Source, rank: int, width: int, most_passes: int, rng: np
         y, z = source.multiply(basis, source.precision)
         _check_range(source)
         values, _, sizes = _extract(basis, y, z, rank)
-        angle, floor = _angle(values[:rank], sizes, 0.0), _epsilon(source) * values[0] / np.float64(values[rank - 1])
+        angle, floor = (
+            angle_bound(values[:rank], sizes, 0.0),
+            _epsilon(source) * values[0] / np.float64(values[rank - 1]),
+        )
         # The left vectors are half a step ahead of the basis.
         if passes > 1 and angle * math.sqrt(angle / previous) <= 8 * floor < 1e-3:
             return Estimate(y[:rank], z[:rank], np.array(values[:rank]), _tail(source, values[:rank]), 0, passes, True)
@@ -101,11 +100,9 @@ def _power_steps(
         if passes == 1 and not checked:
             _check_range(source)
         values, _, sizes = _extract(basis, y, z, rank)
-        tail, error, angle = _tail(source, values), math.inf, math.inf
-        if tail < values[-1] ** 2:
-            ratio = max(math.sqrt(tail) / values[-1], LEAST_RATIO)
-            angle = _angle(values, sizes, tail)
-            error = ratio * angle + _epsilon(source) * values[0] / values[-1] / 2
+        tail = _tail(source, values)
+        angle = angle_bound(values, sizes, tail)
+        error = power_error(values, angle, tail, _epsilon(source))
         estimate = Estimate(y, z, np.array(values), tail, error, passes, False, angle)
         yield estimate
         if error <= tol or not error < POWER_GAIN * previous:
@@ -133,7 +130,7 @@ def _block_krylov(source: Source, start: Array, tol: float, rng: np.random.Gener
 
         tail = _tail(source, values[:rank])
         following = min(values[rank] ** 2 + sizes[rank], tail) if rank < width else 0.0
-        error = _angle(values[:rank], sizes[:rank], following)
+        error = angle_bound(values[:rank], sizes[:rank], following)
         noise = floor * math.sqrt(passes) * values[0]
         at_floor = all(s <= noise or r <= noise * s for s, r in zip(values[:rank], sizes, strict=False))
         converged = error <= target or (at_floor and not error < previous / 2)
@@ -164,24 +161,9 @@ def _epsilon(source: Source) -> float:
 
 
 def _tail(source: Source, values: list[float]) -> float:
-    unexplained = source.energy - math.fsum(value**2 for value in values)
-    return max(unexplained, 0.0) + 4 * _epsilon(source) * source.energy_read
-
-
-def _angle(values: list[float], sizes: list[float], following: float) -> float:
-    """Davis and Kahan's bound for the right vectors, if no other squared singular value is over `following`."""
-    if not min(values) ** 2 > following:
-        return math.inf
-    return math.hypot(*(size / (value**2 - following) for value, size in zip(values, sizes, strict=True)))
+    return tail_energy(values, source.energy, _epsilon(source) * source.energy_read)
 
 
 def _check_range(source: Source) -> None:
-    limit = 1e20 if source.precision == np.float32 else 1e60
-    if not 1 / limit < source.energy_read < limit:
+    if not is_in_range(source.energy_read, _epsilon(source)):
         raise OutOfRangeError
-
-
-def rescaled(values: Array) -> tuple[Array, int]:
-    """A copy of finite `values` with magnitudes up to 1, and the power of two that was taken out."""
-    exponent = math.frexp(max(values.max(), -values.min()))[1]
-    return np.ldexp(values, -exponent), exponent

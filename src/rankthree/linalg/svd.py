@@ -1,7 +1,8 @@
 """The leading singular vectors of a large matrix, in a few passes over it."""
 
 import collections
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from numpy.typing import ArrayLike
 from .._kernels.jit import Array
 from .._kernels.status import Status
 from .inputs import real_array, whole_number
-from .passes import ArraySource
 from .records import Record, settle, unflatten
-from .subspace import MAX_PASSES, OutOfRangeError, estimates, rescaled
+from .stores import Store, is_stored, open_store
+from .subspace import MAX_PASSES, OutOfRangeError, estimates
+from .tiled import Measurements, largest_magnitude, source_for
 
 _REASONS = {
     Status.NOT_FINITE: "W holds NaN or infinity, or its norm overflows",
@@ -45,14 +47,16 @@ def truncated_svd(
 
     `tol` bounds the sine of the angle from `u`, and from `vt`, to a true leading subspace: by default
     1e-8, or 1e-5 for float32. Where singular values tie, rounding limits this as it does any SVD.
-    `center` subtracts each row's mean first. `W` is read in place, in any memory order.
+    `center` subtracts each row's mean first. `W` is read in place, in any memory order. A mapped,
+    HDF5, Zarr or Dask matrix is read a tile at a time, where it lies.
 
     Meant for a small rank. Two passes are enough when the rest of the spectrum is far below; a slow
     decay takes dozens. The status is `RANK_DEFICIENT` if `s` ends in zeros, to rounding; `u` and `vt`
     are orthonormal even then.
     """
-    array, rank = real_array(W, "W"), whole_number(rank, "rank")
-    if array.ndim < 2 or 0 in array.shape[-2:]:
+    stored = is_stored(W) and np.ndim(W) == 2
+    array, rank = open_store(W, "W") if stored else real_array(W, "W"), whole_number(rank, "rank")
+    if len(array.shape) < 2 or 0 in array.shape[-2:]:
         raise ValueError(f"W must be a matrix with rows and columns, or a stack of them, not shape {array.shape}")
     batch, (m, n), dtype = array.shape[:-2], array.shape[-2:], array.dtype
     if not 1 <= rank <= min(m, n):
@@ -65,8 +69,9 @@ def truncated_svd(
     outputs = [np.full((len(indices), *shape), np.nan, dtype) for shape in [(m, rank), (rank,), (rank, n), (m,)]]
     passes, status = np.zeros(len(indices), np.int64), np.zeros(len(indices), np.int8)
     for k, index in enumerate(indices):
+        matrix = array if isinstance(array, Store) else array[index]
         with np.errstate(all="ignore"):
-            answer, passes[k], status[k] = _decompose(array[index], rank, center, tol, seed)
+            answer, passes[k], status[k] = _decompose(matrix, rank, center, tol, seed)
         for output, part in zip(outputs, answer, strict=False):
             output[k] = part
     u, s, vt, mean = (unflatten(output, batch) for output in outputs)
@@ -74,18 +79,21 @@ def truncated_svd(
 
 
 def _decompose(
-    matrix: Array, rank: int, center: bool, tol: float, seed: int | None, exponent: int | None = None
+    matrix: Measurements, rank: int, center: bool, tol: float, seed: int | None, exponent: int | None = None
 ) -> tuple[tuple[Array, ...], int, Status]:
     """u, s, vt and mean, or nothing; the passes; the status. `exponent` undoes an earlier rescaling."""
-    transposed = abs(matrix.strides[0]) < abs(matrix.strides[1]) and len(matrix) > 1
-    source = ArraySource(matrix.T if transposed else matrix, ("columns" if transposed else "rows") if center else None)
+    upright, transposed = matrix, False
+    if isinstance(matrix, np.ndarray) and abs(matrix.strides[0]) < abs(matrix.strides[1]) and len(matrix) > 1:
+        upright, transposed = matrix.T, True
+    source = source_for(upright, ("columns" if transposed else "rows") if center else None)
     try:
         steps = estimates(source, rank, tol, np.random.default_rng(seed), checked=exponent is not None)
         (last,) = collections.deque(steps, maxlen=1)
     except OutOfRangeError:
-        if not np.isfinite([matrix.min(), matrix.max()]).all():
+        if not math.isfinite(largest := largest_magnitude(matrix)):
             return (), 1, Status.NOT_FINITE
-        matrix, exponent = rescaled(matrix)
+        exponent = math.frexp(largest)[1]
+        matrix = replace(matrix, exponent=exponent) if isinstance(matrix, Store) else np.ldexp(matrix, -exponent)
         return _decompose(matrix, rank, center, tol, seed, exponent)
     if not last.error <= tol:
         return (), last.passes, Status.NOT_CONVERGED

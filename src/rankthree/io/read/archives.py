@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...extras import require
+from ...linalg.stores import is_stored
 
 _MATLAB_NUMBERS = {"double", "single", "logical", "sparse"} | {f"{u}int{n}" for u in ("", "u") for n in (8, 16, 32, 64)}
 
@@ -23,7 +24,9 @@ class Variable(NamedTuple):
 def open_npy(path: Path) -> dict[str, Variable]:
     # Mapping checks the header against the file's size, and never unpickles.
     array = np.lib.format.open_memmap(path, mode="r")
-    return {"array": Variable(array.shape, lambda: array, in_place=array.dtype.char in "fd" and array.dtype.isnative)}
+    if is_stored(array) and array.dtype.char in "fd" and array.dtype.isnative:
+        return {"array": Variable(array.shape, lambda: array, in_place=True)}
+    return {"array": Variable(array.shape, lambda: np.array(array), array.itemsize)}
 
 
 def _open_npz(path: Path) -> dict[str, Variable]:

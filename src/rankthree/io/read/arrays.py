@@ -56,7 +56,7 @@ def missing_layout(shape: tuple[int, ...]) -> ValueError:
 
 
 def _load(name: str, variable: Variable, request: Request) -> Any:
-    if not variable.in_place:
+    if not variable.in_place or request.layout == "track-rows" or name in MASKS:
         request.check_size(max(variable.item_size, 4) * math.prod(variable.shape), f"its {name}")
     return variable.load()
 
@@ -111,7 +111,7 @@ def _unnamed_mask(
 def _by_frame_and_point(seen: Array, shape: tuple[int, ...], size: tuple[int, ...], layout: str) -> Array:
     seen = seen.squeeze()
     if seen.shape == shape:
-        return as_frames_points(seen, layout).all(axis=2)
+        return np.logical_and.reduce(as_frames_points(seen, layout), axis=2)
     by_frame = seen.T if layout in (ARRAY_LAYOUTS[1], "track-rows") else seen
     if by_frame.shape != size:
         raise ValueError(f"its visibility has shape {seen.shape}, which does not go with tracks of shape {shape}")

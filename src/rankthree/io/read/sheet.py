@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class Sheet:
         return Body(header.line + np.array(lines), np.array(cells, object).reshape(len(lines), -1))
 
 
-def _reader(lines: Iterator[str], delimiter: str, strict: bool = True) -> "csv.Reader":
+def _reader(lines: Iterator[str], delimiter: str, strict: bool = True) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
@@ -97,7 +97,7 @@ def numbers(body: Body, delimiter: str) -> Array:
     except ValueError:
         _check_commas(body, delimiter)
         try:
-            values = np.frompyfunc(_spelled_out, 1, 1)(body.cells).astype(np.float64)
+            values = np.asarray(np.frompyfunc(_spelled_out, 1, 1)(body.cells), np.float64)
         except ValueError:
             line, cell = first_cell(body, ~np.vectorize(is_number, [bool])(body.cells))
             raise ValueError(f"line {line}: {cell!r} is not a number") from None

@@ -9,7 +9,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ..._kernels.jit import Array
-from ...factorization.reconstruction import Reconstruction, TrackStatus
+from ..._kernels.status import TrackStatus
+from ...factorization.reconstruction import Reconstruction
 from ...factorization.tracks import Tracks
 
 # A spreadsheet would run a label that starts like this, so it gets an apostrophe, which the readers take off.

@@ -1,0 +1,61 @@
+"""One frame of a live stream: place its camera, learn from it, and judge each track in view."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..jit import Array, kernel, step
+from ..outliers import CUT, find_excess
+from ..space import inner, nearest_rotation, put, store, vec3
+from ..span import Span, span
+from ..status import TrackStatus
+from .beliefs import ENERGY, PULL, REJECTIONS, ROWS, SLIPPING, VIEWS, Rules, estimate, is_firm, learn, place
+
+MOST_POINTS = 1024
+CONTRADICTION = 60.0  # a misfit of this many times the noise's variance means another scene
+LEAST_VARIANCE = 1e-9
+
+
+class Findings(NamedTuple):
+    camera: Array
+    rotation: Array
+    points: Array
+    status: Array
+
+
+@kernel
+def follow(track: Array, xy: Array, beliefs: Array, rules: Rules, given: bool, out: Findings) -> float:
+    """Gives the typical track's noise variance, or NaN if the frame cannot be placed. Its camera may be `given`."""
+    known, scratch = np.empty((MOST_POINTS, ROWS, 3)), np.empty((4, len(track)))
+    support, misfit = len(track), 0.0
+    if not given:
+        support, misfit = place(span(track), span(xy), span(beliefs), rules, span(out.camera), known)
+    if not support or misfit > CONTRADICTION * rules.variance:
+        return math.nan
+    store(span(out.rotation), nearest_rotation(vec3(span(out.camera)[0]), vec3(span(out.camera)[1]))[1])
+    learn(span(track), span(xy), span(out.camera), support, span(beliefs))
+    return _judge(span(track), span(beliefs), rules, scratch, out)
+
+
+@step
+def _judge(track: Span, beliefs: Span, rules: Rules, scratch: Array, out: Findings) -> float:
+    squares, freedom, excess = span(scratch)[0], span(scratch)[1], span(scratch)[2]
+    for k in range(len(track)):
+        belief = beliefs[track[k]]
+        point, covariance = estimate(belief)
+        squares[k], freedom[k] = belief[ENERGY] - inner(point, vec3(belief[PULL])), 2 * belief[VIEWS] - 3
+        put(span(out.points)[k], point)
+        is_known = is_firm(belief, covariance, rules)
+        out.status[k] = TrackStatus.USED.value if is_known else TrackStatus.NO_PARALLAX.value
+    variance = find_excess(squares, freedom, LEAST_VARIANCE, excess, span(scratch)[3])
+    for k in range(len(track)):
+        belief = beliefs[track[k]]
+        belief[SLIPPING] = excess[k] > CUT
+        if freedom[k] < 1:
+            out.status[k] = TrackStatus.TOO_FEW_VIEWS.value
+        elif belief[SLIPPING] or belief[REJECTIONS]:
+            out.status[k] = TrackStatus.OUTLIER.value
+        if out.status[k] != TrackStatus.USED.value:
+            put(span(out.points)[k], (math.nan, math.nan, math.nan))
+    return variance if variance > 0 else rules.variance

@@ -1,0 +1,220 @@
+"""Arrays that stay where they are, on disk or on a cluster, and are worked on a tile at a time."""
+
+import itertools
+import math
+import mmap
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._kernels.jit import Array
+from ..extras import require
+from .inputs import real_array
+
+TILE_BYTES = 2**25
+SAMPLE_COST = 1 / 8  # of a pass, beyond which a sample comes from a few chunks only
+SAMPLED_BANDS = 0.0, 0.4, 1.0  # uneven, so that a periodic motion shows different views
+PARTS_PER_SUM = 8
+
+Edges = list[int]
+# What a task makes of a tile: a part that belongs to its rows, and one to be summed down its columns.
+Task = Callable[..., tuple[Any, Array]]
+
+
+class Tile(NamedTuple):
+    place: tuple[int, ...]  # in the grid
+    slices: tuple[slice, ...]  # into the array
+    rows: slice  # of the matrix, which has two for each frame of tracks
+    columns: slice  # among the kept ones
+
+
+@dataclass(frozen=True)
+class Store:
+    """A matrix, or `(F, P, 2)` tracks, in a file: anything that gives an array when it is sliced."""
+
+    array: Any
+    edges: list[Edges]  # of the tiles, along each axis
+    chunk_rows: Edges  # of the bands of rows that can only be read whole
+    keep: Array | None = None  # of the columns
+    exponent: int = 0  # a power of two to take out
+    _samples: list[Array] = field(default_factory=list)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        height, width, *rest = self.array.shape
+        return height, width if self.keep is None else int(self.keep.sum()), *rest
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float32 if self.array.dtype.type is np.float32 else np.float64)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return self.array.shape[0]
+
+    def __getitem__(self, rows: slice) -> Array:
+        return _prepare(self._fetch(rows), self.keep, self.exponent)
+
+    def read(self, rows: slice, columns: slice) -> Array:
+        """A copy of a part of the array as it is stored."""
+        values = np.array(self.array[rows, columns], self.dtype)
+        self._release()
+        return values
+
+    def compress(self, keep: Array, axis: int) -> "Store":
+        """As an array's method, for the columns; nothing is copied."""
+        return replace(self, keep=keep)
+
+    def sample(self, chosen: slice) -> Array:
+        """The `chosen` rows if few chunks hold them, or else about as many from three chunks. Read only once."""
+        if not self._samples:
+            edges, count = self.chunk_rows, len(range(len(self))[chosen])
+            slices = [chosen]
+            if count > SAMPLE_COST * (len(edges) - 1):
+                bands = sorted({round(share * (len(edges) - 2)) for share in SAMPLED_BANDS})
+                spans = [(edges[band], edges[band + 1]) for band in bands]
+                slices = [slice(a, b, (b - a) * len(bands) // max(count, 8) | 1) for a, b in spans]
+            self._samples.append(np.concatenate([self._fetch(rows) for rows in slices]))
+        return _prepare(self._samples[0], self.keep, self.exponent)
+
+    def tiles(self) -> Iterator[Tile]:
+        width, rows_per_index = self.array.shape[1], math.prod(self.array.shape[2:])
+        before = np.arange(width + 1) if self.keep is None else np.append(0, self.keep.cumsum())
+        for place in np.ndindex(*(len(edges) - 1 for edges in self.edges)):
+            index = rows, columns, *axes = [
+                slice(*edges[k : k + 2]) for k, edges in zip(place, self.edges, strict=True)
+            ]
+            start, stop = rows_per_index * rows.start, rows_per_index * rows.stop
+            is_half = axes and axes[0].stop - axes[0].start == 1  # x and y lie in different chunks
+            kept = slice(int(before[columns.start]), int(before[columns.stop]))
+            if all(part.stop > part.start for part in (*index, kept)):
+                yield Tile(
+                    place, tuple(index), slice(start + axes[0].start, stop, 2) if is_half else slice(start, stop), kept
+                )
+
+    def map(self, task: Task, arguments: Callable[[Tile], tuple[Any, ...]]) -> tuple[list[tuple[Tile, Any]], Array]:
+        """Run `task(values, *arguments(tile))` on each tile. Gives the parts by rows, and the sums by column."""
+        by_rows, sums = [], {}  # type: ignore[var-annotated]
+        for tile in self.tiles():
+            own, summand = _run(task, self.array[tile.slices], *self._preparation(tile), *arguments(tile))
+            by_rows.append((tile, own))
+            sums[tile.place[1]] = sums.get(tile.place[1], 0) + summand
+            self._release()
+        return by_rows, np.concatenate(list(sums.values()), axis=-1)
+
+    def _preparation(self, tile: Tile) -> tuple[Array | None, int]:
+        return None if self.keep is None else self.keep[tile.slices[1]], self.exponent
+
+    def _fetch(self, rows: slice) -> Array:
+        """Some rows, from one tile at a time."""
+        chosen, spans = np.arange(len(self))[rows], list(itertools.pairwise(self.edges[1]))
+        bands = [band.tolist() for band in np.split(chosen, chosen.searchsorted(self.edges[0])) if len(band)]
+        slices = [slice(band[0], band[-1] + 1, rows.step) for band in bands]
+        return np.concatenate([np.hstack([self.read(part, slice(*span)) for span in spans]) for part in slices])
+
+    def _release(self) -> None:
+        """Pages that were read count against the process until they are given back to the system's cache."""
+        if (mapping := _shared_mapping(self.array)) is not None and hasattr(mmap, "MADV_DONTNEED"):
+            mapping.madvise(mmap.MADV_DONTNEED)
+
+
+class DaskStore(Store):
+    """Tiles are the array's own chunks, so tasks go to the data, on whichever cluster is in use."""
+
+    def map(self, task: Task, arguments: Callable[[Tile], tuple[Any, ...]]) -> tuple[list[tuple[Tile, Any]], Array]:
+        dask, chunks, tiles = require("dask"), self.array.to_delayed(), list(self.tiles())
+        shared: dict[int, Any] = {}
+
+        def once(value: Any) -> Any:
+            """An array that many tasks need goes into the graph once."""
+            if not isinstance(value, np.ndarray):
+                return value
+            return shared.setdefault(id(value), (value, dask.delayed(value, traverse=False)))[1]
+
+        by_rows, summands = [], {}  # type: ignore[var-annotated]
+        for tile in tiles:
+            inputs = *self._preparation(tile), *arguments(tile)
+            own, summand = dask.delayed(_run, nout=2)(task, chunks[tile.place], *map(once, inputs))
+            by_rows.append(own)
+            summands.setdefault(tile.place[1], []).append(summand)
+        by_rows, sums = dask.compute(by_rows, [_tree_sum(parts) for parts in summands.values()])
+        return list(zip(tiles, by_rows, strict=True)), np.concatenate(sums, axis=-1)
+
+    def read(self, rows: slice, columns: slice) -> Array:
+        return real_array(self.array[rows, columns].compute(), "the array")
+
+    def _fetch(self, rows: slice) -> Array:
+        return self.read(rows, slice(None))
+
+
+def is_dask(array: Any) -> bool:
+    return hasattr(array, "__dask_graph__") and hasattr(array, "to_delayed") and hasattr(array, "chunks")
+
+
+def is_stored(array: Any) -> bool:
+    """Whether `array` is of Dask, HDF5 or Zarr, or is a large mapped file."""
+    if isinstance(array, np.ndarray):
+        return array.nbytes > 2 * TILE_BYTES and not hasattr(array, "_mask") and _shared_mapping(array) is not None
+    return is_dask(array) or type(array).__module__.partition(".")[0] in ("h5py", "zarr")
+
+
+def open_store(array: Any, name: str) -> Store:
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    if is_dask(array):
+        if any(map(math.isnan, array.shape)):
+            raise ValueError(f"the sizes of the chunks of {name} are not known; call its compute_chunk_sizes() first")
+        edges = [[0, *itertools.accumulate(lengths)] for lengths in array.chunks]
+        return DaskStore(array, edges, sorted(set(edges[0])))
+    (height, width, *rest), (down, across) = array.shape, chunk_shape(array)[:2]
+    items = TILE_BYTES // (8 * math.prod(rest))
+    # Whole rows need one read a pass. Where a chunk's rows are too many for that, tiles are narrower.
+    tile_width = width if down * width <= 4 * items else across * max(items // (down * across), 1)
+    tile_height = down * max(items // (down * tile_width), 1)
+    edges = [_cuts(height, tile_height), _cuts(width, tile_width), *([0, length] for length in rest)]
+    return Store(array, edges, _cuts(height, down))
+
+
+def chunk_shape(array: Any) -> tuple[int, ...]:
+    """Without chunks, a row can be read by itself, or a column if that is how the array lies."""
+    if chunks := getattr(array, "chunks", None):
+        return chunks
+    by_columns = isinstance(array, np.ndarray) and abs(array.strides[0]) < abs(array.strides[1])
+    return (len(array), 1) if by_columns else (1,) * len(array.shape)
+
+
+def _cuts(length: int, step: int) -> Edges:
+    return [*range(0, length, step), length]
+
+
+def _shared_mapping(array: Any) -> mmap.mmap | None:
+    """A private mapping does not count: giving its pages back would lose changes."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) and array.mode != "c":
+            return array.base
+        array = array.base
+    return None
+
+
+def _prepare(values: Any, keep: Array | None, exponent: int) -> Array:
+    values = real_array(values, "the array")
+    values = values if keep is None else values.compress(keep, axis=1)
+    return np.ldexp(values, -exponent) if exponent else values
+
+
+def _run(task: Task, values: Any, keep: Array | None, exponent: int, *arguments: Any) -> tuple[Any, Array]:
+    with np.errstate(all="ignore"):
+        return task(_prepare(values, keep, exponent), *arguments)
+
+
+def _tree_sum(parts: list[Any]) -> Any:
+    """In a fixed order, so that the result does not depend on which worker finishes first."""
+    while len(parts) > 1:
+        groups = (parts[k : k + PARTS_PER_SUM] for k in range(0, len(parts), PARTS_PER_SUM))
+        parts = [require("dask").delayed(sum)(group) for group in groups]
+    return parts[0]
