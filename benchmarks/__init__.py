@@ -1,8 +1,11 @@
 """One table of cases and peers, which feeds `make bench`, asv and pytest-benchmark."""
 
 import os
+import sys
 from pathlib import Path
 
-# asv installs every commit in the same place. Set before numba is imported, this keeps their caches apart.
+# Under asv, each commit runs from a folder of its own (see asv.conf.json), which also holds its numba cache.
 if "ASV_COMMIT" in os.environ and "ASV_ENV_DIR" in os.environ:
-    os.environ["NUMBA_CACHE_DIR"] = str(Path(os.environ["ASV_ENV_DIR"], "numba", os.environ["ASV_COMMIT"]))
+    _folder = Path(os.environ["ASV_ENV_DIR"], "commits", os.environ["ASV_COMMIT"])
+    os.environ |= {"NUMBA_CACHE_DIR": str(_folder / "numba-cache"), "PYTHONPATH": str(_folder)}
+    sys.path.insert(0, str(_folder))

@@ -3,19 +3,21 @@
 import json
 import math
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+from . import duel
+
 ROOT = Path(__file__).parents[1]
+GATED = r"^(cold|gated)\."
 
-TRACKED = r"^(cold|gated\..*)\.track_"
-TIMED = r"^(cold|gated\..*)\.time"
-
-SCREENING_ROUNDS, CONFIRMING_ROUNDS, CONFIRMATIONS = 3, 2, 5
-SUSPECT, SLOWER = 1.10, 1.15  # ratios of best times
+SUSPECT, SLOWER = 1.08, 1.15  # HEAD's time over BASE's
+CONFIRMATIONS = 3
 LIMITS = {"track_error": 1.10, "track_memory": 1.10, "track_compile": 1.50}
 
 
@@ -30,14 +32,13 @@ def git(*arguments):
     return result.stdout.strip()
 
 
-def continuous(base, head, pattern, rounds=None):
+def continuous(base, head, pattern):
     """Run `asv continuous`, and give each benchmark's best values at BASE and HEAD: NaN if failed or skipped."""
     with tempfile.TemporaryDirectory() as scratch:  # no earlier result can stand in for a missing one
         config = json.loads((ROOT / "asv.conf.json").read_text())
         config |= {key: str(ROOT / config[key]) for key in ("repo", "benchmark_dir", "env_dir")}
         Path(scratch, "asv.conf.json").write_text(json.dumps(config | {"results_dir": "results"}))
-        options = ["--bench", pattern, "--interleave-rounds", "--show-stderr"]
-        options += ["--attribute", f"rounds={rounds}"] if rounds else []
+        options = ["--bench", pattern, "--attribute", "rounds=1", "--show-stderr"]
         with (ROOT / ".asv" / "regressions.log").open("a") as log:
             command = [sys.executable, "-m", "asv", "continuous", *options, base, head]
             subprocess.run(command, cwd=scratch, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
@@ -61,48 +62,52 @@ def read_results(folder, base, head, pattern):
     return {name: (best[base].get(name, math.nan), best[head].get(name, math.nan)) for name in names}
 
 
+def interleaved(base, head, names):
+    newest = max(ROOT.glob(f".asv/env/*/commits/{base}"), key=lambda folder: folder.parents[1].stat().st_mtime)
+    return duel.slowdowns(newest.parents[1], base, head, names)
+
+
+def compare(measure, race):
+    """The ratios of the benchmarks that are worse, with NaN for a failure; and those that are new since BASE.
+
+    `measure(pattern)` gives asv's figures for both commits, and `race(names)` the ratios of interleaved times.
+    """
+    print("Compiling and measuring both commits with asv", flush=True)
+    figures = measure(GATED)
+    failed = {name: math.nan for name, (_, after) in figures.items() if not math.isfinite(after)}
+    new = [name for name, (before, _) in figures.items() if not math.isfinite(before) and name not in failed]
+    ratios = {name: after / before for name, (before, after) in figures.items() if name not in (*failed, *new)}
+    tracked = {name: ratio for name, ratio in ratios.items() if limit(name) is not None}
+
+    def measure_again(names):
+        pairs = measure(f"^({'|'.join(map(re.escape, names))})$")
+        return {name: after / before for name, (before, after) in pairs.items()}
+
+    worse = confirm([name for name, ratio in tracked.items() if ratio > limit(name)], measure_again, 1)
+    print("Timing both commits in turns", flush=True)
+    timed = race([name for name in ratios if name not in tracked])
+    suspects = [name for name, ratio in timed.items() if not (ratio < SUSPECT and ratios[name] < SLOWER)]
+    return failed | worse | confirm(suspects, race, CONFIRMATIONS), new
+
+
 def limit(name):
-    return LIMITS.get(name.rpartition(".")[2], SLOWER)
+    return LIMITS.get(name.rpartition(".")[2])
 
 
-def worse(pair, ratio):
-    """A failure at HEAD is worse. One at BASE alone is a benchmark that is new."""
-    before, after = pair
-    return not math.isfinite(after) or after > ratio * before
+def confirm(suspects, measure, times):
+    """Those that are worse in most of `times` fresh measurements, each in new processes, or that fail in any."""
+    found = {name: [] for name in suspects}
 
+    def is_cleared(name):
+        passes = sum(ratio <= (limit(name) or SLOWER) for ratio in found[name])
+        return 2 * passes > times and not any(map(math.isnan, found[name]))
 
-def confirm(suspects, rerun, times):
-    """Those that stay worse in every one of `times` fresh measurements, taken together with those before it."""
-    best, failed = dict.fromkeys(suspects, (math.inf, math.inf)), {}
     for _ in range(times):
-        if best:
-            print(f"Measuring again: {', '.join(best)}", flush=True)
-            fresh = rerun(f"^({'|'.join(map(re.escape, best))})$")
-            failed |= {name: pair for name, pair in fresh.items() if any(map(math.isnan, pair))}
-            best = {name: tuple(map(min, fresh[name], pair)) for name, pair in best.items() if name not in failed}
-            best = {name: pair for name, pair in best.items() if worse(pair, limit(name))}
-    return best | failed
-
-
-def compare(measure):
-    """Every figure, and the regressions. `measure(pattern, rounds)` runs benchmarks at both commits."""
-    print("Compiling both commits, and measuring errors and memory", flush=True)
-    tracked = measure(TRACKED, None)
-    print("Timing", flush=True)
-    timed = measure(TIMED, SCREENING_ROUNDS)
-    figures = tracked | timed
-    regressions = {name: pair for name, pair in figures.items() if not math.isfinite(pair[1])}
-    suspects = [name for name, pair in tracked.items() if name not in regressions and worse(pair, limit(name))]
-    regressions |= confirm(suspects, lambda pattern: measure(pattern, None), 1)
-    suspects = [name for name, pair in timed.items() if name not in regressions and worse(pair, SUSPECT)]
-    regressions |= confirm(suspects, lambda pattern: measure(pattern, CONFIRMING_ROUNDS), CONFIRMATIONS)
-    return figures, regressions
-
-
-def describe(name, before, after):
-    if not math.isfinite(before + after):
-        return f"{name}: failed or was skipped"
-    return f"{name}: {before:.3g} -> {after:.3g}, {after / before:.2f} times"
+        if names := [name for name in suspects if not is_cleared(name)]:
+            print(f"Measuring {len(names)} again", flush=True)
+            for name, ratio in measure(names).items():
+                found[name].append(ratio)
+    return {name: statistics.fmean(found[name]) for name in suspects if not is_cleared(name)}
 
 
 def main(base_name):
@@ -112,13 +117,12 @@ def main(base_name):
     base, head = (git("rev-parse", "--verify", f"{name}^{{commit}}") for name in (base_name, "HEAD"))
     (ROOT / ".asv").mkdir(exist_ok=True)
     (ROOT / ".asv" / "regressions.log").write_text("")
-    figures, regressions = compare(lambda pattern, rounds: continuous(base, head, pattern, rounds))
-    if new := [name for name, (before, _) in figures.items() if math.isnan(before) and name not in regressions]:
+    regressions, new = compare(partial(continuous, base, head), partial(interleaved, base, head))
+    if new:
         print(f"Not compared, because they do not run at {base[:8]}: {', '.join(new)}")
-    for name, pair in regressions.items():
-        print(f"REGRESSION {describe(name, *pair)}")
-    count, seconds = len(figures) - len(new), time.monotonic() - started
-    print(f"{len(regressions)} of {count} benchmarks are worse than at {base[:8]} ({seconds:.0f} s).")
+    for name, ratio in regressions.items():
+        print(f"REGRESSION {name}: {'failed or was skipped' if math.isnan(ratio) else f'{ratio:.2f} times'}")
+    print(f"Worse than {base[:8]}: {len(regressions) or 'none'}. This took {time.monotonic() - started:.0f} s.")
     return 1 if regressions else 0
 
 

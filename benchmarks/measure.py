@@ -19,12 +19,12 @@ def race(contenders):
         for name, run in contenders.items():
             if not times[name] or times[name][0] < SLOW_SECONDS:
                 time.sleep(SETTLE_SECONDS)
-                times[name].append(_best_call(run))
+                times[name].append(best_call(run, SECONDS_PER_TURN))
     return {name: statistics.median(values) for name, values in times.items()}
 
 
-def _best_call(run):
-    best, deadline = float("inf"), time.perf_counter() + SECONDS_PER_TURN
+def best_call(run, seconds):
+    best, deadline = float("inf"), time.perf_counter() + seconds
     while (start := time.perf_counter()) < deadline:
         run()
         best = min(best, time.perf_counter() - start)

@@ -17,6 +17,9 @@ from .measure import extra_bytes
 
 LEAST_BYTES = 2**20  # below this, threads' scratch space and Python's own objects are noise
 
+# What `duel` can time, by asv's name for it.
+TIMED = {"cold.timeraw_import": lambda: subprocess.run([sys.executable, "-c", "import rankthree"], check=True)}
+
 
 class Startup:
     timeout = 600
@@ -54,18 +57,19 @@ def _measure(cases):
 
 
 def _measure_gated():
-    return _measure(case for case in CASES.values() if case.gated)
+    return _measure(case for case in CASES.values() if case.gated and case.tracked)
+
+
+@functools.lru_cache(1)  # asv calls `setup` again before every sample
+def _warm_inputs(case):
+    inputs = case.make()
+    case.run(*inputs)
+    return inputs
 
 
 def _benchmarks_for(case):
-    @functools.cache  # asv calls `setup` again before every sample
-    def warm_inputs():
-        inputs = case.make()
-        case.run(*inputs)
-        return inputs
-
     def run():
-        inputs = warm_inputs()
+        inputs = _warm_inputs(case)
         for _ in range(case.calls):
             case.run(*inputs)
 
@@ -83,7 +87,8 @@ def _benchmarks_for(case):
             benchmark.setup_cache = _measure_gated
         return benchmark
 
-    run.setup, run.number, run.repeat, run.warmup_time = warm_inputs, 1, (4, 40, 0.25), 0
+    run.setup = lambda: _warm_inputs(case)
+    run.number, run.repeat, run.warmup_time = 1, (2, 40, 0.15), 0
     return {"time_run": run, "track_memory": track("memory", "bytes"), "track_error": track("error", "error")}
 
 
@@ -94,7 +99,10 @@ def _register(case):
         benchmark.pretty_name = f"{case.name}: {kind.removeprefix('track_').removesuffix('_run')}"
         benchmark.version, benchmark.timeout = fingerprint(case), 600
         globals()[f"{kind}_{identifier}"] = benchmark
+        if kind == "time_run":
+            TIMED[benchmark.benchmark_name] = benchmark
 
 
 for _case in [*CASES.values(), *GRID]:
-    _register(_case)
+    if _case.tracked:
+        _register(_case)

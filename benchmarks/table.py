@@ -33,7 +33,7 @@ class Row:
         case, best = self.case, self.best_peer
         cells = [
             case.name,
-            against(1e3 * self.seconds),
+            against(1e3 * self.seconds, case.max_seconds and 1e3 * case.max_seconds, at_most=True),
             against(self.reads, case.max_reads, at_most=True) if self.reads else "",
             best or "",
             against(self.speedups[best], case.speedup) if best else "",

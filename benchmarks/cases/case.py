@@ -34,8 +34,9 @@ class Case:
     shown: tuple[Peer, ...] = ()  # for comparison only
     speedup: float | None = None
     max_reads: float | None = None
+    max_seconds: float | None = None
+    tracked: bool = True  # by asv, whose environment has no extras
     gated: bool = True  # whether `make regressions` runs it; a quicker case covers the kernels of those it skips
-    limit: Callable | None = None  # (*inputs): reads the data, where they are no array among the inputs
     headline: str = ""  # the job in words, if the README shows it
     calls: int = 1  # in one of asv's samples
 

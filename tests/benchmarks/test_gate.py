@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import json
 import math
 import re
@@ -14,30 +15,30 @@ from benchmarks.cases.fingerprint import fingerprint
 TIME, ERROR = "gated.a.time_run", "gated.a.track_error"
 
 
-def regressions(**runs):
-    """The gate's findings if successive measurements gave these pairs, the last of which then repeats."""
-    queues = {TIME: runs.get("time", [(1, 1)]), ERROR: runs.get("error", [(1, 1)])}
+def regressions(time=(1, 1), races=(1,), errors=((1, 1),)):
+    """The gate's findings if successive measurements gave these figures, the last of which then repeats."""
+    races, errors = (itertools.chain(values, itertools.repeat(values[-1])) for values in (races, errors))
 
-    def measure(pattern, _):
-        chosen = {name: queue for name, queue in queues.items() if re.search(pattern, name)}
-        return {name: queue.pop(0) if queue[1:] else queue[0] for name, queue in chosen.items()}
+    def measure(pattern):
+        return {name: pair for name, pair in [(TIME, time), (ERROR, next(errors))] if re.search(pattern, name)}
 
-    return list(gate.compare(measure)[1])
+    return list(gate.compare(measure, lambda names: dict.fromkeys(names, next(races)))[0])
 
 
 def test_noise_is_cleared_and_a_lasting_slowdown_is_not():
-    assert regressions(time=[(1, 1.6), (1, 1.4), (1.1, 1.02)]) == []
-    assert regressions(time=[(1, 1.3), (1.05, 1.32), (1, 1.5)]) == [TIME]
+    assert regressions(time=(1, 1.6), races=[1.3, 1.2, 1.0, 1.05]) == []
+    assert regressions(time=(1, 0.9), races=[1.3, 1.1, 1.28, 1.32]) == [TIME]
+    assert regressions(time=(1, 1.3), races=[1.0, 1.3]) == [TIME]
 
 
 def test_lost_accuracy_is_a_regression():
-    assert regressions(error=[(1e-8, 1e-6)]) == [ERROR]
+    assert regressions(errors=[(1e-8, 1e-6)]) == [ERROR]
 
 
 def test_failure_is_worse_but_a_new_benchmark_is_not():
-    assert regressions(time=[(1, math.nan)], error=[(math.nan, math.nan)]) == [ERROR, TIME]
-    assert regressions(time=[(1, 1.3), (1, math.nan), (1, 1)]) == [TIME]
-    assert regressions(time=[(math.nan, 1)]) == []
+    assert regressions(time=(1, math.nan), errors=[(math.nan, math.nan)]) == [TIME, ERROR]
+    assert regressions(races=[1.3, math.nan, 1.0]) == [TIME]
+    assert regressions(time=(math.nan, 1)) == []
 
 
 def test_reading_asv_results(tmp_path):
@@ -79,7 +80,7 @@ def test_importing_the_suite_leaves_the_package_and_other_commits_caches_alone(r
         print("rankthree" in sys.modules, numba.config.CACHE_DIR, benchmarks.suite.time_run_nnls_20000x30x6.version)
     """
     found = run_python(script, PYTHONPATH=str(gate.ROOT), ASV_ENV_DIR="env", ASV_COMMIT="abc")
-    assert found.split() == ["False", "env/numba/abc", fingerprint(CASES["nnls 20000x30x6"])]
+    assert found.split() == ["False", "env/commits/abc/numba-cache", fingerprint(CASES["nnls 20000x30x6"])]
 
 
 def test_only_the_marked_part_of_a_page_is_rewritten(tmp_path):
