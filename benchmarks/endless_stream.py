@@ -31,9 +31,8 @@ def main(frames=100_000):
             result = stream.update(ids, xy)
             seconds.append(time.perf_counter() - start)
         figures = f"{1e6 * np.mean(seconds):.0f} µs a frame, {len(pickle.dumps(stream)) / 1e3:.0f} kB of state"
-        print(
-            f"{tenth * frames // 10:>7,} frames: {result.state}, scale {np.linalg.norm(result.camera[0, :3]):.4f}, {figures}"
-        )
+        scale = np.linalg.norm(result.camera[0, :3])
+        print(f"{tenth * frames // 10:>7,} frames: {result.state}, scale {scale:.4f}, {figures}")
 
 
 if __name__ == "__main__":

@@ -53,7 +53,7 @@ def drift_error(rotations, _, orbit):
 def cluster():
     from distributed import Client
 
-    client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    client = Client(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, silence_logs=50)
     atexit.register(client.shutdown)
     return client
 

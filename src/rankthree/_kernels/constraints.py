@@ -74,22 +74,34 @@ def linearize(motion: Span, q: Mat3, scaled: bool, system: Span, gauge: Span, an
 
 
 @step
-def factor_with_identity(system: Span, factor: Span) -> None:
+def solve(system: Span, change: Span) -> bool:
+    """Find the `change` that leads from I to the best L = I − change. False if the constraints leave L open."""
+    factor = local_zeros(UNKNOWNS, WITH_IDENTITY)
+    is_fixed = _factor(system, factor)
+    back_substitute(factor, len(change), change)
+    return is_fixed
+
+
+@step
+def invert(system: Span, out: Span) -> bool:
+    """(JᵀJ)⁻¹, or False if the constraints leave L open."""
+    factor = local_zeros(UNKNOWNS, WITH_IDENTITY)
+    is_fixed = _factor(system, factor)
+    for p in range(UNKNOWNS):
+        back_substitute(factor, COLUMNS + p, out[p])
+    return is_fixed
+
+
+@step
+def _factor(system: Span, factor: Span) -> bool:
     """From `system` = [A | g] with A = RᵀR, make `factor` = [R | R⁻ᵀg | R⁻ᵀ], given as zeros."""
     for p in range(UNKNOWNS):
         for q in range(p, COLUMNS):
             factor[p, q] = system[p, q]
         factor[p, COLUMNS + p] = 1.0
     cholesky(factor, len(factor))
-
-
-@step
-def solve(system: Span, change: Span) -> bool:
-    """Find the `change` that leads from I to the best L = I − change. False if the constraints leave L open."""
-    factor, trace, inverse_trace = local_zeros(UNKNOWNS, WITH_IDENTITY), 0.0, 0.0
-    factor_with_identity(system, factor)
-    back_substitute(factor, len(change), change)
     # Pivots would not do: rounding after one small pivot can pass for the next.
+    trace, inverse_trace = 0.0, 0.0
     for p in range(UNKNOWNS):
         trace += system[p, p]
         for q in range(p + 1):

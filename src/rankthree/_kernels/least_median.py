@@ -7,8 +7,9 @@ import numpy as np
 from .jit import Array, kernel, step
 from .outliers import median
 from .ritz import project_out
-from .span import Span, section, span
-from .vectors import add_multiple, dot, norm, rescale
+from .simd import LANES, broadcast
+from .span import Span, as_lanes, flattened, section, span
+from .vectors import add_multiple, norm, rescale
 
 
 @kernel
@@ -17,37 +18,49 @@ def least_median(tracks: Array, draws: Array, best: Array) -> float:
 
     `best`, (4, length), gets that subspace's origin and its orthonormal basis.
     """
-    count, least = len(tracks), math.inf
-    trial, distances = np.empty((5, tracks.shape[1])), np.empty(count)
+    count, length = tracks.shape
+    padded = (count + LANES - 1) // LANES * LANES
+    return _search(span(tracks), span(draws), np.empty((length + 1, padded)), np.empty((4, length)), span(best))
+
+
+@step
+def _search(tracks: Span, draws: Span, scratch: Array, trial: Array, best: Span) -> float:
+    """`scratch` takes the tracks as columns, one to a lane, and in its last row their distances."""
+    (count, length), least = tracks.shape, math.inf
+    for j in range(length):
+        for p in range(scratch.shape[1]):
+            span(scratch)[j, p] = tracks[min(p, count - 1), j]
+    distances = section(span(scratch)[length], 0, count)
     for draw in range(len(draws)):
-        if _measure(span(tracks), span(draws)[draw], trial, distances, least) > count // 2:
-            least = _keep(trial, distances, best)
+        _subspace_through(tracks, draws[draw], span(trial))
+        _measure(as_lanes(scratch), span(trial))
+        nearer = 0
+        for p in range(count):
+            nearer += distances[p] < least
+        if nearer > count // 2:
+            least = median(distances)
+            rescale(flattened(best), 1.0, flattened(trial))
     return least
 
 
 @step
-def _keep(trial: Array, distances: Array, best: Array) -> float:
-    for k in range(len(best)):
-        rescale(span(best)[k], 1.0, span(trial)[k])
-    return median(span(distances))
+def _subspace_through(tracks: Span, draw: Span, out: Span) -> None:
+    for k in range(4):
+        rescale(out[k], 1.0, tracks[int(draw[k] * len(tracks))])
+        if k:
+            add_multiple(out[k], -1.0, out[0])
+            rounding = 1e-6 * norm(out[k])  # all that is left of a track that was drawn twice
+            size = project_out(out[k], section(out, 1, k))
+            rescale(out[k], 1 / size if size > rounding else 0.0, out[k])
 
 
 @step
-def _measure(tracks: Span, draw: Span, scratch: Array, distances: Array, bound: float) -> int:
-    """Fill in the `distances` from one subspace, and count those under `bound`."""
-    trial, count = span(scratch), 0
-    for k in range(4):
-        rescale(trial[k], 1.0, tracks[int(draw[k] * len(tracks))])
-        if k:
-            add_multiple(trial[k], -1.0, trial[0])
-            rounding = 1e-6 * norm(trial[k])  # all that is left of a track that was drawn twice
-            size = project_out(trial[k], section(trial, 1, k))
-            rescale(trial[k], 1 / size if size > rounding else 0.0, trial[k])
-    for p in range(len(tracks)):
-        offset = trial[4]
-        for j in range(len(offset)):
-            offset[j] = tracks[p, j] - trial[0, j]
-        along = dot(offset, trial[1]) ** 2 + dot(offset, trial[2]) ** 2 + dot(offset, trial[3]) ** 2
-        distances[p] = max(dot(offset, offset) - along, 0.0)
-        count += distances[p] < bound
-    return count
+def _measure(columns: Span, subspace: Span) -> None:
+    length = len(columns) - 1
+    for p in range(columns.shape[1]):
+        squares = first = second = third = broadcast(0.0, columns[0, 0])
+        for j in range(length):
+            offset = columns[j, p] - subspace[0, j]
+            squares, first = squares + offset * offset, first + offset * subspace[1, j]
+            second, third = second + offset * subspace[2, j], third + offset * subspace[3, j]
+        columns[length, p] = max(squares - (first * first + second * second + third * third), 0.0)

@@ -1,9 +1,12 @@
 """When numba's thread pool may be used, and how it is started without side effects."""
 
+import contextlib
+import contextvars
 import functools
 import multiprocessing
 import os
 import threading
+from collections.abc import Iterator
 
 import numba
 
@@ -11,11 +14,22 @@ _IMPORTING_PROCESS = os.getpid()
 
 # The workqueue layer aborts when two threads enter it, so a second caller runs serially.
 _pool_in_use = threading.Lock()
+_alone = contextvars.ContextVar("alone", default=False)
 
 
 def claim_pool() -> bool:
     """Take the pool if that is safe and it is free. After True, call `release_pool`."""
-    return not _is_forked() and _pool_in_use.acquire(blocking=False)
+    return not _is_forked() and not _alone.get() and _pool_in_use.acquire(blocking=False)
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """For a task of a scheduler that already keeps every core busy."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
 
 
 def release_pool() -> None:

@@ -8,19 +8,8 @@ import math
 import numpy as np
 
 from .cameras import row_scatter
-from .cholesky import back_substitute
-from .constraints import (
-    COLUMNS,
-    UNKNOWNS,
-    WITH_IDENTITY,
-    add_equation,
-    coefficients,
-    equation_count,
-    factor_with_identity,
-    linearize,
-    solve,
-)
-from .eigen import diagonalize
+from .constraints import COLUMNS, UNKNOWNS, add_equation, coefficients, equation_count, invert, linearize
+from .eigen import largest_eigenvalue
 from .jit import Array, kernel, step
 from .residual_pass import GROUPS
 from .space import (
@@ -42,7 +31,7 @@ from .space import (
     vec3,
 )
 from .span import Span, local_zeros, span
-from .vectors import mean
+from .vectors import add_multiple, dot, mean
 
 # Below this share of the shape's thickness, the other groups say nothing of the cameras' depth column.
 FLAT = 1e-6
@@ -123,20 +112,22 @@ def _jackknife(
 
     Each L is one step from that of all groups, with the JᵀJ in `system`.
     """
-    gauge = local_zeros(UNKNOWNS)
+    gauge, sensitivity = local_zeros(UNKNOWNS), local_zeros(UNKNOWNS, UNKNOWNS)
     changes, center, covariance = (
         local_zeros(GROUPS, UNKNOWNS),
         local_zeros(UNKNOWNS),
         local_zeros(UNKNOWNS, UNKNOWNS),
     )
+    if not invert(system, sensitivity):
+        return math.inf
     thickness, count = lower_root(_scatter_without(scatters, len(scatters)))[2][2], 0
     for group in range(groups):
         scatter = _scatter_without(scatters, group)
         if lower_root(scatter)[2][2] > FLAT * thickness:
             _refit(motion, moments[group], scatter, affine)
             linearize(affine, IDENTITY, scaled, system, gauge, False)
-            if not solve(system, changes[count]):
-                return math.inf
+            for p in range(UNKNOWNS):
+                add_multiple(changes[count], system[p, UNKNOWNS], sensitivity[p])
             count += 1
     for p in range(UNKNOWNS):
         for k in range(count):
@@ -145,7 +136,7 @@ def _jackknife(
         for p in range(UNKNOWNS):
             for q in range(UNKNOWNS):
                 covariance[p, q] += (changes[k, p] - center[p]) * (changes[k, q] - center[q]) * (count - 1) / count
-    return _largest_eigenvalue(covariance)
+    return largest_eigenvalue(covariance)
 
 
 @step
@@ -165,35 +156,19 @@ def _discount_noise(system: Span, rows: Mat3, row_covariance: Mat3, scaled: bool
 @step
 def _largest_variance(system: Span, gauge: Span, scaled: bool) -> float:
     """The largest eigenvalue of the system's inverse, with the mean scale held fixed if `scaled`."""
-    factor, covariance = local_zeros(UNKNOWNS, WITH_IDENTITY), local_zeros(UNKNOWNS, UNKNOWNS)
-    n = len(gauge)
-    for p in range(n):
-        system[p, n] = gauge[p]
-    factor_with_identity(system, factor)
-    if not factor[n - 1, n - 1] > 0:
+    covariance, along_gauge = local_zeros(UNKNOWNS, UNKNOWNS), local_zeros(UNKNOWNS)
+    if not invert(system, covariance):
         return math.inf
-    along_gauge, gauge_variance = local_zeros(UNKNOWNS), 0.0
-    back_substitute(factor, n, along_gauge)
-    for p in range(n):
-        back_substitute(factor, COLUMNS + p, covariance[p])
-        gauge_variance += factor[p, n] ** 2
-    if scaled:
-        for p in range(n):
-            for q in range(n):
-                covariance[p, q] -= along_gauge[p] * along_gauge[q] / gauge_variance
-    return _largest_eigenvalue(covariance)
-
-
-@step
-def _largest_eigenvalue(matrix: Span) -> float:
-    diagonalize(matrix, local_zeros(UNKNOWNS, UNKNOWNS))
-    return matrix[0, 0]
+    for p in range(UNKNOWNS):
+        along_gauge[p] = dot(covariance[p], gauge)
+    for p in range(UNKNOWNS if scaled else 0):
+        add_multiple(covariance[p], -along_gauge[p] / dot(along_gauge, gauge), along_gauge)
+    return largest_eigenvalue(covariance)
 
 
 @step
 def _third_energy(rows: Mat3, scatter: Mat3) -> float:
     """σ₃² of M S, from MᵀM and S Sᵀ."""
     root, matrix = lower_root(scatter), local_zeros(3, 3)
-    store(matrix, product(transpose(root), product(rows, root)))
-    diagonalize(matrix, local_zeros(3, 3))
-    return matrix[2, 2]
+    store(matrix, inverse(product(transpose(root), product(rows, root))))
+    return 1 / largest_eigenvalue(matrix)

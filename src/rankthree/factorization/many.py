@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._kernels.jit import Array
 from .._kernels.status import Status, TrackStatus
 from ..extras import require
+from ..linalg.cluster import alone
 from ..linalg.inputs import check_choice, real_array
 from ..linalg.records import DegenerateSceneError, Record
 from ..linalg.stores import TILE_BYTES, is_dask, is_stored
@@ -82,7 +83,7 @@ def factorize_many(
         return _solve_batch(batch, *options)
     if is_dask(batch):
         dask, chunks = require("dask"), batch.rechunk({1: -1, 2: -1, 3: -1}).to_delayed().ravel()
-        return _joined(dask.compute(*(dask.delayed(_solve_batch)(chunk, *options) for chunk in chunks)))
+        return _joined(dask.compute(*(dask.delayed(alone)(_solve_batch, chunk, *options) for chunk in chunks)))
     step = TILE_BYTES // (8 * int(np.prod(batch.shape[1:]))) + 1
     return _joined([_solve_batch(batch[start : start + step], *options) for start in range(0, batch.shape[0], step)])
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._kernels.jit import Array
 from ..extras import require
-from ..linalg.stores import Store, chunk_shape, is_dask, open_store
+from ..linalg.stores import Store, chunk_shape, is_dask
+from ..linalg.tiled import open_store
 from .layouts import ARRAY_LAYOUTS, as_frames_points, check_layout
 
 MAX_GATHERED = 2**26  # observations; solving with gaps takes about 120 bytes for each

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.bundle.beliefs import ROWS, Rules
-from .._kernels.bundle.follow import LEAST_VARIANCE, Findings, follow
+from .._kernels.bundle.follow import LEAST_VARIANCE, Findings, Units, follow
 from .._kernels.jit import Array
 from .._kernels.status import TrackStatus
 from ..linalg.inputs import real_array
@@ -86,8 +86,8 @@ class _Slots:
 
     def assign(self, labels: list[Any], number: int) -> Array:
         if number % MEMORY_FRAMES == 0:
-            stale = (self._last_seen < number - MEMORY_FRAMES).tolist()
-            self._free += [self._of.pop(label) for label, slot in list(self._of.items()) if stale[slot]]
+            is_stale = self._last_seen[list(self._of.values())] < number - MEMORY_FRAMES
+            self._free += map(self._of.pop, list(itertools.compress(self._of, is_stale.tolist())))
         slots = np.fromiter(map(self._of.get, labels, itertools.repeat(-1)), np.int64, len(labels))
         if (new := np.flatnonzero(slots < 0)).size:
             if len(new) > len(self._free):
@@ -105,38 +105,32 @@ class _Slots:
 
 
 class _Following:
-    """A stream whose depth is fixed. The kernel works in units of the scene's size, about its first image."""
+    """A stream whose depth is fixed."""
 
     def __init__(self, model: Reconstruction) -> None:
-        self._unit, self._center = math.sqrt(np.nanmean(np.square(model.points))), model.cameras[0, :2, 3]
-        self._variance = max((model.rms / self._unit) ** 2, LEAST_VARIANCE)
+        x, y = model.cameras[0, :2, 3].tolist()
+        self._units = Units(x, y, size=math.sqrt(np.nanmean(np.square(model.points))))
+        self._variance = max((model.rms / self._units.size) ** 2, LEAST_VARIANCE)
 
     def replay(self, model: Reconstruction, frames: list[Frame], beliefs: Array) -> Findings | None:
         """Learn every track of the opening `frames`, under the cameras that were found for them."""
         beliefs[:], found = 0.0, None
         for frame, camera in zip(frames, model.cameras, strict=True):
-            camera = camera.copy()
-            camera[:2, 3] = (camera[:2, 3] - self._center) / self._unit
-            found = self.follow(frame, beliefs, camera)
+            found = self.follow(frame, beliefs, camera.copy())
         return found
 
     def follow(self, frame: Frame, beliefs: Array, given: Array | None = None) -> Findings | None:
-        """In pixels; None if the frame cannot be placed."""
+        """None if the frame cannot be placed."""
         count, camera = len(frame.slots), np.zeros((3, 4)) if given is None else given
         found = Findings(camera, np.empty((3, 3)), np.empty((count, 3)), np.empty(count, np.int8))
         rules = Rules(self._variance, LOOSEST_POINT**2, JITTER_SHARE, True, True)
-        variance = follow(frame.slots, (frame.xy - self._center) / self._unit, beliefs, rules, given is not None, found)
-        if math.isnan(variance):
-            return None
-        self._variance = variance
-        camera[:2, 3], camera[2, 3] = camera[:2, 3] * self._unit + self._center, 1.0
-        found.points[:] *= self._unit
-        return found
+        self._variance = follow(frame.slots, frame.xy, beliefs, self._units, rules, given is not None, found)
+        return None if math.isnan(self._variance) else found
 
 
 def _checked(track_ids: ArrayLike, xy: ArrayLike) -> tuple[list[Any], Array, Array]:
     """The labels and a copy of the pixels of the points that are seen, and which those are."""
-    ids, pixels = as_labels(track_ids, "track_ids"), real_array(xy, "xy").astype(np.float64)
+    ids, pixels = as_labels(track_ids, "track_ids"), real_array(xy, "xy").astype(np.float64, order="C")
     if pixels.shape != (len(ids), 2) and (pixels.size or len(ids)):
         raise ValueError(f"xy must have shape ({len(ids)}, 2), a row for each of track_ids, not {pixels.shape}")
     labels, pixels, seen = ids.tolist(), pixels.reshape(-1, 2), np.ones(len(ids), bool)

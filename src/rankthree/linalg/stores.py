@@ -1,26 +1,26 @@
 """Arrays that stay where they are, on disk or on a cluster, and are worked on a tile at a time."""
 
+import functools
 import itertools
 import math
 import mmap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.jit import Array
-from ..extras import require
 from .inputs import real_array
 
 TILE_BYTES = 2**25
 SAMPLE_COST = 1 / 8  # of a pass, beyond which a sample comes from a few chunks only
 SAMPLED_BANDS = 0.0, 0.4, 1.0  # uneven, so that a periodic motion shows different views
-PARTS_PER_SUM = 8
 
 Edges = list[int]
 # What a task makes of a tile: a part that belongs to its rows, and one to be summed down its columns.
 Task = Callable[..., tuple[Any, Array]]
+Part = tuple[list[Any], Array]  # the same for several tiles
 
 
 class Tile(NamedTuple):
@@ -58,7 +58,7 @@ class Store:
         return self.array.shape[0]
 
     def __getitem__(self, rows: slice) -> Array:
-        return _prepare(self._fetch(rows), self.keep, self.exponent)
+        return _prepare(self._fetch([rows]), self.keep, self.exponent)
 
     def read(self, rows: slice, columns: slice) -> Array:
         """A copy of a part of the array as it is stored."""
@@ -79,7 +79,7 @@ class Store:
                 bands = sorted({round(share * (len(edges) - 2)) for share in SAMPLED_BANDS})
                 spans = [(edges[band], edges[band + 1]) for band in bands]
                 slices = [slice(a, b, (b - a) * len(bands) // max(count, 8) | 1) for a, b in spans]
-            self._samples.append(np.concatenate([self._fetch(rows) for rows in slices]))
+            self._samples.append(self._fetch(slices))
         return _prepare(self._samples[0], self.keep, self.exponent)
 
     def tiles(self) -> Iterator[Tile]:
@@ -99,57 +99,36 @@ class Store:
 
     def map(self, task: Task, arguments: Callable[[Tile], tuple[Any, ...]]) -> tuple[list[tuple[Tile, Any]], Array]:
         """Run `task(values, *arguments(tile))` on each tile. Gives the parts by rows, and the sums by column."""
-        by_rows, sums = [], {}  # type: ignore[var-annotated]
-        for tile in self.tiles():
-            own, summand = _run(task, self.array[tile.slices], *self._preparation(tile), *arguments(tile))
-            by_rows.append((tile, own))
-            sums[tile.place[1]] = sums.get(tile.place[1], 0) + summand
+        tiles = sorted(self.tiles(), key=lambda tile: tile.place[1])
+        columns = [list(column) for _, column in itertools.groupby(tiles, lambda tile: tile.place[1])]
+        by_rows, sums = zip(*self._map_columns(task, arguments, columns), strict=True)
+        return list(zip(tiles, itertools.chain(*by_rows), strict=True)), np.concatenate(sums, axis=-1)
+
+    def _map_columns(self, task: Task, arguments: Callable[[Tile], tuple[Any, ...]], columns: list[list[Tile]]) -> Any:
+        def run(tile: Tile) -> Part:
+            part = run_task(task, self.array[tile.slices], *self._preparation(tile), *arguments(tile))
             self._release()
-        return by_rows, np.concatenate(list(sums.values()), axis=-1)
+            return part
+
+        return [merge(map(run, tiles)) for tiles in columns]
 
     def _preparation(self, tile: Tile) -> tuple[Array | None, int]:
         return None if self.keep is None else self.keep[tile.slices[1]], self.exponent
 
-    def _fetch(self, rows: slice) -> Array:
+    def _fetch(self, bands: list[slice]) -> Array:
         """Some rows, from one tile at a time."""
-        chosen, spans = np.arange(len(self))[rows], list(itertools.pairwise(self.edges[1]))
-        bands = [band.tolist() for band in np.split(chosen, chosen.searchsorted(self.edges[0])) if len(band)]
-        slices = [slice(band[0], band[-1] + 1, rows.step) for band in bands]
-        return np.concatenate([np.hstack([self.read(part, slice(*span)) for span in spans]) for part in slices])
+        spans, pieces = [slice(*span) for span in itertools.pairwise(self.edges[1])], []
+        for rows in bands:
+            chosen = np.arange(len(self))[rows]
+            for part in filter(len, np.split(chosen, chosen.searchsorted(self.edges[0]))):
+                own = slice(int(part[0]), int(part[-1]) + 1, rows.step)
+                pieces.append(np.hstack([self.read(own, span) for span in spans]))
+        return np.concatenate(pieces)
 
     def _release(self) -> None:
         """Pages that were read count against the process until they are given back to the system's cache."""
         if (mapping := _shared_mapping(self.array)) is not None and hasattr(mmap, "MADV_DONTNEED"):
             mapping.madvise(mmap.MADV_DONTNEED)
-
-
-class DaskStore(Store):
-    """Tiles are the array's own chunks, so tasks go to the data, on whichever cluster is in use."""
-
-    def map(self, task: Task, arguments: Callable[[Tile], tuple[Any, ...]]) -> tuple[list[tuple[Tile, Any]], Array]:
-        dask, chunks, tiles = require("dask"), self.array.to_delayed(), list(self.tiles())
-        shared: dict[int, Any] = {}
-
-        def once(value: Any) -> Any:
-            """An array that many tasks need goes into the graph once."""
-            if not isinstance(value, np.ndarray):
-                return value
-            return shared.setdefault(id(value), (value, dask.delayed(value, traverse=False)))[1]
-
-        by_rows, summands = [], {}  # type: ignore[var-annotated]
-        for tile in tiles:
-            inputs = *self._preparation(tile), *arguments(tile)
-            own, summand = dask.delayed(_run, nout=2)(task, chunks[tile.place], *map(once, inputs))
-            by_rows.append(own)
-            summands.setdefault(tile.place[1], []).append(summand)
-        by_rows, sums = dask.compute(by_rows, [_tree_sum(parts) for parts in summands.values()])
-        return list(zip(tiles, by_rows, strict=True)), np.concatenate(sums, axis=-1)
-
-    def read(self, rows: slice, columns: slice) -> Array:
-        return real_array(self.array[rows, columns].compute(), "the array")
-
-    def _fetch(self, rows: slice) -> Array:
-        return self.read(rows, slice(None))
 
 
 def is_dask(array: Any) -> bool:
@@ -163,14 +142,7 @@ def is_stored(array: Any) -> bool:
     return is_dask(array) or type(array).__module__.partition(".")[0] in ("h5py", "zarr")
 
 
-def open_store(array: Any, name: str) -> Store:
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
-    if is_dask(array):
-        if any(map(math.isnan, array.shape)):
-            raise ValueError(f"the sizes of the chunks of {name} are not known; call its compute_chunk_sizes() first")
-        edges = [[0, *itertools.accumulate(lengths)] for lengths in array.chunks]
-        return DaskStore(array, edges, sorted(set(edges[0])))
+def file_store(array: Any) -> Store:
     (height, width, *rest), (down, across) = array.shape, chunk_shape(array)[:2]
     items = TILE_BYTES // (8 * math.prod(rest))
     # Whole rows need one read a pass. Where a chunk's rows are too many for that, tiles are narrower.
@@ -207,14 +179,11 @@ def _prepare(values: Any, keep: Array | None, exponent: int) -> Array:
     return np.ldexp(values, -exponent) if exponent else values
 
 
-def _run(task: Task, values: Any, keep: Array | None, exponent: int, *arguments: Any) -> tuple[Any, Array]:
+def run_task(task: Task, values: Any, keep: Array | None, exponent: int, *arguments: Any) -> Part:
     with np.errstate(all="ignore"):
-        return task(_prepare(values, keep, exponent), *arguments)
+        own, summand = task(_prepare(values, keep, exponent), *arguments)
+    return [own], summand
 
 
-def _tree_sum(parts: list[Any]) -> Any:
-    """In a fixed order, so that the result does not depend on which worker finishes first."""
-    while len(parts) > 1:
-        groups = (parts[k : k + PARTS_PER_SUM] for k in range(0, len(parts), PARTS_PER_SUM))
-        parts = [require("dask").delayed(sum)(group) for group in groups]
-    return parts[0]
+def merge(parts: Iterable[Part]) -> Part:
+    return functools.reduce(lambda first, second: (first[0] + second[0], first[1] + second[1]), parts)

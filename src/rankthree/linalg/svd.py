@@ -12,9 +12,9 @@ from .._kernels.jit import Array
 from .._kernels.status import Status
 from .inputs import real_array, whole_number
 from .records import Record, settle, unflatten
-from .stores import Store, is_stored, open_store
+from .stores import Store, is_stored
 from .subspace import MAX_PASSES, OutOfRangeError, estimates
-from .tiled import Measurements, largest_magnitude, source_for
+from .tiled import Measurements, largest_magnitude, open_store, source_for
 
 _REASONS = {
     Status.NOT_FINITE: "W holds NaN or infinity, or its norm overflows",

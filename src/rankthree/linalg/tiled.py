@@ -8,10 +8,17 @@ import numpy as np
 from .._kernels.fused_pass import Sums
 from .._kernels.jit import Array
 from .._kernels.residual_pass import GROUPS
+from .cluster import DaskStore
 from .passes import NO_BASIS, ArraySource, Residuals, Source
-from .stores import Store, Tile
+from .stores import Store, Tile, file_store, is_dask
 
 Measurements = Array | Store
+
+
+def open_store(array: Any, name: str) -> Store:
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    return DaskStore.of(array, name) if is_dask(array) else file_store(array)
 
 
 def source_for(values: Measurements, center: str | None, shift: Array | None = None) -> Source:

@@ -1,13 +1,13 @@
 """One frame of a live stream: place its camera, learn from it, and judge each track in view."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..jit import Array, kernel, step
 from ..outliers import CUT, find_excess
-from ..space import inner, nearest_rotation, put, store, vec3
+from ..space import inner, nearest_rotation, put, store, times, vec3
 from ..span import Span, span
 from ..status import TrackStatus
 from .beliefs import ENERGY, PULL, REJECTIONS, ROWS, SLIPPING, VIEWS, Rules, estimate, is_firm, learn, place
@@ -24,28 +24,47 @@ class Findings(NamedTuple):
     status: Array
 
 
+class Units(NamedTuple):
+    """Beliefs are in units of the scene's `size`, about the image point (x, y). All else is in pixels."""
+
+    x: float
+    y: float
+    size: float
+
+
 @kernel
-def follow(track: Array, xy: Array, beliefs: Array, rules: Rules, given: bool, out: Findings) -> float:
+def follow(track: Array, xy: Array, beliefs: Array, units: Units, rules: Rules, given: bool, out: Findings) -> float:
     """Gives the typical track's noise variance, or NaN if the frame cannot be placed. Its camera may be `given`."""
-    known, scratch = np.empty((MOST_POINTS, ROWS, 3)), np.empty((4, len(track)))
-    support, misfit = len(track), 0.0
-    if not given:
-        support, misfit = place(span(track), span(xy), span(beliefs), rules, span(out.camera), known)
-    if not support or misfit > CONTRADICTION * rules.variance:
-        return math.nan
-    store(span(out.rotation), nearest_rotation(vec3(span(out.camera)[0]), vec3(span(out.camera)[1]))[1])
-    learn(span(track), span(xy), span(out.camera), support, span(beliefs))
-    return _judge(span(track), span(beliefs), rules, scratch, out)
+    count = len(track)
+    scratch = np.empty((min(2 * count + 1, MOST_POINTS), ROWS, 3)), np.empty((count, 2)), np.empty((4, count))
+    return _follow(span(track), span(xy), span(beliefs), units, rules, given, out, scratch)
 
 
 @step
-def _judge(track: Span, beliefs: Span, rules: Rules, scratch: Array, out: Findings) -> float:
+def _follow(
+    track: Span, pixels: Span, beliefs: Span, units: Units, rules: Rules, given: bool, out: Findings, scratch: Any
+) -> float:
+    camera, xy, (x, y, size) = span(out.camera), span(scratch[1]), units
+    for k in range(len(xy)):
+        xy[k, 0], xy[k, 1] = (pixels[k, 0] - x) / size, (pixels[k, 1] - y) / size
+    camera[0, 3], camera[1, 3] = (camera[0, 3] - x) / size, (camera[1, 3] - y) / size
+    support, misfit = (len(track), 0.0) if given else place(track, xy, beliefs, rules, camera, scratch[0])
+    if not support or misfit > CONTRADICTION * rules.variance:
+        return math.nan
+    learn(track, xy, camera, support, beliefs)
+    store(span(out.rotation), nearest_rotation(vec3(camera[0]), vec3(camera[1]))[1])
+    camera[0, 3], camera[1, 3], camera[2, 3] = x + size * camera[0, 3], y + size * camera[1, 3], 1.0
+    return _judge(track, beliefs, size, rules, scratch[2], out)
+
+
+@step
+def _judge(track: Span, beliefs: Span, size: float, rules: Rules, scratch: Array, out: Findings) -> float:
     squares, freedom, excess = span(scratch)[0], span(scratch)[1], span(scratch)[2]
     for k in range(len(track)):
         belief = beliefs[track[k]]
         point, covariance = estimate(belief)
         squares[k], freedom[k] = belief[ENERGY] - inner(point, vec3(belief[PULL])), 2 * belief[VIEWS] - 3
-        put(span(out.points)[k], point)
+        put(span(out.points)[k], times(size, point))
         is_known = is_firm(belief, covariance, rules)
         out.status[k] = TrackStatus.USED.value if is_known else TrackStatus.NO_PARALLAX.value
     variance = find_excess(squares, freedom, LEAST_VARIANCE, excess, span(scratch)[3])
