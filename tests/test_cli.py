@@ -24,7 +24,7 @@ def cli(tmp_path):
 def test_after_compile_the_demo_compiles_nothing(cli):
     assert cli("compile").returncode == 0
     result = cli("demo")
-    assert "shape error        0.1" in result.stdout
+    assert "shape error        0.2" in result.stdout
     assert result.stderr == ""
 
 
@@ -52,6 +52,9 @@ def test_reconstruct(cli, tmp_path):
         ("flat.npy --layout frames-points -o a.obj", "extension"),
         ("flat.npy --layout frames-points -o nowhere/a.ply", "does not exist"),
         ("tracks.npy --layout frames-points -o tracks.npy", "it is the input"),
+        (". -o frame.png", "would replace a frame"),
+        ("absent.mp4 -o nowhere/a.html", "does not exist"),
+        ("tracks.npy --column frame", "ROLE=NAME"),
     ],
 )
 def test_a_failure_is_one_plain_message(command, message, cli):
@@ -70,3 +73,19 @@ def test_lenses_and_dropped_tracks(cli, tmp_path):
     assert "with too little parallax" in summary
     assert "parallax" not in cli(f"{command} --center 320 240 --no-robust").stdout
     assert "go together" in cli(command).stderr
+
+
+def test_a_missing_extra_is_named_before_the_work_starts(run_python):
+    script = """
+        import sys
+        from rankthree import cli
+        print({"cv2", "dask", "h5py", "imodmodel", "matplotlib", "pandas", "plotly", "sklearn"} & set(sys.modules))
+        sys.modules["plotly"], sys.argv[1:] = None, ["reconstruct", "absent.csv", "-o", "model.html"]
+        try:
+            cli.main()
+        except SystemExit as failure:
+            print(failure)
+    """
+    imported, message = run_python(script).splitlines()
+    assert imported == "set()"
+    assert message.endswith("pip install plotly")

@@ -23,6 +23,8 @@ jobs:
           cache: pip
       - run: make lint
       - run: make test
+        env:
+          CHROMIUM: /usr/bin/google-chrome
 
   regressions:
     if: github.event_name == 'pull_request'

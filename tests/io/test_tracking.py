@@ -9,28 +9,12 @@ import rankthree as r3
 from rankthree import synthetic
 
 ROTATIONS = synthetic.scene(60, turn=35).rotations
-EDGES = 200 * Rotation.from_euler("yx", [-60, 30], degrees=True).as_matrix().T  # from a cube's nearest corner
-
-
-def pictures():
-    """Three mottled, orange faces of a turning cube."""
-    noise = np.random.default_rng(0).standard_normal((3, 200, 200))
-    textures = [np.clip(0.5 + 2 * cv2.GaussianBlur(face, (0, 0), 2.5), 0, 1).astype(np.float32) for face in noise]
-    for rotation in ROTATIONS:
-        edges, gray = EDGES @ rotation[:2].T, np.zeros((480, 640), np.float32)
-        for texture, sides in zip(textures, [[0, 1], [1, 2], [2, 0]], strict=True):
-            warp = np.column_stack([*edges[sides] / 200, [320, 240] - edges.sum(axis=0) / 2])
-            gray = np.maximum(gray, cv2.warpAffine(texture, warp, (640, 480)))
-        yield (gray[..., None] * [40, 140, 250]).astype(np.uint8)
 
 
 @pytest.fixture(scope="module")
 def video(tmp_path_factory):
     path = tmp_path_factory.mktemp("video") / "cube.avi"
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), 25, (640, 480))
-    for picture in pictures():
-        writer.write(picture)
-    writer.release()
+    synthetic.cube_video(path)
     return path
 
 
@@ -50,7 +34,7 @@ def test_a_video_of_a_known_scene(video):
 
 @pytest.mark.parametrize("depth", [1, 16])
 def test_a_folder_is_read_in_natural_order(depth, tmp_path):
-    for number, picture in zip(range(8, 12), pictures(), strict=False):
+    for number, picture in zip(range(8, 12), synthetic.cube_pictures(ROTATIONS), strict=False):
         cv2.imencode(".png", picture if depth == 1 else picture.astype(np.uint16) * depth)[1].tofile(
             tmp_path / f"é{number}.PNG"
         )

@@ -46,7 +46,7 @@ def fit_complete(xy: Measurements, camera: str, rng: np.random.Generator, report
 
 
 def fit_without_outliers(xy: Measurements, camera: str, rng: np.random.Generator, report: Progress) -> Solution:
-    """As `fit_complete`, and as fast when no track stands out. Otherwise the good tracks are copied and refitted."""
+    """As `fit_complete`, and as fast when no track stands out. Otherwise the good tracks are refitted."""
     frames, count = xy.shape[:2]
     freedom, screened = np.full(count, 2.0 * frames - 3), slice(None, None, frames // SCREENED_FRAMES + 1)
     draws = outliers.bend_draws(frames, count, rng)
