@@ -15,6 +15,8 @@ from pathlib import Path
 
 from .measure import best_call
 
+COMPILE = "cold.track_compile"  # this takes one thread, so both sides do it at once
+
 TURN_SECONDS, PAUSE_SECONDS = 0.03, 0.005  # the pause lets the other side's threads stop spinning
 LEAST_PAIRS, MOST_PAIRS, SECONDS = 6, 16, 1.2
 
@@ -28,8 +30,9 @@ def slowdowns(environment, base, head, names):
 def _slowdown(name, before, after):
     for side in (before, after):  # they get ready at the same time
         _send(side, name)
-    if math.isnan(_answer(before) + _answer(after)):
-        return math.nan
+    first_before, first_after = _answer(before), _answer(after)
+    if name == COMPILE or math.isnan(first_before + first_after):
+        return first_after / first_before
     ratios, deadline = [], time.perf_counter() + SECONDS
     while len(ratios) < LEAST_PAIRS or (len(ratios) < MOST_PAIRS and time.perf_counter() < deadline):
         seconds = {}

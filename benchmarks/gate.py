@@ -14,11 +14,10 @@ from pathlib import Path
 from . import duel
 
 ROOT = Path(__file__).parents[1]
-GATED = r"^(cold|gated)\."
+IMPORT, GATED = r"^cold\.timeraw_import$", r"^gated\."
 
-SUSPECT, SLOWER = 1.08, 1.15  # HEAD's time over BASE's
-CONFIRMATIONS = 3
-LIMITS = {"track_error": 1.10, "track_memory": 1.10, "track_compile": 1.50}
+SUSPECT, SLOWER, LARGER = 1.08, 1.15, 1.10  # HEAD's figure over BASE's: for times, and for error and memory
+RACES, PASSES_THAT_CLEAR = 4, 2
 
 
 class Refusal(Exception):
@@ -64,7 +63,11 @@ def read_results(folder, base, head, pattern):
 
 def interleaved(base, head, names):
     newest = max(ROOT.glob(f".asv/env/*/commits/{base}"), key=lambda folder: folder.parents[1].stat().st_mtime)
-    return duel.slowdowns(newest.parents[1], base, head, names)
+    # A commit that is its own BASE has one cache, which two compilers must not fill at once.
+    ratios = duel.slowdowns(newest.parents[1], base, head, names) if base != head else dict.fromkeys(names, 1.0)
+    with (ROOT / ".asv" / "regressions.log").open("a") as log:
+        log.writelines(f"{ratio:.3f} times {name}\n" for name, ratio in ratios.items())
+    return ratios
 
 
 def compare(measure, race):
@@ -72,42 +75,42 @@ def compare(measure, race):
 
     `measure(pattern)` gives asv's figures for both commits, and `race(names)` the ratios of interleaved times.
     """
-    print("Compiling and measuring both commits with asv", flush=True)
-    figures = measure(GATED)
+    print("Building and compiling both commits", flush=True)
+    figures = measure(IMPORT)
+    compiling = race([duel.COMPILE])
+    print("Measuring with asv", flush=True)
+    figures |= measure(GATED)
     failed = {name: math.nan for name, (_, after) in figures.items() if not math.isfinite(after)}
     new = [name for name, (before, _) in figures.items() if not math.isfinite(before) and name not in failed]
     ratios = {name: after / before for name, (before, after) in figures.items() if name not in (*failed, *new)}
-    tracked = {name: ratio for name, ratio in ratios.items() if limit(name) is not None}
 
     def measure_again(names):
         pairs = measure(f"^({'|'.join(map(re.escape, names))})$")
         return {name: after / before for name, (before, after) in pairs.items()}
 
-    worse = confirm([name for name, ratio in tracked.items() if ratio > limit(name)], measure_again, 1)
+    larger = {name: ratio for name, ratio in ratios.items() if ".track_" in name and ratio > LARGER}
+    worse = failed | confirm(larger, measure_again, LARGER, times=2, passes=1)
+    worse |= confirm(compiling, race, SLOWER, times=2, passes=1)
     print("Timing both commits in turns", flush=True)
-    timed = race([name for name in ratios if name not in tracked])
-    suspects = [name for name, ratio in timed.items() if not (ratio < SUSPECT and ratios[name] < SLOWER)]
-    return failed | worse | confirm(suspects, race, CONFIRMATIONS), new
+    timed = race([name for name in ratios if ".track_" not in name])
+    slower = {name: ratio for name, ratio in timed.items() if not (ratio < SUSPECT and ratios[name] < SLOWER)}
+    return worse | confirm(slower, race, SLOWER, RACES, PASSES_THAT_CLEAR), new
 
 
-def limit(name):
-    return LIMITS.get(name.rpartition(".")[2])
+def confirm(suspects, measure, limit, times, passes):
+    """The `suspects` that fail, or are within `limit` in under `passes` of `times` measurements, their first too."""
+    found = {name: [ratio] for name, ratio in suspects.items()}
 
+    def still_open():
+        cleared = [name for name, ratios in found.items() if sum(ratio <= limit for ratio in ratios) >= passes]
+        return [name for name, ratios in found.items() if name not in cleared or any(map(math.isnan, ratios))]
 
-def confirm(suspects, measure, times):
-    """Those that are worse in most of `times` fresh measurements, each in new processes, or that fail in any."""
-    found = {name: [] for name in suspects}
-
-    def is_cleared(name):
-        passes = sum(ratio <= (limit(name) or SLOWER) for ratio in found[name])
-        return 2 * passes > times and not any(map(math.isnan, found[name]))
-
-    for _ in range(times):
-        if names := [name for name in suspects if not is_cleared(name)]:
+    for _ in range(times - 1):
+        if names := still_open():
             print(f"Measuring {len(names)} again", flush=True)
             for name, ratio in measure(names).items():
                 found[name].append(ratio)
-    return {name: statistics.fmean(found[name]) for name in suspects if not is_cleared(name)}
+    return {name: statistics.fmean(found[name]) for name in still_open()}
 
 
 def main(base_name):

@@ -17,9 +17,6 @@ from .measure import extra_bytes
 
 LEAST_BYTES = 2**20  # below this, threads' scratch space and Python's own objects are noise
 
-# What `duel` can time, by asv's name for it.
-TIMED = {"cold.timeraw_import": lambda: subprocess.run([sys.executable, "-c", "import rankthree"], check=True)}
-
 
 class Startup:
     timeout = 600
@@ -40,6 +37,13 @@ class Startup:
     # asv runs benchmarks in the order of their names, so the others find the cache full.
     track_compile.benchmark_name = "cold.track_compile"
     timeraw_import.benchmark_name = "cold.timeraw_import"
+
+
+# What `duel` can time, by asv's name for it.
+TIMED = {
+    "cold.timeraw_import": lambda: subprocess.run([sys.executable, "-c", "import rankthree"], check=True),
+    "cold.track_compile": Startup().track_compile,
+}
 
 
 def _measure(cases):

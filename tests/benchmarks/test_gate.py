@@ -20,9 +20,10 @@ def regressions(time=(1, 1), races=(1,), errors=((1, 1),)):
     races, errors = (itertools.chain(values, itertools.repeat(values[-1])) for values in (races, errors))
 
     def measure(pattern):
-        return {name: pair for name, pair in [(TIME, time), (ERROR, next(errors))] if re.search(pattern, name)}
+        figures = {TIME: lambda: time, ERROR: lambda: next(errors)}
+        return {name: figure() for name, figure in figures.items() if re.search(pattern, name)}
 
-    return list(gate.compare(measure, lambda names: dict.fromkeys(names, next(races)))[0])
+    return list(gate.compare(measure, lambda names: {name: next(races) if name == TIME else 1 for name in names})[0])
 
 
 def test_noise_is_cleared_and_a_lasting_slowdown_is_not():
