@@ -25,16 +25,32 @@ def orthogonalize_rows(rows: Span, width: int, squares: Span) -> None:
             total += squares[p]
         # A row of pure rounding would shrink for ever without settling.
         floor, settled = (EPSILON / 16) ** 2 / width * total, True
-        for p in range(len(rows)):
-            for q in range(p + 1, len(rows)):
-                product = _inner(rows[p], rows[q], width)
-                skewed = product * product > width * EPSILON**2 * squares[p] * squares[q]
-                turning = skewed & (min(squares[p], squares[q]) > floor)
-                if any_lane(turning):
-                    _turn(rows[p], rows[q], turning, product, squares, p, q)
-                    settled = False
+        for wave in range(1, 2 * len(rows) - 2):
+            settled &= _turn_wave(rows, width, squares, floor, wave)
         if settled:
             return
+
+
+@inline
+def _turn_wave(rows: Span, width: int, squares: Span, floor: Vector, wave: int) -> bool:
+    """The pairs with p + q = `wave`; tells whether all were orthogonal. Waves amount to the row-by-row order.
+
+    These pairs share no row, so each is turned while the next one's square roots are under way.
+    """
+    waiting, rotation = -1, (floor, floor)
+    for p in range(max(wave - len(rows) + 1, 0), (wave + 1) // 2):
+        q = wave - p
+        product = _inner(rows[p], rows[q], width)
+        skewed = product * product > width * EPSILON**2 * squares[p] * squares[q]
+        turning = skewed & (min(squares[p], squares[q]) > floor)
+        if any_lane(turning):
+            following = _rotation(turning, product, squares, p, q)
+            if waiting >= 0:
+                _turn(rows[waiting], rows[wave - waiting], rotation)
+            waiting, rotation = p, following
+    if waiting >= 0:
+        _turn(rows[waiting], rows[wave - waiting], rotation)
+    return waiting < 0
 
 
 @inline
@@ -46,13 +62,19 @@ def _inner(a: Span, b: Span, width: int) -> Vector:
 
 
 @inline
-def _turn(a: Span, b: Span, turning: Vector, product: Vector, squares: Span, p: int, q: int) -> None:
+def _rotation(turning: Vector, product: Vector, squares: Span, p: int, q: int) -> tuple[Vector, Vector]:
+    """The cosine and sine that make rows p and q orthogonal. Their `squares` are brought up to date."""
     half_gap = (squares[p] - squares[q]) * 0.5
     radius = math.sqrt(half_gap * half_gap + product * product)
     tangent = where(turning, product / (half_gap + where(half_gap < 0, -radius, radius)), 0.0)
     cosine = 1 / math.sqrt(1 + tangent * tangent)
-    sine = tangent * cosine
-    for k in range(len(a)):
-        a[k], b[k] = cosine * a[k] + sine * b[k], cosine * b[k] - sine * a[k]
     squares[p] += tangent * product
     squares[q] -= tangent * product
+    return cosine, tangent * cosine
+
+
+@inline
+def _turn(a: Span, b: Span, rotation: tuple[Vector, Vector]) -> None:
+    cosine, sine = rotation
+    for k in range(len(a)):
+        a[k], b[k] = cosine * a[k] + sine * b[k], cosine * b[k] - sine * a[k]
