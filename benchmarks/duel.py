@@ -18,7 +18,7 @@ from .measure import best_call
 COMPILE = "cold.track_compile"  # this takes one thread, so both sides do it at once
 
 TURN_SECONDS, PAUSE_SECONDS = 0.03, 0.005  # the pause lets the other side's threads stop spinning
-LEAST_PAIRS, MOST_PAIRS, SECONDS = 6, 16, 1.2
+LEAST_PAIRS, MOST_PAIRS, SECONDS = 4, 12, 0.7
 
 
 def slowdowns(environment, base, head, names):

@@ -17,7 +17,6 @@ ROOT = Path(__file__).parents[1]
 IMPORT, GATED = r"^cold\.timeraw_import$", r"^gated\."
 
 SUSPECT, SLOWER, LARGER = 1.08, 1.15, 1.10  # HEAD's figure over BASE's: for times, and for error and memory
-RACES, PASSES_THAT_CLEAR = 4, 2
 
 
 class Refusal(Exception):
@@ -89,28 +88,29 @@ def compare(measure, race):
         return {name: after / before for name, (before, after) in pairs.items()}
 
     larger = {name: ratio for name, ratio in ratios.items() if ".track_" in name and ratio > LARGER}
-    worse = failed | confirm(larger, measure_again, LARGER, times=2, passes=1)
-    worse |= confirm(compiling, race, SLOWER, times=2, passes=1)
+    worse = failed | confirm(larger, measure_again, LARGER, passes=1, failures=2)
+    worse |= confirm(compiling, race, SLOWER, passes=1, failures=2)
     print("Timing both commits in turns", flush=True)
     timed = race([name for name in ratios if ".track_" not in name])
     slower = {name: ratio for name, ratio in timed.items() if not (ratio < SUSPECT and ratios[name] < SLOWER)}
-    return worse | confirm(slower, race, SLOWER, RACES, PASSES_THAT_CLEAR), new
+    return worse | confirm(slower, race, SLOWER, passes=2, failures=3), new
 
 
-def confirm(suspects, measure, limit, times, passes):
-    """The `suspects` that fail, or are within `limit` in under `passes` of `times` measurements, their first too."""
+def confirm(suspects, measure, limit, passes, failures):
+    """Measure each suspect until it has been within `limit` `passes` times, or over it `failures` times, or fails."""
     found = {name: [ratio] for name, ratio in suspects.items()}
 
-    def still_open():
-        cleared = [name for name, ratios in found.items() if sum(ratio <= limit for ratio in ratios) >= passes]
-        return [name for name, ratios in found.items() if name not in cleared or any(map(math.isnan, ratios))]
+    def is_guilty(name):
+        return any(map(math.isnan, found[name])) or sum(ratio > limit for ratio in found[name]) >= failures
 
-    for _ in range(times - 1):
-        if names := still_open():
-            print(f"Measuring {len(names)} again", flush=True)
-            for name, ratio in measure(names).items():
-                found[name].append(ratio)
-    return {name: statistics.fmean(found[name]) for name in still_open()}
+    def is_cleared(name):
+        return sum(ratio <= limit for ratio in found[name]) >= passes
+
+    while names := [name for name in found if not (is_guilty(name) or is_cleared(name))]:
+        print(f"Measuring {len(names)} again", flush=True)
+        for name, ratio in measure(names).items():
+            found[name].append(ratio)
+    return {name: statistics.fmean(ratios) for name, ratios in found.items() if is_guilty(name)}
 
 
 def main(base_name):

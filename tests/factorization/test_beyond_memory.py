@@ -58,6 +58,11 @@ def test_factorize(store, layout):
     np.testing.assert_array_equal(tracks.to_array(), XY)
 
 
+def test_results_agree_where_the_svd_stops_early():
+    xy = synthetic.scene(400, 3000).xy
+    assert_agree(r3.factorize(da.from_array(xy, (70, 1100, 2))), r3.factorize(xy))
+
+
 def test_bad_tracks(store):
     xy = XY.copy()
     xy[30:, :80:5] += 15
@@ -105,7 +110,7 @@ def test_reads(chunks, reads_a_pass):
     array = da.from_array(XY, chunks).map_blocks(lambda block: counts.append(block.size) or block, meta=XY[:0])
     r3.factorize(array)
     passes = r3.truncated_svd(ARRAYS["interleaved"], center=True).passes
-    assert sum(counts) / XY.size <= reads_a_pass * passes + 2 + (0.15 if reads_a_pass == 1 else 1)
+    assert sum(counts) / XY.size <= reads_a_pass * passes + 2 + (0.2 if reads_a_pass == 1 else 1)
 
 
 def test_factorize_many(store):

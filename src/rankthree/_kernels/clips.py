@@ -87,16 +87,8 @@ def solve_clips(block: int, blocks: int, job: Job, out: Clips) -> None:
     frames, lanes = height // 2, REGISTER_BYTES // job.rows.data.itemsize
     padded = (width + lanes - 1) // lanes * lanes
     sums = Sums(np.empty((3, height)), np.empty((1, 3, width)), np.empty((2, height)))
-    factors = Factors(
-        np.empty((3, width)),
-        sums.y,
-        sums.z[0],
-        np.empty(3),
-        np.empty((3, width)),
-        np.empty(3),
-        sums,
-        np.empty(0, dtype),
-    )
+    basis, residuals, like = np.empty((3, width)), np.empty((3, width)), np.empty(0, dtype)
+    factors = Factors(basis, sums.y, sums.z[0], np.empty(3), residuals, np.empty(3), sums, like)
     model = Model(
         np.empty(height),
         np.empty((frames, 2, 3)),
@@ -227,10 +219,8 @@ def _all_tracks_belong(job: Job, rows: Rows, model: Model, trial: Trial) -> bool
         squares[p], freedom[p] = span(model.by_track)[0, p], rows.height - 3
         largest = max(largest, abs(_item(rows, 0, 0, p)), abs(_item(rows, 0, 1, p)))
     floor = outliers.rounding_variance(largest)
-    typical, limit = (
-        outliers.find_excess(squares, freedom, floor, excess, scratch[3]),
-        outliers.plausible_excess(rows.width),
-    )
+    typical = outliers.find_excess(squares, freedom, floor, excess, scratch[3])
+    limit = outliers.plausible_excess(rows.width)
     for p in range(rows.width):
         if not excess[p] < limit:
             return False
@@ -257,9 +247,8 @@ def _any(constant: Any) -> Any:
 
 @inline
 def _item(rows: Rows, frame: int, axis: int, track: int) -> float:
-    return span(rows.data)[
-        rows.origin + frame * rows.pair_stride + axis * rows.twin_stride + track * rows.column_stride
-    ]
+    start = rows.origin + frame * rows.pair_stride + axis * rows.twin_stride
+    return span(rows.data)[start + track * rows.column_stride]
 
 
 @inline

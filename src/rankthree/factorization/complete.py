@@ -78,7 +78,7 @@ def fit_without_outliers(xy: Measurements, camera: str, rng: np.random.Generator
 
 def _at_hand(xy: Measurements) -> Array:
     """Frames that cost nothing more to read: all of them, or those that the SVD started from."""
-    return xy.sample(slice(None, None, len(xy) // 8 + 1)) if isinstance(xy, Store) else xy
+    return xy.sample(SCREENED_FRAMES) if isinstance(xy, Store) else xy
 
 
 def _rounding_floor(xy: Measurements) -> float:

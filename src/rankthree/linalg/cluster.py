@@ -22,8 +22,7 @@ class DaskStore(Store):
     def of(cls, array: Any, name: str) -> "DaskStore":
         if any(map(math.isnan, array.shape)):
             raise ValueError(f"the sizes of the chunks of {name} are not known; call its compute_chunk_sizes() first")
-        edges = [[0, *itertools.accumulate(lengths)] for lengths in array.chunks]
-        return cls(array, edges, sorted(set(edges[0])))
+        return cls(array, [[0, *itertools.accumulate(lengths)] for lengths in array.chunks])
 
     def read(self, rows: slice, columns: slice) -> Array:
         return real_array(self.array[rows, columns].compute(), "the array")

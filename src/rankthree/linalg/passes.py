@@ -20,6 +20,7 @@ ROWS_PER_BLOCK = 128
 
 # A start sampled from this share of the rows, within these limits, is usually two passes from 1e-8.
 SAMPLE_SHARE, SAMPLE_LEAST, SAMPLE_MOST = 48, 12, 96
+LONGEST_RUN = 4  # frames
 
 # Float32 sums over more rows than this lose too much.
 MAX_FLOAT32_ROWS = 2**20
@@ -62,15 +63,13 @@ class Source(ABC):
         """Sums over W − `motion @ shape` for centered tracks: `motion` is (F, 2, 3) and `shape` (3, P)."""
 
     @abstractmethod
-    def _sample(self, chosen: slice) -> Array:
-        """Those rows or frames, or others that are cheaper to get."""
+    def _sample(self, rows: int) -> Array:
+        """About that many rows, or half as many frames."""
 
     def sketch(self, count: int, rng: np.random.Generator) -> Array:
-        """Mix rows from all along the matrix at random, and take one power step on those rows."""
-        height = self.shape[0]
-        wanted = max(min(height // SAMPLE_SHARE, SAMPLE_MOST), SAMPLE_LEAST, 2 * count)
-        step = max(height // wanted - 1, 0) | 1  # odd, to meet both the x and the y rows of a matrix
-        sample = ArraySource(self._sample(slice(step // 2, None, step)), self.center)
+        """Mix some rows of the matrix at random, and take one power step on those rows."""
+        wanted = max(min(self.shape[0] // SAMPLE_SHARE, SAMPLE_MOST), SAMPLE_LEAST, 2 * count)
+        sample = ArraySource(self._sample(wanted), self.center)
         start = sample.combine(rng.standard_normal((count, sample.shape[0])))
         orthonormalize(start, 0)
         return sample._multiply(start, self.precision, measure=False)[1]
@@ -118,8 +117,11 @@ class ArraySource(Source):
         data, origin, strides = flatten(values)
         self._rows = Rows(data, origin, *self.shape, *row_strides(strides), self._row_shift, self._column_shift)
 
-    def _sample(self, chosen: slice) -> Array:
-        return self.values[chosen]
+    def _sample(self, rows: int) -> Array:
+        if self.values.ndim == 3:
+            return np.concatenate([self.values[run] for run in three_runs(self.values.shape, rows)])
+        step = max(self.shape[0] // rows - 1, 0) | 1  # odd, to meet both the x and the y rows of a matrix
+        return self.values[step // 2 :: step]
 
     def sweep(self, basis: Array, weights: Array | None, precision: np.dtype[Any]) -> Sums:
         height, width = self.shape
@@ -152,6 +154,16 @@ class ArraySource(Source):
             by_track[:, :width].sum(axis=0, dtype=np.float64),
             moments.astype(np.float64, copy=False).reshape(frames, 2, 3, GROUPS),
         )
+
+
+def three_runs(shape: tuple[int, ...], rows: int) -> list[slice]:
+    """A sample that lies in few chunks of a file. Tracks in memory take the same, so that results agree.
+
+    The runs are spaced unevenly, or a periodic motion could show one view in all.
+    """
+    length = min(-(-rows // 3) if len(shape) == 2 else min(-(-rows // 6), LONGEST_RUN), shape[0])
+    starts = sorted({round(share * (shape[0] - length)) for share in (0.0, 0.4, 1.0)})
+    return [slice(start, start + length) for start in starts]
 
 
 def row_strides(strides: tuple[int, ...]) -> tuple[int, int, int]:

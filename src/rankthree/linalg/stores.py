@@ -12,10 +12,9 @@ import numpy as np
 
 from .._kernels.jit import Array
 from .inputs import real_array
+from .passes import three_runs
 
 TILE_BYTES = 2**25
-SAMPLE_COST = 1 / 8  # of a pass, beyond which a sample comes from a few chunks only
-SAMPLED_BANDS = 0.0, 0.4, 1.0  # uneven, so that a periodic motion shows different views
 
 Edges = list[int]
 # What a task makes of a tile: a part that belongs to its rows, and one to be summed down its columns.
@@ -36,7 +35,6 @@ class Store:
 
     array: Any
     edges: list[Edges]  # of the tiles, along each axis
-    chunk_rows: Edges  # of the bands of rows that can only be read whole
     keep: Array | None = None  # of the columns
     exponent: int = 0  # a power of two to take out
     _samples: list[Array] = field(default_factory=list)
@@ -70,32 +68,24 @@ class Store:
         """As an array's method, for the columns; nothing is copied."""
         return replace(self, keep=keep)
 
-    def sample(self, chosen: slice) -> Array:
-        """The `chosen` rows if few chunks hold them, or else about as many from three chunks. Read only once."""
+    def sample(self, rows: int) -> Array:
+        """About that many rows, from few chunks. Later calls get the same ones, without reading."""
         if not self._samples:
-            edges, count = self.chunk_rows, len(range(len(self))[chosen])
-            slices = [chosen]
-            if count > SAMPLE_COST * (len(edges) - 1):
-                bands = sorted({round(share * (len(edges) - 2)) for share in SAMPLED_BANDS})
-                spans = [(edges[band], edges[band + 1]) for band in bands]
-                slices = [slice(a, b, (b - a) * len(bands) // max(count, 8) | 1) for a, b in spans]
-            self._samples.append(self._fetch(slices))
+            self._samples.append(self._fetch(three_runs(self.shape, rows)))
         return _prepare(self._samples[0], self.keep, self.exponent)
 
     def tiles(self) -> Iterator[Tile]:
         width, rows_per_index = self.array.shape[1], math.prod(self.array.shape[2:])
         before = np.arange(width + 1) if self.keep is None else np.append(0, self.keep.cumsum())
         for place in np.ndindex(*(len(edges) - 1 for edges in self.edges)):
-            index = rows, columns, *axes = [
-                slice(*edges[k : k + 2]) for k, edges in zip(place, self.edges, strict=True)
-            ]
-            start, stop = rows_per_index * rows.start, rows_per_index * rows.stop
-            is_half = axes and axes[0].stop - axes[0].start == 1  # x and y lie in different chunks
-            kept = slice(int(before[columns.start]), int(before[columns.stop]))
-            if all(part.stop > part.start for part in (*index, kept)):
-                yield Tile(
-                    place, tuple(index), slice(start + axes[0].start, stop, 2) if is_half else slice(start, stop), kept
-                )
+            slices = tuple(slice(*edges[k : k + 2]) for k, edges in zip(place, self.edges, strict=True))
+            along, across, *axes = slices
+            rows = slice(rows_per_index * along.start, rows_per_index * along.stop)
+            if axes and axes[0].stop - axes[0].start == 1:  # x and y lie in different chunks
+                rows = slice(rows.start + axes[0].start, rows.stop, 2)
+            kept = slice(int(before[across.start]), int(before[across.stop]))
+            if all(part.stop > part.start for part in (*slices, kept)):
+                yield Tile(place, slices, rows, kept)
 
     def map(self, task: Task, arguments: Callable[[Tile], tuple[Any, ...]]) -> tuple[list[tuple[Tile, Any]], Array]:
         """Run `task(values, *arguments(tile))` on each tile. Gives the parts by rows, and the sums by column."""
@@ -149,7 +139,7 @@ def file_store(array: Any) -> Store:
     tile_width = width if down * width <= 4 * items else across * max(items // (down * across), 1)
     tile_height = down * max(items // (down * tile_width), 1)
     edges = [_cuts(height, tile_height), _cuts(width, tile_width), *([0, length] for length in rest)]
-    return Store(array, edges, _cuts(height, down))
+    return Store(array, edges)
 
 
 def chunk_shape(array: Any) -> tuple[int, ...]:

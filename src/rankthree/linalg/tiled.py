@@ -40,8 +40,8 @@ class TiledSource(Source):
         self.store, self._has_shift = store, center is None
         self._whole_rows = len({tile.place[1] for tile in store.tiles()}) == 1
 
-    def _sample(self, chosen: slice) -> Array:
-        return self.store.sample(chosen)
+    def _sample(self, rows: int) -> Array:
+        return self.store.sample(rows)
 
     def sweep(self, basis: Array, weights: Array | None, precision: np.dtype[Any]) -> Sums:
         centered = _centered if self.center else np.asarray
