@@ -43,6 +43,13 @@ each_file = pytest.mark.parametrize("name", ["t.npz", "old.mat", "new.mat", "t.h
         ({"xy": XY, "visible": 0.1 + 0.8 * SEEN}, "frames-points", {"min_confidence": 0.5}),
         ({"a": XY, "b": -XY, "c": ~SEEN}, "frames-points", {"variables": {"xy": "a", "occluded": "c"}}),
         (r3.Tracks.from_array(GAPS).columns(), None, {}),
+        (r3.Tracks.from_array(XY).columns() | {"visible": SEEN.ravel()}, None, {}),
+        (
+            {"tracks": GAPS, "flow_x": XY[0], "flow_y": XY[1], "frames": range(4), "track_ids": range(6)},
+            "frames-points",
+            {},
+        ),
+        ({"run/tracks": XY, "run/scores": 0.1 + 0.8 * SEEN}, "frames-points", {"min_confidence": 0.5}),
     ],
 )
 def test_arrays(name, variables, layout, options, tmp_path):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import rankthree as r3
@@ -31,6 +32,7 @@ def test_text_as_people_save_it(text, tmp_path):
         (b"a b\nc d", "no row of numbers"),
         (b"1 2 3\n4 x 6", "line 2.*'x'"),
         (b"#N/A,2\n#N/A,5\n1,2\n3,4", "line 1.*#N/A"),
+        (b"1,2,3\n4,5,", "line 2: a point has only one"),
         (b"1 2 x\n4 5 6", "line 1.*'x'"),
         (b"1 2 3\n\n4 5", "line 3 has 2 numbers"),
         (b"1,234\t2\n4\t5", "decimals or thousands"),
@@ -43,6 +45,14 @@ def test_bad_text(content, message, tmp_path):
     path.write_bytes(content)
     with pytest.raises(ValueError, match=f"tracks.txt: .*{message}"):
         r3.read_tracks(path, "stacked")
+
+
+@pytest.mark.parametrize("options", [{}, {"index": False}, {"header": list("abcdefg")}])
+def test_a_matrix_as_pandas_numbers_it(options, tmp_path, rng):
+    matrix = rng.random((6, 7))
+    pd.DataFrame(matrix).to_csv(tmp_path / "w.csv", **options)
+    found = r3.read_tracks(tmp_path / "w.csv", "stacked").to_array()
+    np.testing.assert_array_equal(found, r3.Tracks.from_matrix(matrix, "stacked").to_array())
 
 
 def test_npy(tmp_path):

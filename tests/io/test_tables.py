@@ -33,7 +33,8 @@ def read(tmp_path):
         "# frame id x y\n1   7 1.5 2\n 1 8 3 4.25 \n# a remark\n2 7 5 6\n",
         "frame\ttrack\tx\ty\tconf\n1\t7\t1.5\t2\t1\n1\t8\t3\t4.25\t.7\n2\t7\t5\t6\t.9\n2\t8\t9\t9\t.2\n",
         "frame,track,x,y,visible\n1,7,1.5,2,True\n1,8,3,4.25,TRUE\n2,7,5,6,True\n2,8,9,9,False\n",
-        CLEAN + "2,8,,\n",
+        CLEAN + "2,8,,\n# removed,,,\n",
+        "frame,frame,track,x,y\n1,1,7,1.5,2\n1,1,8,3,4.25\n2,2,7,5,6\n",
     ],
 )
 def test_a_table_as_people_save_it(text, read):
@@ -56,6 +57,10 @@ def test_spots_of_no_track_are_skipped_and_counted(read):
         (CLEAN + "\n1,8,0,0\n", "line 6: track 8 is observed twice in frame 1, here and on line 3"),
         (CLEAN + "2,8,1,n.a.\n", "line 5: 'n.a.' is not a number"),
         (CLEAN + "two,8,1,1\n", "line 5: 'two' is not a number"),
+        (CLEAN + "2,#REF!,1,1\n", "line 5.*spreadsheet's error"),
+        (CLEAN + '"1,001",8,1,1\n', "line 5.*decimals or thousands"),
+        ("frame,track,x,y\na1,nose,12px,13px\na2,nose,1,2\n", "line 2: '12px'"),
+        ("frame,frame,track,x,y\n1,2,7,0,0\n", "line 2: the columns named 'frame' differ"),
         (CLEAN + ",8,1,1\n", "line 5: a label is missing"),
         (CLEAN + "2,8,inf,1\n", "line 5: 'inf' is not finite"),
         (CLEAN + "2,8,1", "line 5: it has 3 cells.*cut short"),
@@ -91,6 +96,8 @@ def test_options(read):
 
 def test_frames_named_like_files_are_in_natural_order(read):
     assert read("image,id,x,y\nf10,a,0,0\nf9,a,0,0\n").frame_ids.tolist() == ["f9", "f10"]
+    assert read("image,id,x,y\nJan 1,a,0,0\nFeb 1,a,0,0\n").frame_ids.tolist() == ["Jan 1", "Feb 1"]
+    assert read("time,id,x,y\n.5,a,0,0\n.25,a,0,0\n").frame_ids.tolist() == [0.25, 0.5]
 
 
 def test_deeplabcut(read):

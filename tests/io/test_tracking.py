@@ -47,6 +47,14 @@ def test_a_folder_is_read_in_natural_order(depth, tmp_path):
     np.testing.assert_array_equal(r3.read_tracks(tmp_path / "tracks.csv").colors, tracks.colors)
 
 
+def test_a_stack_of_floats(tmp_path):
+    pages = [picture[..., 2].astype(np.float32) / 1000 - 3 for picture in synthetic.cube_pictures(ROTATIONS[:3])]
+    cv2.imwritemulti(tmp_path / "stack.tif", pages)
+    assert r3.track_video(tmp_path / "stack.tif").frame_ids.tolist() == [0, 1, 2]
+    with pytest.raises(ValueError, match="is a stack"):
+        r3.track_video(tmp_path)
+
+
 def test_bad_footage(video, tmp_path):
     def assert_refused(path, message):
         with pytest.raises((ValueError, FileNotFoundError), match=message):

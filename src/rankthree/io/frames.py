@@ -1,6 +1,6 @@
 """The pictures of a video or a folder, one at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +10,21 @@ from .._kernels.jit import Array
 from ..extras import require
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-VIDEO_SUFFIXES = {".avi", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".webm", ".wmv"}
+STACK_SUFFIXES = {".tif", ".tiff"}
+VIDEO_SUFFIXES = {".3gp", ".flv", ".m2ts", ".mxf", ".ts", ".y4m"} | {
+    ".avi",
+    ".gif",
+    ".m4v",
+    ".mkv",
+    ".mov",
+    ".mp4",
+    ".mpeg",
+    ".mpg",
+    ".mts",
+    ".ogv",
+    ".webm",
+    ".wmv",
+}
 
 COMPLETE = 0.9  # of the length that a container states, which is only an estimate
 
@@ -22,32 +36,57 @@ class Frame(NamedTuple):
 
 
 def is_footage(path: Path) -> bool:
-    return (path.is_dir() and path.suffix.lower() != ".zarr") or path.suffix.lower() in VIDEO_SUFFIXES
+    return (path.is_dir() and path.suffix.lower() != ".zarr") or path.suffix.lower() in VIDEO_SUFFIXES | STACK_SUFFIXES
 
 
 def frames(path: Path) -> Iterator[Frame]:
     path.stat()  # only files: OpenCV would take a missing one for a URL or a pattern
-    return _images(path) if path.is_dir() else _video(path)
+    if path.is_dir():
+        return _as_eight_bits(_images(path))
+    return _as_eight_bits(_pages(path)) if path.suffix.lower() in STACK_SUFFIXES else _video(path)
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    from natsort import natsorted, ns
+
+    return natsorted(sorted(names), alg=ns.IGNORECASE)
 
 
 def _images(folder: Path) -> Iterator[Frame]:
-    from natsort import natsorted, ns
-
     cv2 = require("cv2")
     names = [path.name for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES]
-    names = natsorted(sorted(name for name in names if not name.startswith(".")), alg=ns.IGNORECASE)
+    names = in_natural_order(name for name in names if not name.startswith("."))
     if not names:
         raise ValueError(f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})")
-    gain = None
     for count, name in enumerate(names):
-        content = np.fromfile(folder / name, np.uint8)
-        picture = cv2.imdecode(content, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH) if content.size else None
+        path = folder / name
+        if path.suffix.lower() in STACK_SUFFIXES and cv2.imcount(str(path)) > 1:
+            raise ValueError(f"{path} is a stack of several pictures; give that file, not its folder")
+        content = np.fromfile(path, np.uint8)
+        picture = cv2.imdecode(content, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH) if content.size else None
         if picture is None:
-            raise ValueError(f"cannot read {folder / name}: it is damaged, or no image")
-        if picture.dtype != np.uint8:  # scientific cameras fill only a part of their 16 bits
-            gain = gain or 230 / (float(picture.max()) or 1)
-            picture = cv2.convertScaleAbs(picture, alpha=gain)
+            raise ValueError(f"cannot read {path}: it is damaged, or no image")
         yield Frame(name, picture, count / len(names))
+
+
+def _pages(stack: Path) -> Iterator[Frame]:
+    cv2 = require("cv2")
+    total = max(cv2.imcount(str(stack)), 1)
+    for page in range(total):
+        found, pictures = cv2.imreadmulti(str(stack), page, 1, flags=cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+        if not found:
+            raise ValueError(f"cannot read page {page + 1} of {stack}: it is damaged, or no image")
+        yield Frame(page, pictures[0], page / total)
+
+
+def _as_eight_bits(images: Iterator[Frame]) -> Iterator[Frame]:
+    """Scientific cameras fill only a part of their range, so the first picture that is not blank sets it."""
+    low = high = 0.0
+    for label, picture, progress in images:
+        if picture.dtype != np.uint8:
+            low, high = (low, high) if high > low else np.nanpercentile(picture, [0.5, 99.5]).tolist()
+            picture = np.nan_to_num(20 + 200 * (picture - low) / (high - low or 1)).clip(0, 255).astype(np.uint8)
+        yield Frame(label, np.dstack([picture] * 3) if picture.ndim == 2 else picture, progress)
 
 
 def _video(path: Path) -> Iterator[Frame]:

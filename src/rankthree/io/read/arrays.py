@@ -10,7 +10,7 @@ from ...factorization.layouts import ARRAY_LAYOUTS, allowed_layouts, as_frames_p
 from ...factorization.tracks import Tracks
 from ...linalg.inputs import real_array
 from .archives import Variable, open_npy
-from .request import MASKS, Request, hint
+from .request import MASKS, SURELY_TRACKS, Request, hint, plain
 
 Variables = dict[str, Variable]
 
@@ -24,12 +24,16 @@ def read(variables: Variables, request: Request) -> Tracks:
     def find(role: str) -> str | None:
         return request.find(role, variables, "variable")
 
+    masks = {role: variables.pop(name) for role in MASKS if (name := find(role))}
     if _is_table(variables, request):
         frame, track = (take(find(role) or "").ravel() for role in ("frame", "track"))
         xy = np.column_stack([take(name).squeeze() for name in _coordinates(variables, request)])
+        for role, mask in masks.items():
+            if (seen := request.is_seen(role, _load(role, mask, request)).ravel()).shape != xy.shape[:1]:
+                raise ValueError(f"it has {len(xy)} observations, but {len(seen)} {role} values")
+            xy = np.where(seen[:, None], xy, np.nan)
         return Tracks.from_observations(frame, track, xy)
 
-    masks = {role: variables.pop(name) for role in MASKS if (name := find(role))}
     names = _coordinates(variables, request)
     shapes = [_without_leading_ones(variables[name].shape, 4 - len(names)) for name in names]
     if shapes[0] != shapes[-1]:
@@ -62,22 +66,33 @@ def _load(name: str, variable: Variable, request: Request) -> Any:
 
 
 def _is_table(variables: Variables, request: Request) -> bool:
+    """Frames and tracks that go row by row with the coordinates, and do not just label an array's axes."""
     columns = [request.candidates(role, variables) for role in ("frame", "track")]
-    return all(names and sum(length > 1 for length in variables[names[0]].shape) == 1 for names in columns)
+    if not all(columns):
+        return False
+    shapes = [variables[names[0]].shape for names in (*columns, _coordinates(variables, request))]
+    frame, track, coordinates = ([length for length in shape if length > 1] for shape in shapes)
+    return len(frame) == 1 and frame == track and coordinates in (frame, [*frame, 2])
 
 
 def _coordinates(variables: Variables, request: Request) -> list[str]:
     """The name of the array of tracks, or those of an x and a y matrix."""
     if {"x", "y"} & set(request.names):
         return [request.find(role, variables, "variable", required=True) or "" for role in "xy"]
-    if "xy" not in request.names and len(twins := _x_and_y_twins(variables)) == 1:
-        return twins[0]
+    if "xy" not in request.names and not any(plain(name) in SURELY_TRACKS.split() for name in variables):
+        x, y = (request.candidates(role, variables) for role in "xy")
+        if len(x) == len(y) == 1:
+            return x + y
+        if len(twins := _x_and_y_twins(variables)) == 1:
+            return twins[0]
     if name := request.find("xy", variables, "variable"):
         return [name]
     fitting = [name for name, item in variables.items() if allowed_layouts(_without_leading_ones(item.shape, 3))]
     if len(fitting) == 1 or len(variables) == 1:
         return fitting or list(variables)
-    listing = ", ".join(f"{name} {item.shape}" for name, item in variables.items()) or "no arrays of numbers"
+    listing = ", ".join(f"{name} {item.shape}" for name, item in variables.items())
+    if not listing:
+        raise ValueError("it holds no plain arrays of numbers; save a struct's or a cell's fields as variables")
     raise ValueError(f"it holds {listing}. For the tracks, {hint('xy', 'variable')}, or likewise name x and y")
 
 

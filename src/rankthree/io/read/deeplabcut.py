@@ -3,10 +3,12 @@
 import numpy as np
 
 from ...factorization.tracks import Tracks
-from .labels import labels
+from .labels import frame_labels, labels
 from .request import Request
 from .sheet import Body, Header, Sheet, numbers
 from .table import observed, pairs
+
+ROLES = "x", "y", "likelihood"
 
 
 def find_header(sheet: Sheet) -> Header | None:
@@ -15,18 +17,21 @@ def find_header(sheet: Sheet) -> Header | None:
 
 def read(sheet: Sheet, header: Header, request: Request) -> Tracks:
     parts = _columns_by_part(sheet, header)
-    roles = ["x", "y", "likelihood"] if all("likelihood" in part for part in parts.values()) else ["x", "y"]
+    roles = [role for role in ROLES if role in next(iter(parts.values()))]
+    roles = roles[:2] if request.names.get("confidence") == "" else roles
     start = next(place for place, cell in enumerate(header.cells) if cell)
     naming = range(start, min(min(part.values()) for part in parts.values()))
     lines, cells = sheet.body(header, [*naming, *(part[role] for role in roles for part in parts.values())])
 
     # Newer versions split an image's path over three columns.
-    frame = labels(Body(lines, np.array(["/".join(row) for row in cells[:, : len(naming)].tolist()], object)))
+    names = np.array(["/".join(row) for row in cells[:, : len(naming)].tolist()], object)
+    frame, order = frame_labels(Body(lines, names))
+    frame, lines, cells = frame[order], lines[order], cells[order]
     track = labels(Body(np.full(len(parts), header.line), np.array(list(parts), object)))
     x, y, *likelihood = np.split(numbers(Body(lines, cells[:, len(naming) :]), header.delimiter), len(roles), axis=1)
     xy = pairs(x, y, lines)
     if likelihood:
-        xy[np.isnan(likelihood[0]) | ~request.is_seen("confidence", likelihood[0])] = np.nan
+        xy[~request.is_seen("confidence", likelihood[0])] = np.nan
     return observed(frame.repeat(len(track)), np.tile(track, len(frame)), xy.reshape(-1, 2), lines.repeat(len(track)))
 
 
@@ -44,10 +49,12 @@ def _columns_by_part(sheet: Sheet, header: Header) -> dict[str, dict[str, int]]:
         raise ValueError(f"line {header.line}: a row of bodyparts, of the same length, must come before the coords")
     parts: dict[str, dict[str, int]] = {}
     for place, coordinate in enumerate(cell.casefold() for cell in header.cells):
-        if coordinate not in ("", "coords"):
+        if coordinate in (*ROLES, "z"):
             name = "/".join(row[place] for row in above)
             if parts.setdefault(name, {}).setdefault(coordinate, place) != place:
                 raise ValueError(f"line {header.line}: {name!r} has two columns for {coordinate}")
-    if not parts or any("z" in part or not {"x", "y"} <= set(part) for part in parts.values()):
-        raise ValueError(f"line {header.line}: each body part needs an x and a y, and no z")
+    if not parts or {frozenset(part) for part in parts.values()} not in ({frozenset(ROLES)}, {frozenset("xy")}):
+        raise ValueError(
+            f"line {header.line}: each body part needs an x and a y and no z, and all or none a likelihood"
+        )
     return parts

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from ...factorization.layouts import as_frames_points
 from ...factorization.tracks import Tracks
 from .arrays import missing_layout
 from .request import Request, hint
@@ -28,10 +29,26 @@ def read(sheet: Sheet, request: Request) -> Tracks:
         )
     if not rows:
         raise ValueError("it holds no row of numbers")
-    matrix = numbers(_rectangle(rows, request), delimiter)
+    body = _without_numbering(_rectangle(rows, request))
+    matrix = numbers(body, delimiter)
     if request.layout is None:
         raise missing_layout(matrix.shape)
+    missing = as_frames_points(np.where(np.isnan(matrix), body.lines[:, None], 0), request.layout)
+    if (halves := (missing > 0).sum(axis=2) == 1).any():
+        raise ValueError(f"line {missing[halves].max(axis=1).min()}: a point has only one of x and y")
     return Tracks.from_matrix(matrix, request.layout)
+
+
+def _without_numbering(body: Body) -> Body:
+    """pandas and R count the columns in a first row, and the rows in a first column."""
+
+    def counts_up(cells: list[str]) -> bool:
+        return len(cells) >= 6 and any(cells == [str(k + first) for k in range(len(cells))] for first in (0, 1))
+
+    lines, cells = body
+    if counts_up(cells[0, int(not cells[0, 0]) :].tolist()):
+        lines, cells = lines[1:], cells[1:]
+    return Body(lines, cells[:, int(counts_up(cells[:, 0].tolist())) :])
 
 
 def _is_heading(row: list[str]) -> bool:

@@ -12,6 +12,8 @@ from ..._kernels.jit import Array
 MAX_BYTES = 2**30
 MIN_CONFIDENCE = 0.6  # DeepLabCut's own `pcutoff`
 
+SURELY_TRACKS = "xy tracks predtracks trajectories trajs targetpoints"
+
 # For each role, groups of names from the surest to the loosest. Two names of one group are ambiguous.
 _NAMES = {
     "frame": [
@@ -27,7 +29,7 @@ _NAMES = {
     ],
     "x": ["x xs positionx posx xpos xposition xcoord xcoordinate xpx xpixel pixelx centroidx", "u"],
     "y": ["y ys positiony posy ypos yposition ycoord ycoordinate ypx ypixel pixely centroidy", "v"],
-    "xy": ["xy tracks predtracks trajectories trajs targetpoints", "points m", "w"],
+    "xy": [SURELY_TRACKS, "points m", "w"],
     "visible": ["visible visibles visibility visibilities predvisibility visibs vis", "mask valid valids"],
     "occluded": ["occluded occlusion occlusions"],
     "confidence": ["confidence conf likelihood probability"],
@@ -58,13 +60,15 @@ class Request:
 
     def candidates(self, role: str, names: Iterable[str]) -> list[str]:
         """Those of `names` that the user gave for `role`, or else those in its surest group."""
-        names = list(names)
+        names = list(dict.fromkeys(names))
         if role in self.names:
             wanted = self.names[role]
             alike = [name for name in names if wanted and name.casefold() == wanted.casefold()]
             return [name for name in alike if name == wanted] or alike
         names = [name for name in names if name not in self.names.values()]
-        groups = ([name for name in names if _plain(name) in group.split()] for group in _NAMES[role])
+        # A score can be on any scale, so it counts only against a threshold that the user chose.
+        known = _NAMES[role] + ["score scores"] * (role == "confidence" and self.min_confidence is not None)
+        groups = ([name for name in names if plain(name) in group.split()] for group in known)
         return next(filter(None, groups), [])
 
     def find(self, role: str, names: Iterable[str], kind: str, required: bool = False) -> str | None:
@@ -97,6 +101,6 @@ def hint(role: str, kind: str) -> str:
     return f"name it with {kind}s={{{role!r}: NAME}} (--{kind} {role}=NAME)"
 
 
-def _plain(name: str) -> str:
-    """A name without its case, its unit and its punctuation."""
-    return re.sub(r"[(\[].*|[^a-z0-9]", "", name.casefold())
+def plain(name: str) -> str:
+    """A name without its case, its unit, its punctuation and its HDF5 group."""
+    return re.sub(r"^[^(\[]*/|[(\[].*|[^a-z0-9]", "", name.casefold())

@@ -57,8 +57,8 @@ class Sheet:
         cells: list[str] = []
         try:
             for row in rows:
-                if len(row) != width or not row[0].strip():
-                    if not "".join(row).strip() or (len(row) < width and row[0].startswith("#")):
+                if len(row) != width or row[0][:2] in ("", " ", "#", "# "):
+                    if not "".join(row).strip() or _is_comment(row, width, header.delimiter):
                         continue
                     if len(row) < width or "".join(row[width:]).strip():
                         cut = "; the file may be cut short" * (len(row) < width)
@@ -70,6 +70,13 @@ class Sheet:
         if not lines:
             raise ValueError(f"it has no rows below its header on line {header.line}")
         return Body(header.line + np.array(lines), np.array(cells, object).reshape(len(lines), -1))
+
+
+def _is_comment(row: list[str], width: int, delimiter: str) -> bool:
+    """A full row that starts like #1 has a label there."""
+    return row[0].startswith("# ") or (
+        row[0].startswith("#") and (len(row) != width or (row[0] == "#" and delimiter == " "))
+    )
 
 
 def _reader(lines: Iterator[str], delimiter: str, strict: bool = True) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._kernels.jit import Array
 from ...factorization.tracks import RepeatedObservationError, Tracks
-from .labels import check_all_or_none_are_numbers, labels
+from .labels import frame_labels, labels
 from .request import MASKS, Request
 from .sheet import Body, Header, Sheet, is_number, numbers
 
@@ -34,21 +34,21 @@ def read(sheet: Sheet, header: Header, request: Request) -> Tracks:
     places = {role: header.cells.index(name) for role, name in found.items() if name}
     names = [cell.casefold() for cell in header.cells]
     places |= {color: names.index(color) for color in COLORS if set(COLORS) <= set(names)}
+    for name in filter(None, found.values()):
+        _check_namesakes(sheet, header, name)
     lines, cells = _without_subheadings(sheet.body(header, list(places.values())))
 
     tracked = np.array([cell.strip().lower() not in _NO_TRACK for cell in cells[:, 1].tolist()], bool)
     if not tracked.any():
         raise ValueError(f"none of its {len(lines)} spots belongs to a track; link them first")
     lines, cells, skipped = lines[tracked], cells[tracked], int((~tracked).sum())
-    frame, track = (labels(Body(lines, cells[:, k])) for k in (0, 1))
-    check_all_or_none_are_numbers(Body(lines, cells[:, 0]), frame, "frame")
+    (frame, order), track = frame_labels(Body(lines, cells[:, 0])), labels(Body(lines, cells[:, 1]))
     values = dict(zip(list(places)[2:], numbers(Body(lines, cells[:, 2:]), header.delimiter).T, strict=True))
     xy = pairs(values["x"], values["y"], lines)
     for role in set(MASKS) & set(values):
         xy[~request.is_seen(role, values[role])] = np.nan
 
     unlinked = _unlinked(frame, track)
-    order = _in_frame_order(frame)
     order = order[~unlinked[order]]
     tracks = observed(frame[order], track[order], xy[order], lines[order])
     colors = _colors(tracks, track, np.column_stack([values[color] for color in COLORS])) if "red" in values else None
@@ -70,28 +70,25 @@ def observed(frame: Array, track: Array, xy: Array, lines: Array) -> Tracks:
         raise ValueError(f"line {second}: {error.fault}, here and on line {first}") from None
 
 
+def _check_namesakes(sheet: Sheet, header: Header, name: str) -> None:
+    """pandas writes an index beside the column that it came from, which is harmless while they agree."""
+    if len(places := [place for place, cell in enumerate(header.cells) if cell == name]) > 1:
+        lines, cells = sheet.body(header, places)
+        if (differ := (cells != cells[:, :1]).any(axis=1)).any():
+            raise ValueError(f"line {lines[differ.argmax()]}: the columns named {name!r} differ; rename all but one")
+
+
 def _without_subheadings(body: Body) -> Body:
     for count, row in enumerate(body.cells[: MOST_SUBHEADINGS + 1, :4].tolist()):
-        if any(cell.strip() and is_number(cell) for cell in row) or count == MOST_SUBHEADINGS:
+        if is_number(row[0] or "empty") or re.search(r"\d", row[2] + row[3]) or count == MOST_SUBHEADINGS:
             return Body(body.lines[count:], body.cells[count:])
     raise ValueError("it has no rows of numbers below its header")
 
 
 def _unlinked(frame: Array, track: Array) -> Array:
     """−1 means no track where it cannot be one, being twice in a frame."""
-    marked = track == -1 if track.dtype.kind == "i" else np.zeros(len(track), bool)
+    marked = track == ("-1" if track.dtype.kind == "U" else -1)
     return marked & (len(np.unique(frame[marked])) < marked.sum())
-
-
-def _in_frame_order(frame: Array) -> Array:
-    """Frames named like image files are in natural order, whatever the order of the rows."""
-    if frame.dtype.kind == "U":
-        from natsort import index_natsorted
-
-        names, places = np.unique(frame, return_inverse=True)
-        if all(re.search(r"\d", name) for name in names.tolist()):
-            return np.argsort(np.argsort(index_natsorted(names.tolist()))[places], kind="stable")
-    return np.arange(len(frame))
 
 
 def _colors(tracks: Tracks, track: Array, by_row: Array) -> Array | None:
