@@ -74,6 +74,28 @@ def test_a_cut(offset):
     assert worst_degrees(results[100:], after.rotations) < 0.3
 
 
+def test_glitches_and_a_lost_frame_cost_nothing_lasting(rng):
+    orbit = synthetic.orbit(400, lasting=1)
+    frames = feed(orbit, orbit.xy + 20 * (rng.random((len(orbit.xy), 1)) < 0.01))
+    frames[200] = [], []
+    results = run(frames)
+    assert [result.state for result in results[199:202]] == ["TRACKING", "BROKEN", "TRACKING"]
+    assert worst_degrees(results[:200] + results[201:], np.delete(orbit.rotations, 200, axis=0)) < 0.3
+    assert np.isfinite(results[-1].points[:, 0]).mean() > 0.6
+
+
+def test_dirt_on_the_lens(rng):
+    orbit = synthetic.orbit(300, seed=11)
+    first_places = orbit.xy[np.unique(orbit.track, return_index=True)[1]][orbit.track]
+    xy = np.where(orbit.track[:, None] % 5 == 0, rng.normal(first_places, 0.5), orbit.xy)
+    assert worst_degrees(run(feed(orbit, xy)), orbit.rotations) < 0.3
+
+
+def test_tracks_too_short_for_any_complete_window():
+    orbit = synthetic.orbit(200, life=6, degrees=1)
+    assert worst_degrees(run(feed(orbit)), orbit.rotations, first=63) < 2
+
+
 def test_a_still_or_flat_scene_never_starts():
     for scene in [synthetic.scene(150, turn=0), synthetic.scene(150, turn=60, depth=0)]:
         assert {result.state for result in run((range(200), xy) for xy in scene.xy)} == {"STARTING"}

@@ -44,7 +44,9 @@ def unlisted(value: Any) -> Any:
 def is_plain(*arrays: Any) -> bool:
     """Real, in a precision that LAPACK has, and of no class that the original would hand back."""
     return all(
-        type(array) is np.ndarray and array.size and (array.dtype.char in "fd" or array.dtype.kind in "iu")
+        type(array) is np.ndarray
+        and array.size
+        and (array.dtype in (np.float64, np.float32) or array.dtype.kind in "iu")
         for array in arrays
     )
 

@@ -17,7 +17,7 @@ def perspectiveTransform(src: Any, m: Any, dst: Any = None) -> Any:
     """`cv2.perspectiveTransform`, except that it always divides by w: OpenCV turns NaN, or a tiny w, into zeros."""
     if type(src) is type(m) is np.ndarray and src.ndim == 3 and m.ndim == 2 and src.dtype in _POINT_TYPES:
         (height, width, before), (rows, columns) = src.shape, m.shape
-        if src.size and columns == before + 1 and rows > 1 and m.dtype.char in "dfil":
+        if src.size and columns == before + 1 and rows > 2 and m.dtype.char in "dfil":
             result = np.empty((height, width, rows - 1), src.dtype)
             matrix, points = np.ascontiguousarray(m, _DOUBLE), np.ascontiguousarray(src)
             if dst is not None and _can_take(dst, result):

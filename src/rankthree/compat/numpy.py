@@ -69,7 +69,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
 
 
 def _is_worth_inverting(a: Array) -> bool:
-    if a.size < LEAST_INVERTED or a.ndim < 2 or a.dtype.char not in "fd":
+    if a.size < LEAST_INVERTED or a.ndim < 2 or a.dtype not in (np.float64, np.float32):
         return False
     n, m = sorted(a.shape[-2:])
     if a.ndim == 2:

@@ -11,7 +11,7 @@ from .._kernels.jit import Array
 from .._kernels.status import Status, TrackStatus
 from ..extras import require
 from ..linalg.cluster import alone
-from ..linalg.inputs import check_choice, real_array
+from ..linalg.inputs import check_choice, real_array, whole_number
 from ..linalg.records import DegenerateSceneError, Record
 from ..linalg.stores import TILE_BYTES, is_dask, is_stored
 from . import clips, verdict
@@ -56,7 +56,7 @@ class Reconstructions(Record):
         return len(self.status)
 
     def __getitem__(self, clip: int) -> Reconstruction:
-        if error := self.errors.get(range(len(self))[clip]):
+        if error := self.errors.get(range(len(self))[whole_number(clip, "a clip's index")]):
             raise error
         parts: list[Any] = [None if (part := getattr(self, name)) is None else part[clip] for name in Solution._fields]
         return Reconstruction(self.frame_ids, self.track_ids, self.model, *parts)

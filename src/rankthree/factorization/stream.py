@@ -20,6 +20,7 @@ from .stream_start import Frame, Opening
 from .tracks import as_labels
 
 MEMORY_FRAMES = 32  # a track that has been unseen for between this and twice this is forgotten
+GRACE_FRAMES = 8  # after a break, within which the old model may still be taken up again
 LARGEST_COORDINATE = 1e30
 
 # The standard deviation, in the scene's size, at which a point counts as known. No refinement follows to undo
@@ -30,7 +31,7 @@ LOOSEST_POINT = 0.05
 class StreamState(StrEnum):
     STARTING = "STARTING"  # depth is not fixed yet
     TRACKING = "TRACKING"
-    BROKEN = "BROKEN"  # this frame does not follow from the last, and begins a new start, in new axes
+    BROKEN = "BROKEN"  # this frame does not follow from the last, and begins a new start
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,8 @@ class Stream:
     def __init__(self, *, seed: int | None = 0) -> None:
         self._seed, self._number = seed, 0
         self._slots = _Slots()
-        self._phase: Opening | _Following = Opening(seed)
+        self._opening: Opening | None = Opening(seed)
+        self._following: _Following | None = None
 
     def update(self, track_ids: ArrayLike, xy: ArrayLike) -> StreamFrame:
         """Take the next frame: N distinct labels and their pixels, (N, 2). NaN means unseen.
@@ -63,17 +65,22 @@ class Stream:
         labels, pixels, seen = _checked(track_ids, xy)
         self._number += 1
         frame = Frame(self._number, self._slots.assign(labels, self._number), pixels)
-        state, found = StreamState.STARTING, None
-        if isinstance(self._phase, _Following):
-            found = self._phase.follow(frame, self._slots.beliefs)
-            if found is None:
-                state, self._phase = StreamState.BROKEN, Opening(self._seed)
-        if isinstance(self._phase, Opening):
-            self._phase.add(frame)
-            if start := self._phase.solve(self._slots.born):
-                self._phase = _Following(start[0])
-                found = self._phase.replay(*start, self._slots.beliefs)
-        return _report(StreamState.TRACKING if found else state, found, seen)
+        if self._following and (found := self._following.follow(frame, self._slots.beliefs)):
+            self._opening = None
+            return _report(StreamState.TRACKING, found, seen)
+        if self._opening is None:
+            self._opening, state = Opening(self._seed), StreamState.BROKEN
+        else:
+            state = StreamState.STARTING
+        self._opening.add(frame, self._slots.born)
+        if self._opening.count > GRACE_FRAMES:
+            self._following = None
+        if start := self._opening.solve(self._slots.born):
+            self._following = _Following(start[0])
+            if found := self._following.replay(*start, self._slots.beliefs):
+                self._opening = None
+                return _report(StreamState.TRACKING, found, seen)
+        return _report(state, None, seen)
 
 
 class _Slots:
@@ -124,8 +131,11 @@ class _Following:
         count, camera = len(frame.slots), np.zeros((3, 4)) if given is None else given
         found = Findings(camera, np.empty((3, 3)), np.empty((count, 3)), np.empty(count, np.int8))
         rules = Rules(self._variance, LOOSEST_POINT**2, JITTER_SHARE, True, True)
-        self._variance = follow(frame.slots, frame.xy, beliefs, self._units, rules, given is not None, found)
-        return None if math.isnan(self._variance) else found
+        variance = follow(frame.slots, frame.xy, beliefs, self._units, rules, given is not None, found)
+        if math.isnan(variance):
+            return None
+        self._variance = variance
+        return found
 
 
 def _checked(track_ids: ArrayLike, xy: ArrayLike) -> tuple[list[Any], Array, Array]:

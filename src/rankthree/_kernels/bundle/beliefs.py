@@ -35,7 +35,7 @@ from ..span import Span, section, span
 LEAST_POINTS, SAFE_POINTS = 4, 8  # a frame with many tracks must rest on the larger number
 REWEIGHTINGS = 5
 WIDTH = 4.0  # of the robust weight, in median squared residuals
-REJECTED = 0.02  # a track whose robust weight once falls this low places no more cameras
+REJECTED = 0.02  # the robust weight under which a sighting is far off
 THICKNESS = 4.0  # the least ratio of the known points' variance to that of their errors, in any direction
 
 # A track's belief is (ROWS, 3): its information matrix, that matrix times its point, and two rows of tallies.
@@ -56,16 +56,19 @@ class Rules(NamedTuple):
     metric: bool
 
 
-@step
-def learn(track: Span, xy: Span, camera: Span, support: int, beliefs: Span) -> None:
-    i, j = vec3(camera[0]), vec3(camera[1])
-    for k in range(len(track)):
-        belief, x, y = beliefs[track[k]], xy[k, 0] - camera[0, 3], xy[k, 1] - camera[1, 3]
-        store(section(belief, 0, 3), plus_outer(plus_outer(mat3(belief), i), j))
-        put(belief[PULL], plus(plus(vec3(belief[PULL]), x, i), y, j))
-        belief[JITTER] += 1 / max(support - 3, 1)
-        belief[ENERGY] += x * x + y * y
-        belief[VIEWS] += 1
+@inline
+def learn(belief: Span, image: Span, camera: Span, support: int) -> None:
+    i, j, x, y = vec3(camera[0]), vec3(camera[1]), image[0] - camera[0, 3], image[1] - camera[1, 3]
+    store(section(belief, 0, 3), plus_outer(plus_outer(mat3(belief), i), j))
+    put(belief[PULL], plus(plus(vec3(belief[PULL]), x, i), y, j))
+    belief[JITTER] += 1 / max(support - 3, 1)
+    belief[ENERGY] += x * x + y * y
+    belief[VIEWS] += 1
+
+
+@inline
+def is_far_off(surprise: float, misfit: float) -> bool:
+    return _robust_weight(surprise, misfit) < REJECTED
 
 
 @inline
@@ -95,10 +98,6 @@ def place(track: Span, xy: Span, beliefs: Span, rules: Rules, camera: Span, scra
         if not _fit(known, rules, camera):
             return 0, 0.0
         misfit = _reweigh(known, camera, rules.variance)
-    # A stray track's point soon moves to hide it, so its misses are remembered.
-    for k in range(len(known) if rules.careful else 0):
-        entry = known[k]
-        beliefs[int(entry[OWNER])][REJECTIONS] += _robust_weight(entry[SURPRISE], misfit) < REJECTED
     return len(known), misfit
 
 
@@ -159,7 +158,8 @@ def _nearest_metric(i: Vec3, j: Vec3, shape: Mat3) -> tuple[Vec3, Vec3]:
 def _reweigh(known: Span, camera: Span, variance: float) -> float:
     """Weigh each point by how well its image could be foretold, and by how well it was. Gives the misfit."""
     for k in range(len(known)):
-        known[k][SURPRISE], known[k][WEIGHT] = _surprise(known[k], camera)
+        entry = known[k]
+        entry[SURPRISE], entry[WEIGHT] = surprise_at(entry[IMAGE], vec3(entry[POINT]), mat3(entry), camera)
     misfit = _rough_median_surprise(known, variance)
     for k in range(len(known)):
         known[k][WEIGHT] *= _robust_weight(known[k][SURPRISE], misfit)
@@ -184,11 +184,11 @@ def _rough_median_surprise(known: Span, least: float) -> float:
 
 
 @inline
-def _surprise(entry: Span, camera: Span) -> tuple[float, float]:
+def surprise_at(image: Span, point: Vec3, covariance: Mat3, camera: Span) -> tuple[float, float]:
     """The squared residual, weighted by the precision with which it could be foretold, and that precision."""
     squares, doubt = 0.0, 1.0
     for row in range(2):
         slope = vec3(camera[row])
-        squares += (entry[IMAGE, row] - inner(slope, vec3(entry[POINT])) - camera[row, 3]) ** 2
-        doubt += inner(slope, apply(slope, mat3(entry)))
+        squares += (image[row] - inner(slope, point) - camera[row, 3]) ** 2
+        doubt += inner(slope, apply(slope, covariance))
     return squares * (1 / doubt), 1 / doubt

@@ -5,16 +5,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..jit import Array, kernel, step
+from ..jit import Array, inline, kernel, step
 from ..outliers import CUT, find_excess
 from ..space import inner, nearest_rotation, put, store, times, vec3
 from ..span import Span, span
 from ..status import TrackStatus
-from .beliefs import ENERGY, PULL, REJECTIONS, ROWS, SLIPPING, VIEWS, Rules, estimate, is_firm, learn, place
+from .beliefs import (
+    ENERGY,
+    PULL,
+    REJECTIONS,
+    ROWS,
+    SLIPPING,
+    VIEWS,
+    Rules,
+    estimate,
+    is_far_off,
+    is_firm,
+    learn,
+    place,
+    surprise_at,
+)
 
 MOST_POINTS = 1024
 CONTRADICTION = 60.0  # a misfit of this many times the noise's variance means another scene
 LEAST_VARIANCE = 1e-9
+PROBATION = 16  # the most good sightings that a track needs to make up for its misses
 
 
 class Findings(NamedTuple):
@@ -51,10 +66,21 @@ def _follow(
     support, misfit = (len(track), 0.0) if given else place(track, xy, beliefs, rules, camera, scratch[0])
     if not support or misfit > CONTRADICTION * rules.variance:
         return math.nan
-    learn(track, xy, camera, support, beliefs)
+    for k in range(len(track)):
+        if given or _is_credible(beliefs[track[k]], xy[k], camera, rules, misfit):
+            learn(beliefs[track[k]], xy[k], camera, support)
     store(span(out.rotation), nearest_rotation(vec3(camera[0]), vec3(camera[1]))[1])
     camera[0, 3], camera[1, 3], camera[2, 3] = x + size * camera[0, 3], y + size * camera[1, 3], 1.0
     return _judge(track, beliefs, size, rules, scratch[2], out)
+
+
+@inline
+def _is_credible(belief: Span, image: Span, camera: Span, rules: Rules, misfit: float) -> bool:
+    """A sighting that is far off is not learnt, so a track that has jumped stays out, and one that glitched returns."""
+    point, covariance = estimate(belief)
+    missed = is_firm(belief, covariance, rules) and is_far_off(surprise_at(image, point, covariance, camera)[0], misfit)
+    belief[REJECTIONS] = min(belief[REJECTIONS] + 1, PROBATION) if missed else max(belief[REJECTIONS] - 1, 0)
+    return not missed
 
 
 @step

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import Array, kernel
-from ..span import section, span
-from .beliefs import ROWS, Rules, learn, place
+from ..jit import Array, kernel, step
+from ..span import Span, section, span
+from .beliefs import OWNER, REJECTIONS, ROWS, SURPRISE, Rules, is_far_off, learn, place
 
 MOST_POINTS = 200  # more would hardly improve a start
 
@@ -31,8 +31,19 @@ def grow(growth: Growth, rules: Rules, order: Array, given: bool) -> int:
             first, last = growth.starts[frame], growth.starts[frame + 1]
             track, xy = section(span(growth.track), first, last), section(span(growth.xy), first, last)
             camera, beliefs = span(growth.cameras)[frame], span(growth.beliefs)
-            support = len(track) if given else place(track, xy, beliefs, rules, camera, known)[0]
+            support, misfit = (len(track), 0.0) if given else place(track, xy, beliefs, rules, camera, known)
             if support:
-                learn(track, xy, camera, support, beliefs)
+                for k in range(len(track)):
+                    learn(beliefs[track[k]], xy[k], camera, support)
+                if rules.careful and not given:
+                    _remember_misses(known, support, misfit, beliefs)
                 growth.placed[frame], count = True, count + 1
     return count
+
+
+@step
+def _remember_misses(known: Array, count: int, misfit: float, beliefs: Span) -> None:
+    """A stray track's point soon moves to hide it, so one that was far off places no more cameras."""
+    for k in range(count):
+        entry = span(known)[k]
+        beliefs[int(entry[OWNER])][REJECTIONS] += is_far_off(entry[SURPRISE], misfit)
