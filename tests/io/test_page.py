@@ -52,3 +52,8 @@ def test_the_figure_follows_the_camera_model():
     pinhole = r3.factorize(tracks, intrinsics=[[900, 0, 320], [0, 900, 240], [0, 0, 1]]).figure()
     assert {"camera path", "rotation"} <= {trace.name for trace in pinhole.data}
     assert not pinhole.layout.updatemenus
+
+
+def test_a_large_cloud_starts_thinned_and_loses_no_point():
+    first, rest = r3.factorize(synthetic.scene(5, 60_000, noise=0.1).xy).figure().data[:2]
+    assert (len(first.x), len(rest.x), rest.visible) == (20_000, 40_000, "legendonly")

@@ -54,7 +54,7 @@ class Opening:
         if model is None and self.count % KEPT_FRAMES == 0 and now - min(starts) < RECENT_FRAMES and _has_depth(xy):
             kept = [kept for kept in self._kept if kept[0].number >= now - RECENT_FRAMES and len(kept[1])]
             model = self._attempt(_with_gaps(kept))
-        return model and (model, [_still_alive(frame, serials, born) for frame, serials in kept])
+        return None if model is None else (model, [_still_alive(frame, serials, born) for frame, serials in kept])
 
     def _attempt(self, tracks: Tracks | Array) -> Reconstruction | None:
         with contextlib.suppress(ValueError):  # depth is not fixed yet
@@ -98,7 +98,7 @@ def _without_stuck_tracks(xy: Array) -> Array:
 def _has_depth(xy: Array) -> bool:
     """A cheap test that spares a still or flat scene the slow attempt."""
     with np.errstate(all="ignore"), contextlib.suppress(ArithmeticError, ValueError):
-        check_size(*xy.shape[:2], "affine")
+        check_size(len(xy), xy.shape[1], "affine")
         return affine_factors(xy, "scaled", np.random.default_rng(0), lambda *_: None)[1].dimensions() == 3
     return False
 

@@ -16,6 +16,9 @@ _PAGE = """<!doctype html>
 <body style="margin: 0; height: 100vh; min-height: 640px; min-width: 900px">{figure}</body>
 </html>
 """
+# These keep a large page responsive: Plotly draws each circle as dozens of triangles.
+ROUND_POINTS, POINTS_AT_FIRST = 3_000, 25_000
+
 _SIDE = [0.70, 1.0]  # of the page's width, for the charts and the table
 
 
@@ -27,32 +30,41 @@ def write(model: Reconstruction, file: BinaryIO, name: str) -> None:
 
 def figure(model: Reconstruction, title: str) -> Any:
     clouds = [model] if model.model == "pinhole" else [model, model.mirrored()]
-    groups = [_in_space(cloud, visible=cloud is model) for cloud in clouds]
-    traces = [trace for group in groups for trace in group] + _by_frame(model) + _dropped(model)
-    return require("plotly.graph_objects").Figure(traces, _layout(model, title, len(groups[0]), len(groups)))
+    groups = [_in_space(cloud) for cloud in clouds]
+    shown = [trace.get("visible", True) for trace in groups[0]]
+    traces = groups[0] + [trace | {"visible": False} for group in groups[1:] for trace in group]
+    traces = [{"showlegend": False} | trace for trace in traces + _by_frame(model)] + _dropped(model)
+    layout = _layout(model, title) | {"updatemenus": [_mirror_switch(shown)] if groups[1:] else []}
+    return require("plotly.graph_objects").Figure(traces, layout)
 
 
-def _in_space(model: Reconstruction, visible: bool) -> list[dict[str, Any]]:
-    used = model.used
-    points = {
-        "mode": "markers",
-        "name": "points",
-        "marker": {
-            "color": model.track_rms[used].astype(np.float32),
-            "coloraxis": "coloraxis",
-            "size": float(np.clip(14 / used.sum() ** 0.2, 1.5, 5)),
-        },
-        "customdata": _labels(model.track_ids[used]),
-        "hovertemplate": "track %{customdata}<br>%{marker.color:.3g} px<extra></extra>",
+def _points(model: Reconstruction, chosen: Array) -> dict[str, Any]:
+    count = int(model.used.sum())
+    marker = {
+        "color": model.track_rms[chosen].astype(np.float32),
+        "coloraxis": "coloraxis",
+        "size": float(np.clip(14 / count**0.2, 1.5, 5)),
+        "symbol": "circle" if count <= ROUND_POINTS else "square",
     }
-    traces = [points | _xyz(model.points[used])]
+    hover = "track %{customdata}<br>%{marker.color:.3g} px<extra></extra>"
+    look = {"mode": "markers", "name": "points", "marker": marker, "hovertemplate": hover}
+    return look | {"customdata": _labels(model.track_ids[chosen])} | _xyz(model.points[chosen])
+
+
+def _in_space(model: Reconstruction) -> list[dict[str, Any]]:
+    used = np.flatnonzero(model.used)
+    is_first = np.arange(len(used)) % -(-len(used) // POINTS_AT_FIRST) == 0
+    traces = [_points(model, used[is_first])]
+    if len(rest := used[~is_first]):
+        switch = {"name": f"the other {len(rest):,} points", "visible": "legendonly", "showlegend": True}
+        traces.append(_points(model, rest) | switch)
     if (path := views.camera_path(model)) is not None:
         line = {"color": views.ACCENT, "width": 5}
         on_hover = {"customdata": _labels(model.frame_ids), "hovertemplate": "frame %{customdata}<extra></extra>"}
         traces.append({"mode": "lines", "name": "camera path", "line": line, **on_hover, **_xyz(path)})
         first = {"text": ["first camera"], "marker": {"color": views.ACCENT, "size": 5}, "hoverinfo": "skip"}
         traces.append({"mode": "markers+text", "name": "first camera", **first, **_xyz(path[:1])})
-    return [trace | {"type": "scatter3d", "visible": visible} for trace in traces]
+    return [trace | {"type": "scatter3d"} for trace in traces]
 
 
 def _by_frame(model: Reconstruction) -> list[dict[str, Any]]:
@@ -87,7 +99,7 @@ def _dropped(model: Reconstruction) -> list[dict[str, Any]]:
     return [table] if len(rows) else []
 
 
-def _layout(model: Reconstruction, title: str, traces_each: int, twins: int) -> dict[str, Any]:
+def _layout(model: Reconstruction, title: str) -> dict[str, Any]:
     low, high = views.residual_range(model)
     bar = {"title": {"text": "residual, px"}, "x": 0.58, "len": 0.3, "y": 0.02, "yanchor": "bottom", "thickness": 12}
     dropped = len(model.points) - int(model.used.sum())
@@ -98,25 +110,22 @@ def _layout(model: Reconstruction, title: str, traces_each: int, twins: int) -> 
         "template": "plotly_white",
         "title": {"text": _escape(title), "subtitle": {"text": views.caption(model)}, "x": 0.01},
         "margin": {"l": 10, "r": 20, "t": 90, "b": 15},
-        "showlegend": False,
+        "showlegend": True,
+        "legend": {"x": 0, "y": 0, "itemsizing": "constant"},
         "scene": {"domain": {"x": [0, 0.63]}, "aspectmode": "data", "dragmode": "orbit", "camera": eye},
         "coloraxis": {"colorscale": views.COLOR_SCALE, "cmin": low, "cmax": high, "colorbar": bar},
         "xaxis": {"domain": _SIDE, "anchor": "y2", "title": {"text": "frame", "standoff": 4}},
         "yaxis": {"domain": [0.74, 1], "title": {"text": "rotation, degrees"}},
         "yaxis2": {"domain": [0.43, 0.69], "title": {"text": "residual, px"}, "rangemode": "tozero"},
         "annotations": [note | {"text": f"<b>Dropped tracks: {dropped:,}</b>", "showarrow": False}],
-        "updatemenus": [_mirror_switch(traces_each)] if twins == 2 else [],
     }
 
 
-def _mirror_switch(count: int) -> dict[str, Any]:
+def _mirror_switch(shown: list[Any]) -> dict[str, Any]:
+    hidden, both = [False] * len(shown), [*range(2 * len(shown))]
     buttons = [
-        {
-            "label": label,
-            "method": "restyle",
-            "args": [{"visible": [not twin] * count + [twin] * count}, [*range(2 * count)]],
-        }
-        for label, twin in [("as solved", False), ("mirror image", True)]
+        {"label": label, "method": "restyle", "args": [{"visible": visible}, both]}
+        for label, visible in [("as solved", shown + hidden), ("mirror image", hidden + shown)]
     ]
     return {"type": "buttons", "direction": "right", "buttons": buttons, "x": 0, "xanchor": "left", "y": 1}
 
