@@ -26,6 +26,7 @@ regressions: .venv/.asv | $(MACHINE)
 bench-site: .venv/.asv | $(MACHINE)
 	$(BIN)/asv run --skip-existing --show-stderr --steps $(STEPS) --bench '$(BENCH)' '$(RANGE)' || test $$? = 2
 	$(BIN)/asv publish
+	$(BIN)/python -m benchmarks.offline_site
 	@echo "Serve it with: $(BIN)/asv preview"
 
 lint: .venv/.dev

@@ -108,8 +108,8 @@ def test_a_changed_helper_is_not_served_from_the_cache(tmp_path, run_python):
     source = """
         import numpy as np
         from rankthree._kernels.cameras import triangulation_weights
-        weights = np.empty((3, 3))
-        triangulation_weights(np.eye(3), weights)
+        weights = np.empty((3, 4))
+        triangulation_weights(np.eye(4, 3).reshape(2, 2, 3), weights)
         print(weights[0, 0])
     """
     assert run_python(source, NUMBA_CACHE_DIR=str(cache)) == "1.0"
