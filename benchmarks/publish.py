@@ -61,5 +61,5 @@ def draw(rows, path):
     axes.set(xscale="log", xlabel="times faster than the best peer", ylim=(len(rows), -1))
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(loc="upper right", frameon=False)
+    figure.legend(loc="outside upper right", frameon=False)
     figure.savefig(path, dpi=110)

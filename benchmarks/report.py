@@ -36,7 +36,8 @@ def measure(case):
 
 def start_up():
     with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+        # An installed package has its bytecode, as numba does here.
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache, "PYTHONDONTWRITEBYTECODE": ""}
 
         def python(*arguments):
             subprocess.run([sys.executable, *arguments], env=environment, check=True, capture_output=True)

@@ -24,7 +24,7 @@ def cli(tmp_path):
 def test_after_compile_the_demo_compiles_nothing(cli):
     assert cli("compile").returncode == 0
     result = cli("demo")
-    assert "shape error        0.2" in result.stdout
+    assert "shape error        0.3" in result.stdout
     assert result.stderr == ""
 
 

@@ -5,12 +5,11 @@ import gc
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated
 
+import click
 import numpy as np
-import typer
 
 from . import synthetic
 from ._kernels.jit import Array, on_first_compile
@@ -24,56 +23,68 @@ from .io.tracking import FEATURES, track_video
 from .io.write import MODEL_FORMATS, TRACK_FORMATS, Format, check_output
 from .precompile import precompile
 
-app = typer.Typer(
-    help="Recover 3-D shape and camera motion from 2-D feature tracks.",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-)
-
 _OUTPUT_HELP = f"Write {', '.join(MODEL_FORMATS)} or *cameras.csv; may be repeated."
 _NAMES_HELP = "Say which column or variable is frame, track, x, y, xy, visible, occluded or confidence."
+_FEATURES_HELP = "For footage: the most features to follow at a time."
 
-Outputs = Annotated[list[Path] | None, typer.Option("--output", "-o", help=_OUTPUT_HELP)]
-AsJson = Annotated[bool, typer.Option("--json", help="Print the summary as one JSON object.")]
-Features = Annotated[int, typer.Option(min=1, help="For footage: the most features to follow at a time.")]
-Names = Annotated[list[str] | None, typer.Option("--column", "--variable", metavar="ROLE=NAME", help=_NAMES_HELP)]
+_outputs = click.option("--output", "-o", "outputs", type=Path, multiple=True, help=_OUTPUT_HELP)
+_as_json = click.option("--json", "as_json", is_flag=True, help="Print the summary as one JSON object.")
+_features = click.option("--features", type=click.IntRange(1), default=FEATURES, help=_FEATURES_HELP)
+
+
+@click.group(context_settings={"show_default": True})
+def app() -> None:
+    """Recover 3-D shape and camera motion from 2-D feature tracks."""
 
 
 @app.command()
-def demo(outputs: Outputs = None, as_json: AsJson = False) -> None:
+@_outputs
+@_as_json
+def demo(outputs: Sequence[Path], as_json: bool) -> None:
     """Reconstruct a synthetic scene, and compare the result with the truth."""
-    _check_outputs(outputs or [], MODEL_FORMATS)
-    scene = synthetic.scene(frames=100, points=synthetic.knot(), turn=30, zoom=0.2, noise=0.5)
+    _check_outputs(outputs, MODEL_FORMATS)
+    scene = synthetic.scene(frames=30, points=synthetic.knot(), turn=30, zoom=0.2, noise=0.5)
     with _progress() as report:
         model = factorize(scene.xy, progress=report)
     error = synthetic.shape_error(model.points, scene.points)
     if not as_json:
         print("A knot, filmed over a 30 degree turn with a 20% zoom and 0.5 px of noise:")
-    _finish(model, outputs or [], as_json, {"shape_error": error}, {"shape error": f"{error:.2%}"})
+    _finish(model, outputs, as_json, {"shape_error": error}, {"shape error": f"{error:.2%}"})
 
 
 @app.command()
+@click.argument("source", metavar="INPUT", type=Path)
+@_outputs
+@click.option("--layout", help=f"For matrices and arrays: {', '.join(LAYOUTS)}.")
+@click.option("--camera", default="scaled", help=f"One of {', '.join(CAMERAS)}.")
+@click.option("--focal", type=float, help="Focal length in pixels, for pinhole cameras.")
+@click.option("--center", type=(float, float), metavar="X Y", help="The principal point.")
+@click.option("--robust/--no-robust", default=True, help="Drop tracks that fit badly or lack parallax.")
+@click.option("--mirror", is_flag=True, help="Give the depth-reversed twin.")
+@click.option("--column", "--variable", "names", metavar="ROLE=NAME", multiple=True, help=_NAMES_HELP)
+@click.option("--visible", type=Path, help="A .npy visibility array that goes with the tracks.")
+@click.option("--min-confidence", type=float, show_default="0.6", help="Less sure points count as unseen.")
+@click.option("--max-bytes", default=MAX_BYTES, help="Refuse to load more than this.")
+@_features
+@_as_json
 def reconstruct(
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A file of tracks, a video, or a folder of images.")],
-    outputs: Outputs = None,
-    layout: Annotated[str | None, typer.Option(help=f"For matrices and arrays: {', '.join(LAYOUTS)}.")] = None,
-    camera: Annotated[str, typer.Option(help=f"One of {', '.join(CAMERAS)}.")] = "scaled",
-    focal: Annotated[float | None, typer.Option(help="Focal length in pixels, for pinhole cameras.")] = None,
-    center: Annotated[tuple[float, float] | None, typer.Option(metavar="X Y", help="The principal point.")] = None,
-    robust: Annotated[bool, typer.Option(help="Drop tracks that fit badly or lack parallax.")] = True,
-    mirror: Annotated[bool, typer.Option("--mirror", help="Give the depth-reversed twin.")] = False,
-    names: Names = None,
-    visible: Annotated[Path | None, typer.Option(help="A .npy visibility array that goes with the tracks.")] = None,
-    min_confidence: Annotated[
-        float | None, typer.Option(help="Less sure points are unseen.", show_default="0.6")
-    ] = None,
-    max_bytes: Annotated[int, typer.Option(help="Refuse to load more than this.")] = MAX_BYTES,
-    features: Features = FEATURES,
-    as_json: AsJson = False,
+    source: Path,
+    outputs: Sequence[Path],
+    layout: str | None,
+    camera: str,
+    focal: float | None,
+    center: tuple[float, float] | None,
+    robust: bool,
+    mirror: bool,
+    names: Sequence[str],
+    visible: Path | None,
+    min_confidence: float | None,
+    max_bytes: int,
+    features: int,
+    as_json: bool,
 ) -> None:
-    """Reconstruct the tracks in a file, or track footage first."""
-    _check_outputs(outputs or [], MODEL_FORMATS, source, visible)
+    """Reconstruct INPUT: a file of tracks, a video, or a folder of images."""
+    _check_outputs(outputs, MODEL_FORMATS, source, visible)
     intrinsics = check_cameras(camera, _intrinsics(focal, center, mirror))
     with _progress() as report:
         report("reading", 0.0)
@@ -90,16 +101,15 @@ def reconstruct(
             )
         model = factorize(tracks, camera=camera, robust=robust, intrinsics=intrinsics, progress=report)
     skipped = {"skipped": f"{tracks.skipped:,} spots of no track"} if tracks.skipped else {}
-    _finish(model.mirrored() if mirror else model, outputs or [], as_json, {"skipped": tracks.skipped}, skipped)
+    _finish(model.mirrored() if mirror else model, outputs, as_json, {"skipped": tracks.skipped}, skipped)
 
 
 @app.command()
-def track(
-    source: Annotated[Path, typer.Argument(metavar="VIDEO", help="A video, or a folder of images.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The .csv file to write.")],
-    features: Features = FEATURES,
-) -> None:
-    """Follow features through footage, and save their tracks."""
+@click.argument("source", metavar="VIDEO", type=Path)
+@click.option("--output", "-o", type=Path, required=True, help="The .csv file to write.")
+@_features
+def track(source: Path, output: Path, features: int) -> None:
+    """Follow features through a video or a folder of images, and save their tracks."""
     _check_outputs([output], TRACK_FORMATS, source)
     with _progress() as report:
         tracks = track_video(source, features=features, progress=report)
@@ -122,7 +132,7 @@ def main() -> None:
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # our own message says what is wrong
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
     try:
-        app()
+        app(prog_name="rankthree")
     except OSError as error:
         sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
     except (ValueError, MemoryError, ImportError) as error:
@@ -131,7 +141,7 @@ def main() -> None:
         gc.freeze()
 
 
-def _check_outputs(outputs: list[Path], formats: Mapping[str, Format], *inputs: Path | None) -> None:
+def _check_outputs(outputs: Sequence[Path], formats: Mapping[str, Format], *inputs: Path | None) -> None:
     for output in outputs:
         for source in filter(None, inputs):
             if output.exists() and output.samefile(source):
@@ -156,10 +166,10 @@ def _intrinsics(focal: float | None, center: tuple[float, float] | None, mirror:
     return np.array([[focal, 0, center[0]], [0, focal, center[1]], [0, 0, 1]])
 
 
-def _roles(assignments: list[str] | None) -> dict[str, str]:
-    if malformed := [item for item in assignments or [] if "=" not in item]:
+def _roles(assignments: Sequence[str]) -> dict[str, str]:
+    if malformed := [item for item in assignments if "=" not in item]:
         raise ValueError(f"--column and --variable take ROLE=NAME, as in track=particle, not {malformed[0]!r}")
-    return dict(item.split("=", 1) for item in assignments or [])
+    return dict(item.split("=", 1) for item in assignments)
 
 
 @contextlib.contextmanager
@@ -180,7 +190,7 @@ def _progress() -> Iterator[Callable[[str, float], None]]:
 
 
 def _finish(
-    model: Reconstruction, outputs: list[Path], as_json: bool, figures: dict[str, float], lines: dict[str, str]
+    model: Reconstruction, outputs: Sequence[Path], as_json: bool, figures: dict[str, float], lines: dict[str, str]
 ) -> None:
     """Save and report. `figures` and `lines` are what the command adds to each form of the summary."""
     for output in outputs:
@@ -193,6 +203,6 @@ def _finish(
         _print(model.summary() | lines, outputs)
 
 
-def _print(lines: dict[str, str], outputs: list[Path]) -> None:
-    for name, value in [*lines.items(), *(("wrote", typer.format_filename(output)) for output in outputs)]:
+def _print(lines: dict[str, str], outputs: Sequence[Path]) -> None:
+    for name, value in [*lines.items(), *(("wrote", click.format_filename(output)) for output in outputs)]:
         print(f"{name:<18} {value}")
