@@ -32,10 +32,14 @@ def describe_options(shape: tuple[int, ...]) -> str:
     return f"Its shape {shape} fits no layout: x and y need an even number of rows or columns, or a last axis of 2."
 
 
+def without_leading_ones(shape: tuple[int, ...], ndim: int) -> tuple[int, ...]:
+    while len(shape) > ndim and shape[0] == 1:
+        shape = shape[1:]
+    return shape
+
+
 def drop_leading_ones(array: Array, ndim: int) -> Array:
-    while array.ndim > ndim and len(array) == 1:
-        array = array[0]
-    return array
+    return array.reshape(without_leading_ones(array.shape, ndim))
 
 
 def check_layout(shape: tuple[int, ...], layout: str) -> None:

@@ -36,9 +36,9 @@ def bend_sample(frames: int, count: int) -> tuple[slice, slice]:
 
 def is_bent(xy: Array, draws: Array, variances: Array) -> bool:
     """Whether most of a sample of `xy` fit far better by themselves than the tracks' `variances` say."""
-    rows = _as_rows(xy[bend_sample(*xy.shape[:2])])
     if not len(draws) or len(xy) < 3:
         return False
+    rows = _as_rows(xy[bend_sample(*xy.shape[:2])])
     least = least_median(rows, draws, np.empty((4, rows.shape[1])))
     return fits_far_better(least, rows.shape[1], rounding_floor(rows), _median(variances))
 

@@ -9,16 +9,15 @@ from .._kernels.jit import Array
 from ..extras import require
 from ..linalg.stores import Store, chunk_shape, is_dask
 from ..linalg.tiled import open_store
-from .layouts import ARRAY_LAYOUTS, as_frames_points, check_layout
+from .layouts import ARRAY_LAYOUTS, as_frames_points, check_layout, without_leading_ones
 
 MAX_GATHERED = 2**26  # observations; solving with gaps takes about 120 bytes for each
 
 
 def store_tracks(array: Any, layout: str) -> Store:
-    ones = 0
-    while len(array.shape) - ones > (3 if layout in ARRAY_LAYOUTS else 2) and array.shape[ones] == 1:
-        ones += 1
-    check_layout(tuple(array.shape[ones:]), layout)
+    shape = without_leading_ones(array.shape, 3 if layout in ARRAY_LAYOUTS else 2)
+    check_layout(shape, layout)
+    ones = len(array.shape) - len(shape)
     if isinstance(array, np.ndarray):
         return open_store(as_frames_points(array[(0,) * ones], layout), "tracks")
     if not is_dask(array):

@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.jit import Array
-from ...factorization.layouts import ARRAY_LAYOUTS, allowed_layouts, as_frames_points, describe_options
+from ...factorization.layouts import (
+    ARRAY_LAYOUTS,
+    allowed_layouts,
+    as_frames_points,
+    describe_options,
+    without_leading_ones,
+)
 from ...factorization.tracks import Tracks
 from ...linalg.inputs import real_array
 from .archives import Variable, open_npy
@@ -17,31 +23,33 @@ Variables = dict[str, Variable]
 
 def read(variables: Variables, request: Request) -> Tracks:
     variables = dict(variables)
+    masks = {role: variables.pop(name) for role in MASKS if (name := request.find(role, variables, "variable"))}
+    return (_read_table if _is_table(variables, request) else _read_array)(variables, masks, request)
 
-    def take(name: str) -> Array:
-        return _load(name, variables.pop(name), request)
 
-    def find(role: str) -> str | None:
-        return request.find(role, variables, "variable")
+def _read_table(variables: Variables, masks: Variables, request: Request) -> Tracks:
+    frame, track = (
+        _take(request.find(role, variables, "variable") or "", variables, request).ravel()
+        for role in ("frame", "track")
+    )
+    xy = np.column_stack([_take(name, variables, request).squeeze() for name in _coordinates(variables, request)])
+    for role, mask in masks.items():
+        if (seen := request.is_seen(role, _load(role, mask, request)).ravel()).shape != xy.shape[:1]:
+            raise ValueError(f"it has {len(xy)} observations, but {len(seen)} {role} values")
+        xy = np.where(seen[:, None], xy, np.nan)
+    return Tracks.from_observations(frame, track, xy)
 
-    masks = {role: variables.pop(name) for role in MASKS if (name := find(role))}
-    if _is_table(variables, request):
-        frame, track = (take(find(role) or "").ravel() for role in ("frame", "track"))
-        xy = np.column_stack([take(name).squeeze() for name in _coordinates(variables, request)])
-        for role, mask in masks.items():
-            if (seen := request.is_seen(role, _load(role, mask, request)).ravel()).shape != xy.shape[:1]:
-                raise ValueError(f"it has {len(xy)} observations, but {len(seen)} {role} values")
-            xy = np.where(seen[:, None], xy, np.nan)
-        return Tracks.from_observations(frame, track, xy)
 
+def _read_array(variables: Variables, masks: Variables, request: Request) -> Tracks:
     names = _coordinates(variables, request)
-    shapes = [_without_leading_ones(variables[name].shape, 4 - len(names)) for name in names]
+    shapes = [without_leading_ones(variables[name].shape, 4 - len(names)) for name in names]
     if shapes[0] != shapes[-1]:
         raise ValueError(f"{names[0]} has shape {shapes[0]}, but {names[1]} has {shapes[1]}")
     shape = shapes[0] if len(names) == 1 else (*shapes[0], 2)
     if request.layout is None:
         raise missing_layout(shape)
-    values = take(names[0]) if len(names) == 1 else np.stack([take(name) for name in names], axis=-1)
+    parts = [_take(name, variables, request) for name in names]
+    values = parts[0] if len(parts) == 1 else np.stack(parts, axis=-1)
     xy = as_frames_points(real_array(values, names[0]).reshape(shape), request.layout)
 
     if request.visible:
@@ -57,6 +65,10 @@ def read(variables: Variables, request: Request) -> Tracks:
 
 def missing_layout(shape: tuple[int, ...]) -> ValueError:
     return ValueError(f"it does not describe itself, so name its layout. {describe_options(shape)}")
+
+
+def _take(name: str, variables: Variables, request: Request) -> Array:
+    return _load(name, variables.pop(name), request)
 
 
 def _load(name: str, variable: Variable, request: Request) -> Any:
@@ -87,7 +99,7 @@ def _coordinates(variables: Variables, request: Request) -> list[str]:
             return twins[0]
     if name := request.find("xy", variables, "variable"):
         return [name]
-    fitting = [name for name, item in variables.items() if allowed_layouts(_without_leading_ones(item.shape, 3))]
+    fitting = [name for name, item in variables.items() if allowed_layouts(without_leading_ones(item.shape, 3))]
     if len(fitting) == 1 or len(variables) == 1:
         return fitting or list(variables)
     listing = ", ".join(f"{name} {item.shape}" for name, item in variables.items())
@@ -131,7 +143,3 @@ def _by_frame_and_point(seen: Array, shape: tuple[int, ...], size: tuple[int, ..
     if by_frame.shape != size:
         raise ValueError(f"its visibility has shape {seen.shape}, which does not go with tracks of shape {shape}")
     return by_frame
-
-
-def _without_leading_ones(shape: tuple[int, ...], axes: int) -> tuple[int, ...]:
-    return _without_leading_ones(shape[1:], axes) if len(shape) > axes and shape[0] == 1 else shape

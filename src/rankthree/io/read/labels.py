@@ -9,9 +9,8 @@ from ..frames import in_natural_order
 from ..write.tables import FORMULA
 from .sheet import Body
 
-_NUMBER = re.compile(
-    r"[+-]?(0|[1-9]\d{0,14}|\d{0,15}[.,]\d+|\d+\.)([eE][+-]\d\d)?"
-)  # not 007, nor more digits than a float has
+# Not 007, nor more digits than a float has.
+_NUMBER = re.compile(r"[+-]?(0|[1-9]\d{0,14}|\d{0,15}[.,]\d+|\d+\.)([eE][+-]\d\d)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _SPREADSHEET_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 _UNDECODED = re.compile("[\udc80-\udcff]")
