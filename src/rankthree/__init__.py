@@ -2,11 +2,6 @@
 
 from . import calibration, geometry
 from ._kernels.status import Status, TrackStatus
-from .factorization.many import Reconstructions, factorize_many
-from .factorization.pipeline import factorize
-from .factorization.reconstruction import Reconstruction
-from .factorization.stream import Stream, StreamFrame, StreamState
-from .factorization.tracks import Tracks
 from .io.read import read_tracks
 from .io.tracking import track_video
 from .linalg.lstsq import LeastSquares, lstsq, pinv
@@ -16,6 +11,11 @@ from .linalg.null_vector import NullVector, null_vector
 from .linalg.records import DegenerateSceneError
 from .linalg.svd import TruncatedSVD, truncated_svd
 from .linalg.transform import transform
+from .pipeline.factorize import factorize
+from .pipeline.many import Reconstructions, factorize_many
+from .pipeline.reconstruction import Reconstruction
+from .pipeline.stream import Stream, StreamFrame, StreamState
+from .scene.tracks import Tracks
 
 __version__ = "0.1.0"
 

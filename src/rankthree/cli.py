@@ -12,16 +12,16 @@ import click
 import numpy as np
 
 from . import synthetic
-from ._kernels.jit import Array, on_first_compile
-from .factorization.layouts import LAYOUTS
-from .factorization.pipeline import CAMERAS, check_cameras, factorize
-from .factorization.reconstruction import Reconstruction
+from ._kernels.runtime.jit import Array, on_first_compile
 from .io.frames import IMAGE_SUFFIXES, is_footage
 from .io.read import read_tracks
 from .io.read.request import MAX_BYTES
 from .io.tracking import FEATURES, track_video
 from .io.write import MODEL_FORMATS, TRACK_FORMATS, Format, check_output
+from .pipeline.factorize import CAMERAS, check_cameras, factorize
+from .pipeline.reconstruction import Reconstruction
 from .precompile import precompile
+from .storage.layouts import LAYOUTS
 
 _OUTPUT_HELP = f"Write {', '.join(MODEL_FORMATS)} or *cameras.csv; may be repeated."
 _NAMES_HELP = "Say which column or variable is frame, track, x, y, xy, visible, occluded or confidence."

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from . import synthetic
-from ._kernels.parallel import always_parallel
-from .factorization.many import factorize_many
-from .factorization.pipeline import factorize
-from .factorization.stream import Stream
-from .factorization.tracks import Tracks
+from ._kernels.runtime.parallel import always_parallel
 from .geometry import fit_homography
 from .linalg.lstsq import lstsq
 from .linalg.metric import metric_matrix
 from .linalg.nnls import nnls
 from .linalg.null_vector import null_vector
 from .linalg.transform import transform
+from .pipeline.factorize import factorize
+from .pipeline.many import factorize_many
+from .pipeline.stream import Stream
+from .scene.tracks import Tracks
 
 
 def precompile(progress: Callable[[str, float], object]) -> None:

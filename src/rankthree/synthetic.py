@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ._kernels.jit import Array
+from ._kernels.runtime.jit import Array
 from .extras import require
 
 IMAGE_CENTER = 320.0, 240.0

@@ -12,8 +12,9 @@ import pytest
 
 import rankthree as r3
 from rankthree import synthetic
-from rankthree._kernels import fused_pass, jit, parallel
-from rankthree._kernels.cache import cached_jit
+from rankthree._kernels.runtime import jit, parallel
+from rankthree._kernels.runtime.cache import cached_jit
+from rankthree._kernels.svd import fused_pass
 
 PRELUDE = """
 import hashlib, multiprocessing, os, sys
@@ -94,7 +95,7 @@ def test_import_compiles_nothing_and_a_second_run_loads_everything(run_python):
         from numba.core import event
         with event.install_recorder("numba:compile") as compiled:
             import rankthree
-            loaded = len(rankthree._kernels.fused_pass.fused_pass.serial.signatures)
+            loaded = len(rankthree._kernels.svd.fused_pass.fused_pass.serial.signatures)
             digest()
         print(loaded, len(compiled.buffer))
     """
@@ -104,10 +105,10 @@ def test_import_compiles_nothing_and_a_second_run_loads_everything(run_python):
 def test_a_changed_helper_is_not_served_from_the_cache(tmp_path, run_python):
     package = tmp_path / "rankthree"
     shutil.copytree(Path(r3.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    cache, helper = tmp_path / "cache", package / "_kernels" / "space.py"
+    cache, helper = tmp_path / "cache", package / "_kernels" / "dense" / "space.py"
     source = """
         import numpy as np
-        from rankthree._kernels.cameras import triangulation_weights
+        from rankthree._kernels.affine.cameras import triangulation_weights
         weights = np.empty((3, 4))
         triangulation_weights(np.eye(4, 3).reshape(2, 2, 3), weights)
         print(weights[0, 0])
@@ -125,7 +126,7 @@ def test_runs_uncached_when_no_folder_is_writable(monkeypatch):
         raise PermissionError
 
     monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
-    assert cached_jit(lambda x: x + 1, "test")(1) == 2
+    assert cached_jit(lambda x: x + 1)(1) == 2
 
 
 def test_fast_math_keeps_nan_tests_and_the_order_of_sums():

@@ -4,9 +4,9 @@ import numba
 import numpy as np
 import pytest
 
-from rankthree._kernels import jit
-from rankthree._kernels.simd import lane_sum, unzip, where
-from rankthree._kernels.span import as_vectors
+from rankthree._kernels.runtime import jit
+from rankthree._kernels.runtime.simd import lane_sum, unzip, where
+from rankthree._kernels.runtime.span import as_vectors
 
 
 @jit.step

@@ -7,8 +7,8 @@ from scipy.spatial.transform import Rotation
 
 import rankthree as r3
 from rankthree import synthetic
-from rankthree._kernels.metric import gauss_newton
-from rankthree._kernels.span import span
+from rankthree._kernels.affine.metric import gauss_newton
+from rankthree._kernels.runtime.span import span
 from tests import naive
 
 CAMERAS = ["scaled", "orthographic"]

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
 from ..geometry.fitting import Problems, shaped
-from ..linalg.inputs import real_array
 from ..linalg.lstsq import lstsq, pinv
 from ..linalg.nnls import nnls
 from ..linalg.records import Record
+from ..storage.inputs import real_array
 
 CANDIDATES = np.logspace(-8, 4, 25)  # for the smoothness
 STANDARD_ERRORS = 1.0

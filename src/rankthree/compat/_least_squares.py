@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from ..linalg.lstsq import lstsq
 from ..linalg.triangles import shortened, upper_factors
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from ..linalg import lstsq as kernels
 from ..linalg.triangles import upper_factors
 from . import _least_squares as shared

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, optimize
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from ..linalg import nnls as kernels
 from ..linalg.lstsq import lstsq as unconstrained
 from ..linalg.triangles import shortened

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from ..extras import require
-from ..linalg.inputs import real_array
-from ..linalg.passes import ArraySource
 from ..linalg.subspace import OutOfRangeError, to_rounding
 from ..linalg.svd import truncated_svd
+from ..storage.inputs import real_array
+from ..storage.passes import ArraySource
 from ._least_squares import is_plain
 
 __all__ = ["randomized_svd"]

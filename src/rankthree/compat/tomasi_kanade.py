@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.jit import Array
+from .._kernels.affine.uncertainty import depth_uncertainty
+from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
-from .._kernels.uncertainty import depth_uncertainty
-from ..factorization.layouts import as_frames_points
-from ..factorization.verdict import MAX_DEPTH_UNCERTAINTY
-from ..linalg.inputs import real_array, whole_number
 from ..linalg.metric import solve_metric
-from ..linalg.passes import ArraySource
 from ..linalg.svd import truncated_svd
+from ..quality.refusals import MAX_DEPTH_UNCERTAINTY
+from ..storage.inputs import real_array, whole_number
+from ..storage.layouts import as_frames_points
+from ..storage.passes import ArraySource
 
 
 class NotMetricWarning(UserWarning):

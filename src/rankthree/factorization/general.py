@@ -4,20 +4,21 @@ import math
 
 import numpy as np
 
+from .._kernels.affine.outliers import CUT
 from .._kernels.bundle.views import ByTrack
-from .._kernels.jit import Array
-from .._kernels.outliers import CUT
+from .._kernels.runtime.jit import Array
 from .._kernels.status import Status, TrackStatus
+from ..affine.restarts import SHORT, best_of_restarts
 from ..linalg.metric import solve_metric
 from ..linalg.records import DegenerateSceneError
-from . import outliers, verdict
+from ..quality import outliers
+from ..quality import refusals as verdict
+from ..start.affine import JITTER_SHARE, describe_frames, falls_apart, first_cameras
 from .packaging import package
-from .restarts import SHORT, best_of_restarts
 from .rigs import AffineRig, Rig, RigidRig
 from .sightings import Sightings, focal_length, subset
 from .solution import Progress, Solution
 from .spread import depth_uncertainty
-from .start import JITTER_SHARE, describe_frames, falls_apart, first_cameras
 from .varpro import MAX_STEPS, Fit, Refiner, evaluate
 
 MAX_ROUNDS = 8

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from .._kernels.affine.cameras import settle_mirror
 from .._kernels.bundle.views import ByTrack
-from .._kernels.cameras import settle_mirror
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from .._kernels.status import TrackStatus
 from ..linalg.records import DegenerateSceneError
 from ..linalg.transform import transform

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 
 _TURNS = np.cross(np.eye(3)[:, None], np.eye(3)).mT  # the generators of rotation
 

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from .._kernels.bundle.views import ByTrack, deal_out
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from ..linalg.transform import transform
-from .tracks import Observations
+from ..scene.tracks import Observations
 
 
 @dataclass(frozen=True)

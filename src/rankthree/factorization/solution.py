@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 
 Progress = Callable[[str, float], object]
 

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from .._kernels.bundle.views import ByTrack
-from .._kernels.jit import Array
-from . import verdict
+from .._kernels.runtime.jit import Array
+from ..quality import refusals as verdict
 from .rigs import RigidRig
 from .varpro import LEAST_DAMPING, Fit, ReducedSystem
 

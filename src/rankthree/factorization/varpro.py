@@ -13,8 +13,8 @@ from .._kernels.bundle.band import SLACK, build_band, factor_band, solve_band
 from .._kernels.bundle.schur import descent, reduced_product
 from .._kernels.bundle.triangulate import triangulate
 from .._kernels.bundle.views import ByTrack
-from .._kernels.jit import Array
-from .._kernels.parallel import count_blocks
+from .._kernels.runtime.jit import Array
+from .._kernels.runtime.parallel import count_blocks
 from .rigs import Rig
 
 LEAST_DAMPING, MOST_DAMPING = 1e-8, 1e4  # as shares of a frame's observations

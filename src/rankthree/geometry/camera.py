@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from ..linalg.transform import transform
 from .fitting import Problems, shaped, unit
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from .._kernels.dlt import dlt_equations
-from .._kernels.jit import Array
-from .._kernels.memory import frozen
-from .._kernels.parallel import count_blocks
+from .._kernels.minimal.dlt import dlt_equations
+from .._kernels.runtime.jit import Array
+from .._kernels.runtime.memory import frozen
+from .._kernels.runtime.parallel import count_blocks
 from ..linalg.null_vector import smallest_singular
 from ..linalg.transform import transform
 from .camera import determinant

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
-from ..linalg.inputs import real_array
 from ..linalg.records import unflatten
+from ..storage.inputs import real_array
 
 
 def shaped(value: ArrayLike, name: str, *axes: int | str) -> Array:

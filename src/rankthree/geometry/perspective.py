@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
 from ..linalg.null_vector import null_vector
 from ..linalg.records import Record

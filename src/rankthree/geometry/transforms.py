@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.jit import Array
-from ..linalg.inputs import real_array
+from .._kernels.runtime.jit import Array
+from ..storage.inputs import real_array
 from .fitting import shaped, unit
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from ..linalg.lstsq import lstsq
 from ..linalg.null_vector import smallest_singular
 from ..linalg.records import Record

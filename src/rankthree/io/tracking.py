@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from ..extras import require
 from ..factorization.solution import Progress
-from ..factorization.tracks import Tracks
-from ..linalg.inputs import whole_number
+from ..scene.tracks import Tracks
+from ..storage.inputs import whole_number
 from .frames import frames
 
 FEATURES = 800

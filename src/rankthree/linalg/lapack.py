@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._kernels.jit import Array
 from .._kernels.lstsq.deficient import minimum_norm_kernel
 from .._kernels.lstsq.outputs import Options
 from .._kernels.lstsq.reduce import NORMAL_LOSS, full_rank_limit
+from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
 
 

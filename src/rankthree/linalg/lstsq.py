@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.jit import Array
 from .._kernels.lstsq.outputs import PENDING, Options, Outputs
+from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
+from ..storage.inputs import check_choice
 from . import lapack
-from .inputs import check_choice
 from .plan import Plan, addresses, default_cutoff, operand, plan_for
 from .records import Record, settle
 from .triangles import NO_DOUBLES, NO_SINGLES, NO_TRIANGLES, reduce_items, run_kernels

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.jit import Array
-from .._kernels.memory import frozen
-from .._kernels.metric import metric_matrices
-from .._kernels.parallel import count_blocks
+from .._kernels.affine.metric import metric_matrices
+from .._kernels.runtime.jit import Array
+from .._kernels.runtime.memory import frozen
+from .._kernels.runtime.parallel import count_blocks
 from .._kernels.status import Status
-from .inputs import check_choice, real_array
+from ..storage.inputs import check_choice, real_array
 from .records import DegenerateSceneError, Record, settle, unflatten
 
 METRIC_CAMERAS = ("scaled", "orthographic")

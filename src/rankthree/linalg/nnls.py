@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.jit import Array
 from .._kernels.lstsq.nnls import nonnegative
-from .._kernels.parallel import count_blocks
+from .._kernels.runtime.jit import Array
+from .._kernels.runtime.parallel import count_blocks
 from .._kernels.status import Status
 from .plan import operand, plan_for
 from .records import Record, settle, unflatten

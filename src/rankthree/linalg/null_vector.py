@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.jit import Array
 from .._kernels.lstsq.null_vector import normalize_rows, null_vectors
-from .._kernels.parallel import count_blocks
-from .._kernels.simd import LANES
+from .._kernels.runtime.jit import Array
+from .._kernels.runtime.parallel import count_blocks
+from .._kernels.runtime.simd import LANES
 from .._kernels.status import Status
 from .plan import Plan, operand, plan_for
 from .records import Record, settle, unflatten

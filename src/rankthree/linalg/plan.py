@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.jit import Array
 from .._kernels.lstsq.gather import Operand
 from .._kernels.lstsq.problems import NO_WEIGHTS, Batch
-from .._kernels.parallel import count_blocks
-from .._kernels.raw import KINDS, address_of
-from .._kernels.simd import LANES
-from .inputs import numeric_array
+from .._kernels.runtime.jit import Array
+from .._kernels.runtime.parallel import count_blocks
+from .._kernels.runtime.raw import KINDS, address_of
+from .._kernels.runtime.simd import LANES
+from ..storage.inputs import numeric_array
 
 LANE_COLUMNS = 128  # beyond this, eight triangles are far out of the cache
 LANE_ROWS = 4096  # beyond this, vectors along the rows do as well

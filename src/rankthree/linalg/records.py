@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
 
 _STATUSES = tuple(Status)  # indexing is ten times faster than calling an enum

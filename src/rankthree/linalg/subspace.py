@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.bounds import POWER_GAIN, angle_bound, is_in_range, power_error, tail_energy
-from .._kernels.jit import Array
-from .._kernels.memory import round_up
-from .._kernels.ritz import orthonormalize, rayleigh_ritz, settle_signs
-from .passes import Source
+from .._kernels.runtime.jit import Array
+from .._kernels.runtime.memory import round_up
+from .._kernels.svd.bounds import POWER_GAIN, angle_bound, is_in_range, power_error, tail_energy
+from .._kernels.svd.ritz import orthonormalize, rayleigh_ritz, settle_signs
+from ..storage.passes import Source
 
 MAX_PASSES = 2_000
 EPSILON = 2.0**-52

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.jit import Array
+from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
-from .inputs import real_array, whole_number
+from ..storage.inputs import real_array, whole_number
+from ..storage.stores import Store, is_stored
+from ..storage.tiled import Measurements, largest_magnitude, open_store, source_for
 from .records import Record, settle, unflatten
-from .stores import Store, is_stored
 from .subspace import MAX_PASSES, OutOfRangeError, estimates
-from .tiled import Measurements, largest_magnitude, open_store, source_for
 
 _REASONS = {
     Status.NOT_FINITE: "W holds NaN or infinity, or its norm overflows",

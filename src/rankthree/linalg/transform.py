@@ -6,11 +6,11 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.jit import Array
-from .._kernels.parallel import count_blocks
-from .._kernels.raw import address_of
-from .._kernels.transform import transform_points
-from .inputs import real_array
+from .._kernels.projection.transform import transform_points
+from .._kernels.runtime.jit import Array
+from .._kernels.runtime.parallel import count_blocks
+from .._kernels.runtime.raw import address_of
+from ..storage.inputs import real_array
 
 ITEMS_PER_BLOCK = 2**15
 

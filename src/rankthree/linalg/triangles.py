@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.jit import Array
 from .._kernels.lstsq.by_lanes import by_lanes
 from .._kernels.lstsq.by_rows import by_rows
 from .._kernels.lstsq.outputs import PENDING, Options, Outputs
-from .._kernels.parallel import count_blocks
-from .._kernels.simd import LANES
+from .._kernels.runtime.jit import Array
+from .._kernels.runtime.parallel import count_blocks
+from .._kernels.runtime.simd import LANES
 from . import lapack
 from .plan import Plan, addresses, operand, plan_for
 

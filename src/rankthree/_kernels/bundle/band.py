@@ -8,11 +8,11 @@ import math
 
 import numpy as np
 
-from ..jit import Array, compact, inline, kernel, step
-from ..parallel import block_kernel, share
-from ..space import ZERO, Vec3, apply, inverse, lower_root, plus_outer, ridged, transpose, vec3
-from ..span import Span, as_vectors, section, span
-from ..vectors import add_multiple, dot, rescale
+from ..dense.space import ZERO, Vec3, apply, inverse, lower_root, plus_outer, ridged, transpose, vec3
+from ..dense.vectors import add_multiple, dot, rescale
+from ..runtime.jit import Array, compact, inline, kernel, step
+from ..runtime.parallel import block_kernel, share
+from ..runtime.span import Span, as_vectors, section, span
 from .schur import State
 from .views import ByTrack, image_shift, view
 

@@ -1,9 +1,9 @@
 """Products with the reduced camera system S = Jᵀ(I − projection on the points' own moves)J, which is never formed."""
 
-from ..jit import Array, inline
-from ..parallel import block_kernel, share
-from ..space import ZERO, Vec3, apply, inner, mat3, vec3
-from ..span import Span, span
+from ..dense.space import ZERO, Vec3, apply, inner, mat3, vec3
+from ..runtime.jit import Array, inline
+from ..runtime.parallel import block_kernel, share
+from ..runtime.span import Span, span
 from .views import ByTrack, View, image_shift, pull_on_point, view
 
 State = tuple[Array, Array, Array]  # cameras, points, and the points' covariances

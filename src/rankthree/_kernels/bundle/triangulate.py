@@ -1,9 +1,9 @@
 """The best point for each track under fixed cameras: the inner problem of variable projection."""
 
-from ..jit import Array, inline, step
-from ..parallel import block_kernel, share
-from ..space import ZERO, Mat3, Vec3, apply, inverse, plus, plus_outer, ridged, store, vec3
-from ..span import Span, span
+from ..dense.space import ZERO, Mat3, Vec3, apply, inverse, plus, plus_outer, ridged, store, vec3
+from ..runtime.jit import Array, inline, step
+from ..runtime.parallel import block_kernel, share
+from ..runtime.span import Span, span
 from .views import ByTrack, pull_on_point, view
 
 PERSPECTIVE_STEPS = 3

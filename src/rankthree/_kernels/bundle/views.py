@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from ..jit import Array, inline, kernel
-from ..space import Vec3, inner, plus, times, vec3
-from ..span import Span
+from ..dense.space import Vec3, inner, plus, times, vec3
+from ..runtime.jit import Array, inline, kernel
+from ..runtime.span import Span
 
 NEAREST = 0.02  # depths are held above this share of the origin's, so a point behind a camera fits badly
 

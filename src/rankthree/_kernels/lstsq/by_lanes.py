@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..cholesky import back_substitute
-from ..jit import Array, inline
-from ..parallel import block_kernel, share
-from ..simd import LANES, Vector, in_lane
-from ..span import Span, as_lanes, section, span
+from ..dense.cholesky import back_substitute
+from ..runtime.jit import Array, inline
+from ..runtime.parallel import block_kernel, share
+from ..runtime.simd import LANES, Vector, in_lane
+from ..runtime.span import Span, as_lanes, section, span
 from .outputs import PENDING, Options, Outputs, is_representable, put_solution, put_triangle
 from .problems import OUT, Batch, Cursor, locate
 from .reduce import (

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..cholesky import back_substitute
-from ..jit import Array, compact, inline, step
-from ..parallel import block_kernel, share
-from ..simd import LANES, broadcast, in_lane, lane_sum
-from ..span import Span, as_lanes, section, span
+from ..dense.cholesky import back_substitute
+from ..runtime.jit import Array, compact, inline, step
+from ..runtime.parallel import block_kernel, share
+from ..runtime.simd import LANES, broadcast, in_lane, lane_sum
+from ..runtime.span import Span, as_lanes, section, span
 from .deficient import minimum_norm, reveal_rank
 from .outputs import PENDING, Options, Outputs, is_representable, put_failure, put_solution, put_triangle
 from .problems import OUT, Batch, Cursor, chunk_count, chunk_height, locate

@@ -6,10 +6,10 @@ is minimised is that of the unknowns as given.
 
 import math
 
-from ..jacobi import orthogonalize_rows
-from ..jit import Array, compact, kernel
-from ..span import Span, section, span
-from ..vectors import add_multiple, dot, norm, rescale
+from ..dense.jacobi import orthogonalize_rows
+from ..dense.vectors import add_multiple, dot, norm, rescale
+from ..runtime.jit import Array, compact, kernel
+from ..runtime.span import Span, section, span
 
 
 @compact

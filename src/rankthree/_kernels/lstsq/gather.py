@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from ..jit import compact, inline
-from ..raw import FLOAT64, Addresses, fetch, fetch_double, fetch_two_doubles, opaque, prefetch_each
-from ..simd import LANES, with_lane
-from ..span import Span, flattened
+from ..runtime.jit import compact, inline
+from ..runtime.raw import FLOAT64, Addresses, fetch, fetch_double, fetch_two_doubles, opaque, prefetch_each
+from ..runtime.simd import LANES, with_lane
+from ..runtime.span import Span, flattened
 
 
 class Operand(NamedTuple):

@@ -1,8 +1,8 @@
 """Add a chunk of rows to the normal equations [A | b]ᵀ[A | b], two by two columns."""
 
-from ..jit import compact, inline
-from ..simd import broadcast, total_like
-from ..span import Span
+from ..runtime.jit import compact, inline
+from ..runtime.simd import broadcast, total_like
+from ..runtime.span import Span
 
 
 @compact

@@ -6,9 +6,9 @@ next, so a pair of columns stays in L1 and the loads, stores and multiply-adds a
 
 import math
 
-from ..jit import inline
-from ..simd import Vector, broadcast, fma, total_like, where
-from ..span import Span
+from ..runtime.jit import inline
+from ..runtime.simd import Vector, broadcast, fma, total_like, where
+from ..runtime.span import Span
 
 # A column this small is left alone, since its square has lost digits. Callers keep real ones far above.
 TINY = 1e-290

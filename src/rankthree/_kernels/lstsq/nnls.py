@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from ..jit import Array, compact, inline
-from ..parallel import block_kernel, share
-from ..span import Span, span
+from ..runtime.jit import Array, compact, inline
+from ..runtime.parallel import block_kernel, share
+from ..runtime.span import Span, span
 from ..status import Status
 
 STEPS_PER_UNKNOWN = 30

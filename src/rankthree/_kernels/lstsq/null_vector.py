@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from ..jacobi import orthogonalize_rows
-from ..jit import Array, kernel, step
-from ..parallel import block_kernel, share
-from ..simd import LANES, in_lane
-from ..span import Span, as_lanes, span
+from ..dense.jacobi import orthogonalize_rows
+from ..runtime.jit import Array, kernel, step
+from ..runtime.parallel import block_kernel, share
+from ..runtime.simd import LANES, in_lane
+from ..runtime.span import Span, as_lanes, span
 
 # Components this close to the largest count as tied for the sign rule, so rounding does not decide it.
 TIE = 1 - 1e-6

@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from ..jit import Array, compact, inline
-from ..raw import opaque
-from ..simd import Vector, in_lane
-from ..span import Span, span
+from ..runtime.jit import Array, compact, inline
+from ..runtime.raw import opaque
+from ..runtime.simd import Vector, in_lane
+from ..runtime.span import Span, span
 from ..status import Status
 
 LARGEST_SINGLE = 3.4e38

@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from ..jit import Array, compact, inline
-from ..raw import BOOL
-from ..simd import LANES, where
-from ..span import Span, section, span
+from ..runtime.jit import Array, compact, inline
+from ..runtime.raw import BOOL
+from ..runtime.simd import LANES, where
+from ..runtime.span import Span, section, span
 from .gather import Operand, copy_lanes, copy_stacked
 
 A, B, WEIGHTS, OUT = range(4)  # the columns of `Batch.axes`, and the rows of a cursor's `starts`

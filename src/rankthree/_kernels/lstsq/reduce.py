@@ -6,10 +6,10 @@ each c, in row n, is the sum of squares that no x can explain.
 
 from typing import NamedTuple
 
-from ..cholesky import back_substitute, cholesky
-from ..jit import compact, inline
-from ..simd import Vector, any_lane, broadcast, total_like, where
-from ..span import Span, section
+from ..dense.cholesky import back_substitute, cholesky
+from ..runtime.jit import compact, inline
+from ..runtime.simd import Vector, any_lane, broadcast, total_like, where
+from ..runtime.span import Span, section
 from .gram import add_gram
 from .householder import fold, fold_sides
 from .problems import A, B, Batch, Cursor, chunk_count, chunk_height, read, read_roots, weigh

@@ -7,10 +7,10 @@ needs neither Q nor room for r, and gains a factor of about κ·ε on each sweep
 
 import math
 
-from ..jit import compact, exact, inline
-from ..simd import LANES, Vector, broadcast, fma, in_lane, lane_sum, where
-from ..span import Span, as_lanes, section
-from ..vectors import dot
+from ..dense.vectors import dot
+from ..runtime.jit import compact, exact, inline
+from ..runtime.simd import LANES, Vector, broadcast, fma, in_lane, lane_sum, where
+from ..runtime.span import Span, as_lanes, section
 from .problems import NO_WEIGHTS, WEIGHTS, A, B, Batch, Cursor, chunk_count, chunk_height, read
 
 MAX_SWEEPS = 12

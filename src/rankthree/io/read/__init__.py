@@ -9,9 +9,9 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...factorization.layouts import LAYOUTS
-from ...factorization.tracks import Tracks
-from ...linalg.inputs import check_choice
+from ...scene.tracks import Tracks
+from ...storage.inputs import check_choice
+from ...storage.layouts import LAYOUTS
 from ..frames import IMAGE_SUFFIXES, is_footage
 from . import archives, arrays, deeplabcut, imod, matrix, table
 from .request import MAX_BYTES, Request

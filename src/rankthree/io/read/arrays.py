@@ -5,16 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._kernels.jit import Array
-from ...factorization.layouts import (
-    ARRAY_LAYOUTS,
-    allowed_layouts,
-    as_frames_points,
-    describe_options,
-    without_leading_ones,
-)
-from ...factorization.tracks import Tracks
-from ...linalg.inputs import real_array
+from ..._kernels.runtime.jit import Array
+from ...scene.tracks import Tracks
+from ...storage.inputs import real_array
+from ...storage.layouts import ARRAY_LAYOUTS, allowed_layouts, as_frames_points, describe_options, without_leading_ones
 from .archives import Variable, open_npy
 from .request import MASKS, SURELY_TRACKS, Request, hint, plain
 

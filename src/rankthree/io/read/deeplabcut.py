@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...factorization.tracks import Tracks
+from ...scene.tracks import Tracks
 from .labels import frame_labels, labels
 from .request import Request
 from .sheet import Body, Header, Sheet, numbers

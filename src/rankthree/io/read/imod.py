@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from ...extras import require
-from ...factorization.tracks import Tracks
+from ...scene.tracks import Tracks
 
 
 class _WholeReads(io.BytesIO):

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from ..._kernels.jit import Array
+from ..._kernels.runtime.jit import Array
 from ..frames import in_natural_order
 from ..write.tables import FORMULA
 from .sheet import Body

@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from ...factorization.layouts import as_frames_points
-from ...factorization.tracks import Tracks
+from ...scene.tracks import Tracks
+from ...storage.layouts import as_frames_points
 from .arrays import missing_layout
 from .request import Request, hint
 from .sheet import DELIMITERS, Body, Sheet, is_number, numbers, split

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..._kernels.jit import Array
+from ..._kernels.runtime.jit import Array
 
 MAX_BYTES = 2**30
 MIN_CONFIDENCE = 0.6  # DeepLabCut's own `pcutoff`

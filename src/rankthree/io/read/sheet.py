@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._kernels.jit import Array
+from ..._kernels.runtime.jit import Array
 
 HEAD_LINES = 64  # within which a header must lie
 DELIMITERS = ";", "\t", ",", " "

@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 
-from ..._kernels.jit import Array
-from ...factorization.tracks import RepeatedObservationError, Tracks
+from ..._kernels.runtime.jit import Array
+from ...scene.tracks import RepeatedObservationError, Tracks
 from .labels import frame_labels, labels
 from .request import MASKS, Request
 from .sheet import Body, Header, Sheet, is_number, numbers

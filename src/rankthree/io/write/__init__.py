@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from ...extras import require
-from ...factorization.reconstruction import Reconstruction
-from ...factorization.tracks import Tracks
+from ...pipeline.reconstruction import Reconstruction
+from ...scene.tracks import Tracks
+from ...storage.atomic import check_writable, replacing
 from . import npz, page, picture, ply, tables
-from .atomic import check_writable, replacing
 
 
 class Format(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ...factorization.reconstruction import Reconstruction
+from ...pipeline.reconstruction import Reconstruction
 
 FORMAT_VERSION = 1
 

@@ -5,9 +5,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..._kernels.jit import Array
+from ..._kernels.runtime.jit import Array
 from ...extras import require
-from ...factorization.reconstruction import WHY_DROPPED, Reconstruction
+from ...pipeline.reconstruction import WHY_DROPPED, Reconstruction
 from . import views
 
 _PAGE = """<!doctype html>

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ...extras import require
-from ...factorization.reconstruction import Reconstruction
+from ...pipeline.reconstruction import Reconstruction
 from . import views
 
 MOST_POINTS = 20_000

@@ -4,7 +4,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ...factorization.reconstruction import Reconstruction
+from ...pipeline.reconstruction import Reconstruction
 
 
 def write(model: Reconstruction, file: BinaryIO, _: str) -> None:

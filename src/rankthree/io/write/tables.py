@@ -8,10 +8,10 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ..._kernels.jit import Array
+from ..._kernels.runtime.jit import Array
 from ..._kernels.status import TrackStatus
-from ...factorization.reconstruction import Reconstruction
-from ...factorization.tracks import Tracks
+from ...pipeline.reconstruction import Reconstruction
+from ...scene.tracks import Tracks
 
 # A spreadsheet would run a label that starts like this, so it gets an apostrophe, which the readers take off.
 FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r\n]")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..._kernels.jit import Array
-from ...factorization.reconstruction import Reconstruction
+from ..._kernels.runtime.jit import Array
+from ...pipeline.reconstruction import Reconstruction
 
 INK, ACCENT, COLOR_SCALE = "#1d3557", "#e76f51", "viridis"
 PATH_DISTANCE = 2.0  # in the scene's radius

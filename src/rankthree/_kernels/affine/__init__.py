@@ -1,0 +1,1 @@
+"""Cameras without perspective: the metric step, its uncertainty, and sequential estimation."""

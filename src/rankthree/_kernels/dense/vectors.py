@@ -1,0 +1,51 @@
+"""Level-one operations on long vectors. BLAS would set its threads spinning against ours."""
+
+import math
+
+from ..runtime.jit import step
+from ..runtime.simd import broadcast, lane_count, lane_sum
+from ..runtime.span import Span, as_vectors
+
+
+@step
+def dot(a: Span, b: Span) -> float:
+    wide_a, wide_b = as_vectors(a), as_vectors(b)
+    even = odd = broadcast(0.0, wide_a[0])
+    pairs = len(wide_a) // 2
+    for j in range(pairs):
+        even += wide_a[2 * j] * wide_b[2 * j]
+        odd += wide_a[2 * j + 1] * wide_b[2 * j + 1]
+    total = lane_sum(even + odd)
+    for j in range(2 * pairs * lane_count(even), len(a)):
+        total += a[j] * b[j]
+    return total
+
+
+@step
+def mean(a: Span) -> float:
+    wide = as_vectors(a)
+    lanes = broadcast(0.0, wide[0])
+    for j in range(len(wide)):
+        lanes += wide[j]
+    total = lane_sum(lanes)
+    for j in range(len(wide) * lane_count(lanes), len(a)):
+        total += a[j]
+    return total / len(a)
+
+
+@step
+def norm(a: Span) -> float:
+    return math.sqrt(dot(a, a))
+
+
+@step
+def add_multiple(target: Span, factor: float, source: Span) -> None:
+    for j in range(len(target)):
+        target[j] += factor * source[j]
+
+
+@step
+def rescale(target: Span, factor: float, source: Span) -> None:
+    """`target = factor * source`; the two may be the same."""
+    for j in range(len(target)):
+        target[j] = factor * source[j]

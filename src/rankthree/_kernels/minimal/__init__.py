@@ -1,0 +1,1 @@
+"""Models fitted to a few points, and searches among such samples."""

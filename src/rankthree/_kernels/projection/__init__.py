@@ -1,0 +1,1 @@
+"""Points through cameras and lenses."""

@@ -1,0 +1,1 @@
+"""Compiler options, SIMD, spans, threads and the cache: the only code that reaches into numba."""

@@ -1,0 +1,63 @@
+"""A disk cache that cannot serve stale code.
+
+numba keys its cache on a function's name and its own file. It notices neither a changed helper in
+another file nor changed options, so a digest of every module that the function's module imports,
+directly or not, goes into the name of the copy that is compiled.
+"""
+
+import contextlib
+import functools
+import hashlib
+import re
+import types
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+_RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import (.*)", re.MULTILINE)
+
+
+def cached_jit(function: Callable[..., Any], owner: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Compile `function` on first use, and keep the code on disk. Each `owner` gets a copy of its own."""
+    owner = owner or function
+    source = Path(owner.__code__.co_filename)
+    name, digest = f"{function.__name__}_{source.stem}_{owner.__name__}", _digest(source)
+    copy = types.FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
+    functools.update_wrapper(copy, function)
+    copy.__qualname__ = f"{name}.{digest}"
+    try:
+        dispatcher = numba.njit(cache=True, **options)(copy)
+    except RuntimeError:  # no cache directory is writable
+        return numba.njit(**options)(copy)
+    for path in _cached_files(dispatcher.stats.cache_path):
+        if f".{name}." in path.name and digest not in path.name:
+            with contextlib.suppress(OSError):  # another process got there first
+                path.unlink()
+    return dispatcher
+
+
+@functools.cache
+def _digest(source: Path) -> str:
+    return hashlib.sha256("".join(map(_text, sorted(_with_imports(source)))).encode()).hexdigest()[:12]
+
+
+@functools.cache
+def _with_imports(source: Path) -> frozenset[Path]:
+    found = {source}
+    for dots, module, names in _RELATIVE_IMPORT.findall(_text(source)):
+        target = source.parents[len(dots) - 1].joinpath(*module.split("."))
+        for path in [target / name for name in names.split(", ")] if target.is_dir() else [target]:
+            found |= _with_imports(path.with_suffix(".py"))
+    return frozenset(found)
+
+
+@functools.cache
+def _text(source: Path) -> str:
+    return source.read_text("utf-8")
+
+
+@functools.cache
+def _cached_files(directory: str) -> list[Path]:
+    return list(Path(directory).glob("*.nb[ic]"))

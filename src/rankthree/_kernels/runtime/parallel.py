@@ -1,0 +1,130 @@
+"""The package's one parallel loop.
+
+A block kernel does one share of a job. Callers cut the job into blocks by its shape alone, and the
+`prange` loop calls the kernel by address, so every thread count runs the same machine code on the
+same shares and gives the same bits. Linking the kernel into the loop instead would have LLVM
+optimise it four more times, which triples the wait on first use.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from . import threads
+from .cache import cached_jit
+from .jit import OPTIONS, inline, kernel
+
+# Arithmetic operations below which waking the pool costs more than it saves.
+PARALLEL_WORK = 1_000_000
+
+MAX_BLOCKS = 64
+
+
+def count_blocks(items: int, least: int) -> int:
+    """A power of two of blocks with `least` items or more each, or else one block."""
+    return min(1 << max(items // least, 1).bit_length() - 1, MAX_BLOCKS)
+
+
+@inline
+def share(total: int, block: int, blocks: int) -> tuple[int, int]:
+    """The start and stop of one of `blocks` even shares of `range(total)`."""
+    return total * block // blocks, total * (block + 1) // blocks
+
+
+class _Build(NamedTuple):
+    entry: Callable[..., None]  # for Python; it checks no types
+    address: int
+
+
+class BlockKernel:
+    """Decorates `function(block, blocks, *arguments)`, which is then called without its `block`."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self.serial: Any = kernel(function)
+        self.builds: dict[Any, _Build] = {}
+
+    def __call__(self, blocks: int, *arguments: Any, work: int, types_key: Any = None) -> None:
+        """Run every block; `work` is a rough count of the arithmetic operations in all of them.
+
+        Calls with an equal `types_key` promise equal argument types, which saves 5 µs of finding them.
+        """
+        key = _type_key(arguments) if types_key is None else types_key
+        build = self.builds.get(key) or self.builds.setdefault(key, self._build(arguments))
+        if blocks > 1 and work >= PARALLEL_WORK and threads.claim_pool():
+            try:
+                threads.start_pool()
+                if self._loop(build.address, blocks, arguments):
+                    raise MemoryError("a kernel could not allocate its scratch space")
+            finally:
+                threads.release_pool()
+        else:
+            for block in range(blocks):
+                build.entry(block, blocks, *arguments)
+
+    def _build(self, arguments: tuple[Any, ...]) -> _Build:
+        signature = tuple(map(numba.typeof, (0, 0, *arguments)))
+        entry, compiled = self.serial.compile(signature), self.serial.overloads[signature]
+        return _Build(entry, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+
+    @functools.cached_property
+    def _loop(self) -> Any:
+        return cached_jit(_each_block, self.serial.py_func, nogil=True, parallel=True, **OPTIONS)
+
+
+block_kernel = BlockKernel
+
+
+@contextlib.contextmanager
+def always_parallel() -> Iterator[None]:
+    """Use the pool even for small jobs, to compile or to test the parallel loops."""
+    global PARALLEL_WORK
+    usual, PARALLEL_WORK = PARALLEL_WORK, 0
+    try:
+        yield
+    finally:
+        PARALLEL_WORK = usual
+
+
+def _type_key(value: Any) -> Any:
+    """All that decides the numba type of a value, ten times faster than `numba.typeof` finds it."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.flags.num
+    return (type(value), *map(_type_key, value)) if isinstance(value, tuple) else type(value)
+
+
+def _each_block(address: int, blocks: int, arguments: tuple[Any, ...]) -> int:
+    pointer = _pointer_to(arguments)  # a prange body cannot capture nested tuples
+    failures = 0
+    for block in numba.prange(blocks):
+        failures += _call(address, block, blocks, pointer)
+    return failures
+
+
+@intrinsic
+def _pointer_to(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return cgutils.alloca_once_value(builder, context.get_value_as_data(builder, value, values[0]))
+
+    return types.CPointer(value)(value), emit
+
+
+@intrinsic
+def _call(_: Any, address: Any, block: Any, blocks: Any, pointer: Any) -> Any:
+    """Call the compiled block kernel at `address`, and give 1 if it raised."""
+    kinds = [types.intp, types.intp, *pointer.dtype]
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        convention = context.call_conv
+        function = builder.inttoptr(values[0], convention.get_function_type(types.none, kinds).as_pointer())
+        packed = context.unpack_value(builder, pointer.dtype, values[3])
+        arguments = [*values[1:3], *cgutils.unpack_tuple(builder, packed)]
+        status, _ = convention.call_function(builder, function, types.none, kinds, arguments)
+        return builder.zext(status.is_error, cgutils.intp_t)
+
+    return types.intp(types.intp, types.intp, types.intp, pointer), emit

@@ -1,0 +1,1 @@
+"""Passes over a measurement matrix, and the steps of the truncated SVD between them."""

@@ -1,0 +1,1 @@
+"""The public calls, each a list of stages, and their results."""

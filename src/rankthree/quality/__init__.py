@@ -1,0 +1,1 @@
+"""Outliers, the choice of camera model, uncertainty, and refusals with their messages."""

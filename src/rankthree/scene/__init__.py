@@ -1,0 +1,1 @@
+"""The nouns that the stages pass to each other. No algorithm lives here."""

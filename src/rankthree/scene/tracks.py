@@ -1,0 +1,226 @@
+"""`Tracks`: where each feature was seen in each frame."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.runtime.jit import Array
+from ..extras import require
+from ..storage.inputs import check_choice, numeric_array, real_array
+from ..storage.layouts import ARRAY_LAYOUTS, MATRIX_LAYOUTS, as_frames_points, drop_leading_ones, pad_short_rows
+from ..storage.stored_tracks import gather, store_tracks
+from ..storage.stores import Store, is_stored
+from ..storage.tiled import Measurements
+
+
+class Observations(NamedTuple):
+    """One row per sighting, sorted by frame and then by track. Both are row numbers, not labels."""
+
+    frame: Array
+    track: Array
+    xy: Array
+
+
+class RepeatedObservationError(ValueError):
+    def __init__(self, fault: str, rows: tuple[int, int]) -> None:
+        super().__init__(fault, rows)
+        self.fault, self.rows = fault, rows
+
+    def __str__(self) -> str:
+        return f"{self.fault} (rows {self.rows[0]} and {self.rows[1]})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tracks:
+    """Build one with `from_array`, `from_matrix` or `from_observations`.
+
+    It holds the caller's own array, uncopied, be it in memory, in a file or on a cluster, or a list of observations.
+    """
+
+    frame_ids: Array
+    track_ids: Array
+    _data: Measurements | Observations
+    colors: Array | None = None  # (P, 3) red, green and blue, from 0 to 255
+    skipped: int = 0  # spots in the file that belonged to no track
+
+    @classmethod
+    def from_array(
+        cls,
+        xy: ArrayLike,
+        visible: ArrayLike | None = None,
+        layout: str = "frames-points",
+        frame_ids: ArrayLike | None = None,
+        track_ids: ArrayLike | None = None,
+    ) -> "Tracks":
+        """From `(F, P, 2)` or `(P, F, 2)` pixels, or a tuple of an x and a y matrix. NaN means unseen.
+
+        `visible` is boolean or 0/1, with the axes of `xy` less the last.
+        """
+        check_choice(layout, "layout", ARRAY_LAYOUTS)
+        if is_stored(xy) and visible is None:
+            return cls._from_dense(store_tracks(xy, layout), frame_ids, track_ids)
+        array = real_array(xy, "xy")
+        if isinstance(xy, tuple | list) and array.ndim == 3 and len(xy) == 2 and array.shape[2] != 2:
+            array = np.moveaxis(array, 0, -1)
+        array = drop_leading_ones(array, 3)
+        if array.ndim != 3 or array.shape[2] != 2:
+            axes = layout.replace("-", ", ")
+            hint = "; for a 2-D measurement matrix use Tracks.from_matrix(W, layout)" if array.ndim == 2 else ""
+            raise ValueError(f"tracks must have shape ({axes}, 2), not {array.shape}{hint}")
+        if visible is not None:
+            mask = _visibility(visible, array.shape[:2])
+            array = array if mask.all() else np.where(mask[..., None], array, np.nan)
+        return cls._from_dense(as_frames_points(array, layout), frame_ids, track_ids)
+
+    @classmethod
+    def from_matrix(cls, W: ArrayLike, layout: str) -> "Tracks":
+        """From a `"stacked"`, `"interleaved"` or `"track-rows"` matrix, or as `from_array` for its layouts."""
+        if layout in ARRAY_LAYOUTS:
+            return cls.from_array(W, layout=layout)
+        check_choice(layout, "layout", MATRIX_LAYOUTS + ARRAY_LAYOUTS)
+        if is_stored(W) and layout != "track-rows":
+            return cls._from_dense(store_tracks(W, layout), None, None)
+        if layout == "track-rows" and isinstance(W, list | tuple) and all(np.ndim(row) == 1 for row in W):
+            W = pad_short_rows([numeric_array(row, "W") for row in W])
+        return cls._from_dense(as_frames_points(drop_leading_ones(real_array(W, "W"), 2), layout), None, None)
+
+    @classmethod
+    def from_observations(cls, frame: ArrayLike, track: ArrayLike, xy: ArrayLike) -> "Tracks":
+        """From one row per observation, in any order. Numeric labels are sorted, others keep their order.
+
+        Data-frame columns will do: `from_observations(df.frame, df.particle, df[["x", "y"]])`.
+        """
+        is_two_columns = isinstance(xy, tuple | list) and len(xy) == 2 and np.size(frame) != 2
+        pixels = np.column_stack(list(map(_pixels, xy))) if is_two_columns else _pixels(xy)  # type: ignore[arg-type]
+        (frame_ids, frames), (track_ids, tracks) = _number(frame, "frame"), _number(track, "track")
+        if pixels.shape != (len(frames), 2) or len(tracks) != len(frames):
+            raise ValueError(
+                f"frame, track and xy must have shapes (N,), (N,) and (N, 2), "
+                f"not {frames.shape}, {tracks.shape} and {pixels.shape}"
+            )
+        if not len(pixels):
+            raise ValueError("the tracks are empty: there are no observations")
+        keys = frames * len(track_ids) + tracks
+        order = np.argsort(keys, kind="stable")
+        order = order[~np.isnan(pixels[order]).any(axis=1)]
+        if (repeats := np.flatnonzero(np.diff(keys[order]) == 0)).size:
+            row, again = order[repeats[0] : repeats[0] + 2].tolist()
+            fault = f"track {track_ids[tracks[row]]} is observed twice in frame {frame_ids[frames[row]]}"
+            raise RepeatedObservationError(fault, (row, again))
+        if len(order) == len(frame_ids) * len(track_ids):
+            return cls(frame_ids, track_ids, pixels[order].reshape(len(frame_ids), len(track_ids), 2))
+        return cls(frame_ids, track_ids, Observations(frames[order], tracks[order], pixels[order]))
+
+    @classmethod
+    def _from_dense(cls, xy: Measurements, frame_ids: ArrayLike | None, track_ids: ArrayLike | None) -> "Tracks":
+        if not xy.size:
+            raise ValueError(f"the tracks are empty: {xy.shape[0]} frames of {xy.shape[1]} points")
+        return cls(_labels(frame_ids, xy.shape[0], "frame_ids"), _labels(track_ids, xy.shape[1], "track_ids"), xy)
+
+    @property
+    def dense(self) -> Measurements | None:
+        """The `(F, P, 2)` array that these tracks read in place, if they have one."""
+        return None if isinstance(self._data, Observations) else self._data
+
+    def observations(self) -> Observations:
+        if isinstance(self._data, Observations):
+            return self._data
+        if isinstance(self._data, Store):
+            return Observations(*gather(self._data))
+        seen = ~(np.isnan(self._data[..., 0]) | np.isnan(self._data[..., 1]))
+        frame, track = np.nonzero(seen)
+        return Observations(frame, track, self._data[seen])
+
+    def to_array(self) -> Array:
+        """A new `(F, P, 2)` array, with NaN where a track is unseen."""
+        if not isinstance(self._data, Observations):
+            return self._data[:].copy()
+        out = np.full((len(self.frame_ids), len(self.track_ids), 2), np.nan, self._data.xy.dtype)
+        out[self._data.frame, self._data.track] = self._data.xy
+        return out
+
+    def columns(self) -> dict[str, Array]:
+        """A row per observation: `frame`, `track`, `x`, `y`, and any `red`, `green` and `blue`."""
+        frame, track, xy = self.observations()
+        columns = {"frame": self.frame_ids[frame], "track": self.track_ids[track], "x": xy[:, 0], "y": xy[:, 1]}
+        if self.colors is not None:
+            columns |= zip(("red", "green", "blue"), self.colors[track].T, strict=True)
+        return columns
+
+    def to_table(self) -> Any:
+        """`columns()` as a pandas data frame."""
+        return require("pandas").DataFrame(self.columns())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `columns()` as a `.csv` file that `read_tracks` opens."""
+        from ..io.write import save
+
+        save(self, path)
+
+    def __repr__(self) -> str:
+        skipped = f"; skipped {self.skipped:,} spots of no track" * bool(self.skipped)
+        return f"Tracks({len(self.frame_ids):,} frames, {len(self.track_ids):,} tracks{skipped})"
+
+
+def as_tracks(tracks: Tracks | ArrayLike) -> Tracks:
+    if isinstance(tracks, str | os.PathLike):
+        raise TypeError("tracks must be an array or a Tracks; open a file with read_tracks(path, layout)")
+    return tracks if isinstance(tracks, Tracks) else Tracks.from_array(tracks)
+
+
+def _pixels(values: Any) -> Array:
+    if hasattr(values, "isna") and values.isna().any(axis=None):  # pandas' own NA is no number
+        values = values.astype("Float64").to_numpy(np.float64, na_value=np.nan)
+    return real_array(values, "xy")
+
+
+def _visibility(visible: ArrayLike, shape: tuple[int, ...]) -> Array:
+    mask = drop_leading_ones(numeric_array(visible, "visible"), 2)
+    if mask.shape != shape:
+        raise ValueError(f"visible must have shape {shape}, like the tracks, not {mask.shape}")
+    if mask.dtype != bool and not ((mask == 0) | (mask == 1)).all():
+        raise ValueError("visible must be boolean or 0/1; threshold scores first, as in visible > 0.5")
+    return mask.astype(bool, copy=False)
+
+
+def as_labels(values: ArrayLike, name: str) -> Array:
+    """Labels as numbers or text, the kinds that a file can hold without pickling."""
+    labels = np.array(values)
+    if hasattr(values, "isna") and np.any(values.isna()):
+        raise ValueError(f"{name} has a missing label")
+    if labels.ndim != 1:
+        raise ValueError(f"{name} must be one-dimensional, not of shape {labels.shape}")
+    if labels.dtype.kind in "OT":
+        items: list[Any] = labels.tolist()
+        if any(item is None or item != item for item in items):
+            raise ValueError(f"{name} has a missing label")
+        labels = np.array(items)
+        if labels.dtype.kind == "O" or labels.ndim != 1:
+            labels = np.array([str(item) for item in items])
+    if labels.dtype.kind in "fmM" and np.isnan(labels).any():
+        raise ValueError(f"{name} has a missing label")
+    return labels
+
+
+def _labels(values: ArrayLike | None, count: int, name: str) -> Array:
+    if values is None:
+        return np.arange(count)
+    labels = as_labels(values, name)
+    if len(labels) != count:
+        raise ValueError(f"{name} has {len(labels)} labels, but {count} are needed")
+    distinct, counts = np.unique(labels, return_counts=True)
+    if len(distinct) < count:
+        raise ValueError(f"{name} holds the label {distinct[counts.argmax()]} more than once")
+    return labels
+
+
+def _number(values: ArrayLike, name: str) -> tuple[Array, Array]:
+    """The distinct labels, and each value's place among them."""
+    labels, first_seen, places = np.unique(as_labels(values, name), return_index=True, return_inverse=True)
+    if labels.dtype.kind not in "US":
+        return labels, places
+    order = np.argsort(first_seen)
+    return labels[order], np.argsort(order)[places]

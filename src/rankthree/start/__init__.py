@@ -1,0 +1,1 @@
+"""First cameras: from an affine fit, from two views, and by growth along the sequence."""

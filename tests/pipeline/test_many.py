@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+import rankthree as r3
+from rankthree import synthetic
+from rankthree.factorization.solution import Solution
+from rankthree.pipeline import many
+
+
+def batch(count=6, frames=20, points=37, **options):
+    return np.array([synthetic.scene(frames, points, seed=seed, **options).xy for seed in range(count)])
+
+
+def assert_matches(result, xy, tolerance=1e-5, **options):
+    for k, clip in enumerate(xy):
+        try:
+            expected = r3.factorize(clip, **options)
+        except ValueError as error:
+            assert not result.ok[k] and not result.used[k].any() and np.isnan(result.points[k]).all()  # noqa: PT018
+            with pytest.raises(type(error)):
+                result[k]
+            continue
+        assert result.status[k] == r3.Status.OK
+        for name in [*Solution._fields, "used", "turn_degrees"]:
+            if getattr(expected, name) is None:
+                assert getattr(result, name) is None
+            else:
+                np.testing.assert_allclose(getattr(result, name)[k], getattr(expected, name), atol=tolerance)
+        np.testing.assert_array_equal(result[k].points, result.points[k])
+
+
+@pytest.mark.parametrize("camera", ["scaled", "orthographic", "affine"])
+@pytest.mark.parametrize(("dtype", "order", "tolerance"), [("f8", "C", 1e-5), ("f8", "F", 1e-5), ("f4", "C", 0.02)])
+def test_clean_clips_match_factorize_without_calling_it(camera, dtype, order, tolerance, monkeypatch):
+    xy = np.asarray(batch(), dtype, order)[::-1]
+    monkeypatch.delattr(many, "factorize")
+    assert_matches(r3.factorize_many(xy, camera=camera), xy, tolerance, camera=camera)
+
+
+@pytest.mark.parametrize("robust", [True, False])
+def test_one_bad_clip_disturbs_no_other(robust):
+    xy = batch(10, points=60)
+    xy[1] = synthetic.scene(20, 60, depth=0).xy
+    xy[2, 3:9, 5] = np.nan
+    xy[3, 10:, :4] += 20
+    xy[4, 7, 7], xy[5], xy[6] = np.inf, np.nan, 1.0
+    xy[7, :, :20] = synthetic.scene(20, 20, turn=-20, seed=9).xy
+    result = r3.factorize_many(xy, robust=robust)
+    assert_matches(result, xy, robust=robust)
+    assert [r3.Status(result.status[k]).name for k in (1, 4, 5, 6)] == ["DEGENERATE", *["NOT_FINITE"] * 2, "DEGENERATE"]
+    assert "planar" in str(result.errors[1])
+
+
+@pytest.mark.parametrize("size", [(3, 5), (3, 12), (4, 13), (2, 9), (9, 4), (400, 400)])
+def test_sizes_at_the_edges(size):
+    xy = batch(3, *size, noise=0.01, turn=60)
+    assert_matches(r3.factorize_many(xy), xy)
+
+
+def test_poorly_fixed_clips_get_the_same_verdicts():
+    xy = np.concatenate([batch(15, turn=turn, depth=depth) for turn in (4, 12) for depth in (0.1, 1)])
+    result = r3.factorize_many(xy)
+    assert 5 < result.ok.sum() < 55
+    assert_matches(result, xy, 1e-4)
+
+
+def test_shapes():
+    assert r3.factorize_many(np.empty((0, 9, 9, 2))).points.shape == (0, 9, 3)
+    with pytest.raises(ValueError, match="clips, frames, points, 2"):
+        r3.factorize_many(batch()[0])
