@@ -7,13 +7,22 @@ RANGE ?= HEAD~4..HEAD
 STEPS ?= 5
 BENCH ?= .
 
-.PHONY: demo test bench regressions bench-site lint
+.PHONY: demo test test-checked docs bench regressions bench-site lint
 
 demo: .venv/.core
 	$(BIN)/rankthree demo -o demo.ply
 
 test: .venv/.dev
 	$(BIN)/pytest -q
+
+# The kernels' tests again, with every index checked. This code is compiled and cached apart.
+test-checked: .venv/.dev
+	RANKTHREE_CHECK_SPANS=1 $(BIN)/pytest -q tests/kernels tests/linalg
+
+# Every page is read again, or a second run would pass over the first one's warnings.
+docs: .venv/.dev
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --doctree-dir build/doctrees docs build/docs
+	@echo "Open build/docs/index.html"
 
 # Rewrites the results in docs/performance.md. CASES="lstsq nnls" only prints the cases with one of those words.
 bench: .venv/.dev

@@ -1,3 +1,6 @@
+import doctest
+import importlib
+import inspect
 import re
 import shlex
 import subprocess
@@ -6,11 +9,14 @@ from pathlib import Path
 
 import pytest
 
-import rankthree as r3
-
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-ALL_PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ALL_PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+PUBLIC_MODULES = [
+    "rankthree",
+    *(f"rankthree.{name}" for name in ["geometry", "calibration", "synthetic", "compat"]),
+    *(f"rankthree.compat.{name}" for name in ["numpy", "scipy", "sklearn", "cv2"]),
+]
 
 
 @pytest.mark.parametrize("page", [p for p in ALL_PAGES if EXAMPLE.search(p.read_text("utf-8"))], ids=lambda p: p.name)
@@ -31,9 +37,26 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), (page.name, target)
 
 
-def test_the_reference_has_every_public_name():
-    words = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text("utf-8")))
-    assert {*r3.__all__, *r3.geometry.__all__, *r3.calibration.__all__} - words == set()
+def public_names(module):
+    own = [name for name, value in vars(module).items() if getattr(value, "__module__", None) == module.__name__]
+    names = getattr(module, "__all__", own)
+    return [name for name in names if not name.startswith("_") and callable(getattr(module, name))]
+
+
+@pytest.mark.parametrize(
+    ("module", "name"), [(m, name) for m in PUBLIC_MODULES for name in public_names(importlib.import_module(m))]
+)
+def test_a_public_name_has_a_docstring_with_an_example(module, name):
+    value = getattr(importlib.import_module(module), name)
+    docstring = value.__doc__ or ""  # not inspect.getdoc, which would take a base class's
+    assert doctest.DocTestParser().get_examples(docstring)
+    if inspect.isfunction(value):
+        assert [p for p in inspect.signature(value).parameters if not re.search(rf"\b{p}:", docstring)] == []
+
+
+def test_the_reference_has_every_public_module():
+    pages = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/reference/*.md"))
+    assert sorted(re.findall(r"automodule:: (\S+)", pages)) == sorted(PUBLIC_MODULES)
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)

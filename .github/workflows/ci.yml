@@ -22,9 +22,11 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
       - run: make lint
+      - run: make docs
       - run: make test
         env:
           CHROMIUM: /usr/bin/google-chrome
+      - run: make test-checked
 
   regressions:
     if: github.event_name == 'pull_request'

@@ -22,7 +22,9 @@ def test_recovers_the_camera(shape, rng):
 
 def test_published_center(data):
     points, pixels = (np.loadtxt(data / "calibration" / name) for name in ("pts3d-norm.txt", "pts2d-norm-pic_a.txt"))
-    np.testing.assert_allclose(calibrate_camera(points, pixels).camera.center, [-1.5125, -2.3515, 0.2826], atol=1e-3)
+    np.testing.assert_allclose(
+        calibrate_camera(points, pixels).camera.center, [-1.5125, -2.3515, 0.2826], atol=2.3e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("noise", [0, 0.5])

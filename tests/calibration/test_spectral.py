@@ -21,10 +21,10 @@ def test_smoothing_tames_a_fit_that_oscillates(rng):
     assert error(fit.sensitivities, truth) < 0.1
     assert fit.sensitivities.min() >= 0
     one = calibrate_spectral(spectra, responses[:, 1], smoothness=fit.smoothness[1])
-    np.testing.assert_allclose(one.sensitivities, fit.sensitivities[:, 1], atol=1e-10)
+    np.testing.assert_allclose(one.sensitivities, fit.sensitivities[:, 1], atol=1e-10, rtol=0)
 
     batch = calibrate_spectral([spectra, spectra * np.nan], responses)
-    np.testing.assert_allclose(batch.sensitivities[0], fit.sensitivities, atol=1e-10)
+    np.testing.assert_allclose(batch.sensitivities[0], fit.sensitivities, atol=1e-10, rtol=0)
     assert batch.status.tolist() == [r3.Status.OK, r3.Status.NOT_FINITE]
 
 
@@ -35,12 +35,14 @@ def test_published_residuals(nonnegative, rms, data):
     np.testing.assert_allclose(fit.rms, rms, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("light_unit", "response_unit"), [(1, 1), (1e12, 1e-9)])
-def test_real_sensors_are_recovered_in_any_units(light_unit, response_unit, data, rng):
+def test_real_sensors_are_recovered_in_any_units(data, rng):
     spectra, truth = (np.loadtxt(data / "spectral" / f"{name}.txt") for name in ("light_spectra", "rgb_sensors"))
-    responses = spectra @ truth * rng.normal(1, 0.01, (len(spectra), 3))
-    fit = calibrate_spectral(spectra * light_unit, responses * response_unit)
-    assert error(fit.sensitivities * light_unit / response_unit, truth) < 0.2
+    responses = spectra @ truth * rng.normal(1, 0.01, (12, len(spectra), 3))
+    curves = calibrate_spectral(spectra, responses).sensitivities
+    errors = [error(draw, truth) for draw in curves]
+    assert np.median(errors) < 0.05
+    assert max(errors) < 0.11
+    assert error(calibrate_spectral(spectra * 1e12, responses[0] * 1e-9).sensitivities * 1e21, curves[0]) < 1e-9
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,12 @@ def assert_alike(found, expected):
         np.testing.assert_allclose(found, expected, atol=tolerance * scale, rtol=0, strict=True)
 
 
+def assert_last_digits(found, expected):
+    """For well-conditioned problems."""
+    rounding = np.finfo(expected.dtype).eps * np.abs(expected).max()
+    np.testing.assert_allclose(found, expected, atol=200 * rounding, rtol=0, strict=True)
+
+
 def test_signatures():
     for ours, original in [*LSTSQ, (fast_numpy.pinv, np.linalg.pinv)]:
         found, expected = (inspect.signature(function).parameters.values() for function in (ours, original))
@@ -82,7 +88,38 @@ def test_the_kernels_take_large_problems(ours, original, dtype, m, sides, rng, m
     expected = original(a, b)
     monkeypatch.delattr(np.linalg, "lstsq")
     monkeypatch.delattr(scipy.linalg, "lstsq")
-    assert_alike(ours(a, b), expected)
+    found = ours(a, b)
+    assert_alike(found, expected)
+    assert_last_digits(found[0], expected[0])
+
+
+@both_lstsq
+def test_the_kernels_take_a_stack_of_eight(ours, original, rng, monkeypatch):
+    a, b = matrix(rng, (8, 20, 3)), matrix(rng, (8, 20, 1))
+    expected = np.array([original(*problem)[0] for problem in zip(a, b, strict=True)])
+    monkeypatch.delattr(np.linalg, "lstsq")
+    monkeypatch.delattr(scipy.linalg, "lstsq")
+    assert_last_digits(ours(a, b)[0], expected)
+
+
+@pytest.mark.parametrize("shape", [(15_000, 4), (4, 15_000), (256, 9, 4)])
+def test_the_kernels_take_large_inverses(shape, rng, monkeypatch):
+    a = matrix(rng, shape)
+    expected = np.linalg.pinv(a)
+    monkeypatch.delattr(np.linalg, "pinv")
+    assert_last_digits(fast_numpy.pinv(a), expected)
+
+
+def test_the_kernels_take_nnls_stacks_and_shorten_tall_problems(rng, monkeypatch):
+    original, heights = scipy.optimize.nnls, []
+    monkeypatch.setattr(scipy.optimize, "nnls", lambda a, b, **options: heights.append(len(a)) or original(a, b))
+    a, b = matrix(rng, (8, 20, 4)), matrix(rng, (20,))
+    assert_last_digits(fast_scipy.nnls(a, b)[0], np.array([original(one, b)[0] for one in a]))
+    assert heights == []
+    a = matrix(rng, (15_000, 4))
+    b = a @ [1, -1, 2, 3]
+    assert_last_digits(fast_scipy.nnls(a, b)[0], original(a, b)[0])
+    assert max(heights) < 100
 
 
 @both_lstsq

@@ -32,6 +32,17 @@ def test_randomized_svd_is_as_accurate_with_the_same_signs(shape, order, rank, n
         assert np.abs(found - truth).max() <= np.abs(expected - truth).max() + rounding
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_the_kernels_take_a_clear_gap_and_draw_nothing(dtype, rng, monkeypatch):
+    matrix, state = low_rank(rng, (200, 200), 3, 0.01).astype(dtype), np.random.RandomState(0)
+    u, s, vt = np.linalg.svd(matrix.astype(float))
+    u, vt = extmath.svd_flip(u[:, :3], vt[:3])
+    monkeypatch.delattr(extmath, "randomized_svd")
+    for found, truth in zip(randomized_svd(matrix, 3, random_state=state), (u, s[:3], vt), strict=True):
+        np.testing.assert_allclose(found, truth, atol=300 * np.finfo(dtype).eps * np.abs(truth).max(), rtol=0)
+    assert state.rand() == np.random.RandomState(0).rand()
+
+
 def test_randomized_svd_finds_a_direction_that_lives_in_one_row(rng):
     matrix = low_rank(rng, (600, 600), 3, 1e-3)
     matrix[:, 1] = matrix[2] = 0
@@ -97,7 +108,9 @@ def test_tomasi_kanade(dtype):
     matrix = stacked(scene)
     motion, shape = TomasiKanade(matrix, 30, 80, lr=1, steps=1)
     u, s, vt = np.linalg.svd(matrix - matrix.mean(axis=1, keepdims=True), full_matrices=False)
-    np.testing.assert_allclose(motion @ shape, (u[:, :3] * s[:3]) @ vt[:3], atol=1e-2, strict=True)
+    np.testing.assert_allclose(
+        motion @ shape, (u[:, :3] * s[:3]) @ vt[:3], atol=3e-6 if dtype == "f8" else 1e-3, rtol=0, strict=True
+    )
     rows = motion.reshape(2, 30, 3).swapaxes(0, 1)
     assert np.abs(rows @ rows.mT - np.eye(2)).max() < 0.005
     assert synthetic.shape_error(shape.T, scene.points) < 0.01

@@ -40,11 +40,12 @@ def test_homographies(rng):
 def test_a_homography_that_sends_the_origin_to_infinity():
     swap = np.eye(3)[[2, 1, 0]]
     np.testing.assert_allclose(
-        abs(g.fit_homography(SQUARE + 50, r3.transform(swap, SQUARE + 50)).matrix), swap, atol=1e-10
+        abs(g.fit_homography(SQUARE + 50, r3.transform(swap, SQUARE + 50)).matrix), swap, atol=1e-10, rtol=0
     )
 
 
-@pytest.mark.parametrize(("offset", "tolerance"), [(0, 1e-7), (1e6, 1e-5)])
+# Twice the guide's figures, which are a few roundings and so vary with the BLAS.
+@pytest.mark.parametrize(("offset", "tolerance"), [(0, 1.4e-12), (1e6, 1.2e-7)])
 @pytest.mark.parametrize("name", ["graf", "Boston"])
 def test_published_homographies(name, offset, tolerance, data):
     rows = np.loadtxt(data / "calibration" / f"{name}_pts.txt")
@@ -72,7 +73,7 @@ def test_vanishing_points_near_and_at_infinity(rng):
 
 def test_a_short_stray_segment_counts_for_little():
     segments = [[[0, 0], [300, 30]], [[0, 200], [300, 170]], [[100, 50], [101, 51]], [[5, 5], [5, 5]]]
-    np.testing.assert_allclose(g.from_homogeneous(g.vanishing_point(segments).point), [1000, 100], atol=1)
+    np.testing.assert_allclose(g.from_homogeneous(g.vanishing_point(segments).point), [1000, 100], atol=1, rtol=0)
 
 
 def test_york_urban(data):
@@ -83,12 +84,12 @@ def test_york_urban(data):
         own = segments[(segments["image"] == image) & (segments["direction"] == index)]
         ray = np.linalg.solve(K, g.vanishing_point(np.reshape([row[2:] for row in own.tolist()], (-1, 2, 2))).point)
         errors.append(np.degrees(np.arctan2(np.linalg.norm(np.cross(ray, direction)), abs(ray @ direction))))
-    assert np.median(errors) <= 0.7
+    assert np.median(errors) < 0.455
 
 
 def test_horizons():
     lines = g.horizon([[[-900, 200, 1], [-1, 0, 0], [4000, -400, -2]], [[1, 0, 0], [0, 1, 0], [1, 1, 0]]]).line
-    np.testing.assert_allclose(lines, [[0, -1, 200], [0, 0, 1]], atol=1e-11)
+    np.testing.assert_allclose(lines, [[0, -1, 200], [0, 0, 1]], atol=1e-11, rtol=0)
 
 
 SLOPE = np.linspace(0, 1, 8)[:, None] * [30.1, 70.3] + 500

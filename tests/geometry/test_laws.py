@@ -16,7 +16,7 @@ cases = given(
 
 
 def close(found, expected):
-    np.testing.assert_allclose(found, np.broadcast_to(expected, found.shape), atol=1e-9)
+    np.testing.assert_allclose(found, np.broadcast_to(expected, found.shape), atol=1e-9, rtol=0)
 
 
 def turns(batch, size, rng):

@@ -49,8 +49,10 @@ def test_true_drawings_seldom_raise_an_alarm(rng):
     assert alarm_rate(lambda: floor_groups(4, 2, rng), rng, 100, coplanar=[range(4)]) < 0.02
 
 
-def test_cubes_five_degrees_from_parallel_are_caught(rng):
-    assert alarm_rate(lambda: two_cubes(5), rng, 100) >= 0.95
+@pytest.mark.parametrize(("degrees", "least", "most"), [(0, 0.002, 0.01), (5, 0.97, 1)])
+def test_alarm_rates_on_two_cubes(degrees, least, most, rng):
+    picture = two_cubes(degrees)
+    assert least <= alarm_rate(lambda: picture, rng, 1000) <= most
 
 
 def test_findings_say_what_fails_and_by_how_much(rng):

@@ -128,6 +128,6 @@ def test_real_files_that_hold_the_same_tracks(data):
         r3.read_tracks(data / "gaps" / n, k)
         for n, k in [("dino.mat", "interleaved"), ("dino_tracks.txt", "track-rows")]
     )
-    np.testing.assert_allclose(matrix.to_array(), text.to_array(), atol=0.01)
+    np.testing.assert_allclose(matrix.to_array(), text.to_array(), atol=0.01, rtol=0)
     spots = r3.read_tracks(data / "formats" / "trackmate_spots.csv")
     assert len(spots.observations().xy) + spots.skipped == 400

@@ -75,6 +75,6 @@ def test_bad_footage(video, tmp_path):
 
 def test_the_hotel(data):
     model = r3.factorize(r3.track_video(data / "hotel" / "frames"))
-    assert model.used.sum() >= 400
-    assert model.rms < 1
-    assert 22 < model.turn_degrees < 30
+    assert model.used.sum() >= 800
+    assert model.rms < 0.7
+    assert 25 < model.turn_degrees < 29

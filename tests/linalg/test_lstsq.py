@@ -1,3 +1,4 @@
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -133,7 +134,7 @@ def test_a_bad_right_hand_side_leaves_its_neighbours(size, rng):
     b[4, 0], b[7], expected[4] = np.nan, b[7] * 2.0**-900, np.nan
     found = r3.lstsq(a, b).x
     found[7] *= 2.0**900
-    np.testing.assert_allclose(found, expected, atol=1e-13)
+    np.testing.assert_allclose(found, expected, atol=1e-13, rtol=0)
 
 
 @methods
@@ -190,11 +191,11 @@ def test_normal_equations_keep_their_promise(size, condition, rng):
     a = np.array([naive.with_spectrum(size, np.geomspace(1, 1 / condition, size[1]), rng) for _ in range(5)])
     b = a.sum(axis=2) + 1e-7 * rng.standard_normal(a.shape[:2])
     normal, qr = r3.lstsq(a, b, method="normal"), r3.lstsq(a, b)
-    np.testing.assert_allclose(normal.x, qr.x, atol=1e-9)
+    np.testing.assert_allclose(normal.x, qr.x, atol=1e-9, rtol=0)
     np.testing.assert_allclose(normal.rss, qr.rss, rtol=1e-7)
 
 
-@pytest.mark.parametrize("condition", [1e3, 1e8, 1e12])
+@pytest.mark.parametrize("condition", [1e3, 1e8, 1e13])
 def test_refinement_reaches_the_exact_solution(condition, rng):
     a, b = naive.with_spectrum((37, 5), np.geomspace(1, 1 / condition, 5), rng), rng.standard_normal((2, 37))
     weights = rng.uniform(0.5, 3, 37)
@@ -203,14 +204,14 @@ def test_refinement_reaches_the_exact_solution(condition, rng):
     np.testing.assert_allclose(r3.lstsq(a * 2.0**600, b, weights=weights, refine=True).x * 2.0**600, exact, rtol=1e-15)
 
 
-NIST = {  # correct digits: by default, and of the exact solution of the float64 problem
-    "Norris": (11.5, 14.1),
-    "NoInt1": (14, 14.7),
-    "Filip": (6, 7.6),
-    "Longley": (10.5, 14.6),
-    "Wampler1": (8.5, 15),
-    "Wampler2": (12, 13.2),
-    "Wampler5": (5, 15),
+NIST = {  # correct digits: alone and with refinement, as the guide gives them, and in a batch
+    "Norris": (12.3, 14.1, 12.8),
+    "NoInt1": (14.7, 14.7, 14.7),
+    "Filip": (7.6, 7.6, 6.9),
+    "Longley": (14.3, 14.6, 13.7),
+    "Wampler1": (9.7, 15, 9.8),
+    "Wampler2": (13.2, 13.2, 13.3),
+    "Wampler5": (6.7, 15, 6.7),
 }
 
 
@@ -224,15 +225,9 @@ def test_nist(name, data):
     def digits(found):
         return -np.log10(max(np.abs(found / list(certified.values()) - 1).max(), 1e-15))
 
-    by_default, exact = NIST[name]
-    assert digits(r3.lstsq(a, y).x) >= by_default
-    assert digits(r3.lstsq(np.tile(a, (8, 1, 1)), y).x) >= by_default
-    assert digits(r3.lstsq(a, y, refine=True).x) >= exact - 0.5
-
-
-def test_the_fast_address_is_numpys_own():
-    view = np.ones((5, 6))[::-1, 2:]
-    assert plan.address_of(view) == view.ctypes.data
+    fits = r3.lstsq(a, y), r3.lstsq(a, y, refine=True), r3.lstsq(np.tile(a, (8, 1, 1)), y)
+    for fit, expected in zip(fits, NIST[name], strict=True):
+        assert digits(fit.x) >= expected - 0.1
 
 
 def test_empty_batches_and_no_rows():
@@ -280,7 +275,7 @@ def test_bad_input(a, b, options, error, message):
 @pytest.mark.parametrize("rank", [2, 400])
 def test_pinv(shape, rank, rng):
     a = rng.standard_normal((*shape[:-1], rank)) @ rng.standard_normal((*shape[:-2], rank, shape[-1]))
-    np.testing.assert_allclose(r3.pinv(a), np.linalg.pinv(a, 1e-10), atol=1e-10, strict=True)
+    np.testing.assert_allclose(r3.pinv(a), np.linalg.pinv(a, 1e-10), atol=1e-10, rtol=0, strict=True)
     assert r3.pinv(a.astype("f4")).dtype == np.float32
 
 
@@ -291,3 +286,19 @@ def test_pinv_of_what_is_not_finite(rows, rng):
     assert np.isnan(r3.pinv(a)).mean(axis=(1, 2)).tolist() == [0, 0, 1, 0, 0]
     with pytest.raises(ValueError, match="NaN or infinity"):
         r3.pinv(a[2])
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "normal"}, {"refine": True}], ids=str)
+@pytest.mark.parametrize("count", [1, 7, 8, 9, 17])
+def test_awkward_sizes(count, options, rng):
+    """Around the lanes, the unrolled loops and the height of a chunk."""
+    for m, n in itertools.product([1, 2, 7, 8, 9, 31, 33, 97, 257, 1031], [1, 2, 3, 5, 8, 9, 13]):
+        a, b = rng.standard_normal((count, m, n)), rng.standard_normal((count, m))
+        check(a, b, tol=1e-8, **options)
+        check(np.asfortranarray(a), b, rng.uniform(0.5, 2, m), tol=1e-8, **options)
+
+
+@pytest.mark.parametrize("sides", [2, 3, 5, 7, 9, plan.SIDES_AT_ONCE - 1, plan.SIDES_AT_ONCE + 1])
+def test_awkward_counts_of_right_hand_sides(sides, rng):
+    for count, m, n in [(1, 1, 1), (1, 37, 5), (3, 2, 3), (9, 11, 2), (1, plan.LANE_ROWS + 3, 3)]:
+        check(rng.standard_normal((count, 1, m, n)), rng.standard_normal((count, sides, m)), tol=1e-8)

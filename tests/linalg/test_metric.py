@@ -1,4 +1,3 @@
-import numba
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,9 +5,6 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 import rankthree as r3
-from rankthree import synthetic
-from rankthree._kernels.affine.metric import gauss_newton
-from rankthree._kernels.runtime.span import span
 from tests import naive
 
 CAMERAS = ["scaled", "orthographic"]
@@ -27,7 +23,7 @@ def test_recovers_exact_motion(frames, camera, unit, seed):
     motion, rows = mixed_motion(np.random.default_rng(seed), frames, camera)
     result = r3.metric_matrix(motion * unit, camera=camera)
     found = motion * unit @ result.q
-    np.testing.assert_allclose(found * [1, 1, np.sign(np.sum(found[..., 2] * rows[..., 2]))], rows, atol=1e-9)
+    np.testing.assert_allclose(found * [1, 1, np.sign(np.sum(found[..., 2] * rows[..., 2]))], rows, atol=1e-9, rtol=0)
     assert result.rms < 1e-11
 
 
@@ -37,16 +33,6 @@ def test_reaches_the_least_squares_optimum(camera, rng):
     result = r3.metric_matrix(motion, camera=camera)
     assert result.rms == pytest.approx(np.sqrt(np.mean(naive.metric_residuals(motion, result.q, camera) ** 2)))
     assert result.rms == pytest.approx(naive.metric_rms(motion, result.q + 0.01, camera), rel=1e-9)
-
-
-@pytest.mark.parametrize("scaled", [False, True])
-def test_damping_recovers_from_a_start_where_full_steps_fail(scaled):
-    rows = np.ascontiguousarray(synthetic.scene(20, 5, turn=60).rotations[:, :2])
-    start = (1.0, 0.3, 0.0), (0.0, 0.2, 0.0), (0.0, 0.1, 0.15)
-    q, rms, iterations, status = numba.njit(lambda m: gauss_newton(span(m), start, scaled))(rows)
-    assert (status, iterations > 5) == (r3.Status.OK, True)
-    assert rms < 1e-10
-    np.testing.assert_allclose(np.array(q) @ np.transpose(q), np.eye(3), atol=1e-9)
 
 
 def test_each_problem_in_a_batch_has_its_own_status(rng):
@@ -75,3 +61,15 @@ def test_types_and_shapes(rng):
         r3.metric_matrix(motion.reshape(-1, 3))
     with pytest.raises(ValueError, match="camera must be"):
         r3.metric_matrix(motion, camera="affine")
+
+
+@pytest.mark.parametrize("camera", CAMERAS)
+@pytest.mark.parametrize("count", [1, 7, 63, 65, 131])
+def test_awkward_sizes(count, camera, rng):
+    """Around the lanes, and the counts at which a batch is cut into more blocks."""
+    for frames in [1, 2, 3, 4, 5, 7, 8, 9, 17, 257]:
+        motion = np.array([mixed_motion(rng, frames, camera)[0] for _ in range(count)])
+        result = r3.metric_matrix(motion, camera=camera)
+        assert (result.status == (r3.Status.OK if frames > 2 else r3.Status.DEGENERATE)).all()
+        for one, q in zip(motion[result.ok], result.q[result.ok], strict=True):
+            np.testing.assert_allclose(naive.metric_residuals(one, q, camera), 0, atol=1e-9)

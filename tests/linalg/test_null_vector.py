@@ -20,7 +20,7 @@ def test_matches_the_svd(count, extra_rows, n, weighted, seed):
     a = a * np.sqrt(weights)[..., None] if weighted else a
     x = np.linalg.svd(np.pad(a, [(0, 0), (0, 1), (0, 0)]), full_matrices=False)[2][:, -1]
     x *= np.sign(np.take_along_axis(x, np.abs(x).argmax(axis=1)[:, None], axis=1))
-    np.testing.assert_allclose(result.x, x, atol=1e-10)
+    np.testing.assert_allclose(result.x, x, atol=1e-10, rtol=0)
     np.testing.assert_allclose(result.rss, np.square(a @ x[..., None]).sum(axis=(1, 2)), rtol=1e-9, atol=1e-24)
     assert (result.status == r3.Status.OK).all()
 
@@ -38,7 +38,7 @@ def test_trouble_stays_in_its_own_problem(n, rng):
     a[2] *= 1e-200
     a[3], a[4, :, :2], a[5, 0, 0] = 0, 0, np.nan
     result = r3.null_vector(a)
-    np.testing.assert_allclose(result.x[1:3], [result.x[0]] * 2, atol=1e-12)
+    np.testing.assert_allclose(result.x[1:3], [result.x[0]] * 2, atol=1e-12, rtol=0)
     np.testing.assert_allclose(np.linalg.norm(result.x, axis=1), [1, 1, 1, 1, 1, np.nan])
     assert result.status.tolist() == [0, 0, 0, *[r3.Status.RANK_DEFICIENT] * 2, r3.Status.NOT_FINITE]
     with pytest.raises(ValueError, match="NaN"):

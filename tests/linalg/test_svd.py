@@ -1,3 +1,4 @@
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -20,9 +21,9 @@ def check(matrix, rank=3, center=False, tol=None):
     assert naive.sine_between(result.u, u) <= tol
     assert naive.sine_between(result.vt.T, vt.T) <= tol
     np.testing.assert_allclose(result.s, s, rtol=tol)
-    np.testing.assert_allclose((result.u * result.s) @ result.vt, (u * s) @ vt, atol=3 * tol * s[0])
-    mean = matrix.mean(axis=1, dtype=float) * center
-    np.testing.assert_allclose(result.mean, mean, atol=8 * np.finfo(matrix.dtype).eps * np.abs(matrix).max())
+    np.testing.assert_allclose((result.u * result.s) @ result.vt, (u * s) @ vt, atol=3 * tol * s[0], rtol=0)
+    mean = matrix.mean(axis=1, dtype=np.longdouble).astype(float) * center
+    np.testing.assert_allclose(result.mean, mean, atol=8 * np.finfo(matrix.dtype).eps * np.abs(matrix).max(), rtol=0)
     assert result.u.dtype == result.s.dtype == result.vt.dtype == result.mean.dtype == matrix.dtype
     assert result.status is r3.Status.OK
     return result
@@ -107,9 +108,9 @@ def test_low_rank_gives_orthonormal_factors(true_rank, center, dtype, order, rng
     result, atol = r3.truncated_svd(matrix, center=center), 100 * np.finfo(dtype).eps
     assert result.ok
     assert result.status is r3.Status.RANK_DEFICIENT
-    np.testing.assert_allclose(result.u.T @ result.u, np.eye(3), atol=atol)
-    np.testing.assert_allclose(result.vt @ result.vt.T, np.eye(3), atol=atol)
-    np.testing.assert_allclose(result.mean[:, None] + (result.u * result.s) @ result.vt, matrix, atol=atol)
+    np.testing.assert_allclose(result.u.T @ result.u, np.eye(3), atol=atol, rtol=0)
+    np.testing.assert_allclose(result.vt @ result.vt.T, np.eye(3), atol=atol, rtol=0)
+    np.testing.assert_allclose(result.mean[:, None] + (result.u * result.s) @ result.vt, matrix, atol=atol, rtol=0)
 
 
 @pytest.mark.parametrize("values", [[1] * 50, [3, 2, 1, 1, *0.9 ** np.arange(1, 47)]])
@@ -117,7 +118,7 @@ def test_ties_give_one_of_the_leading_subspaces(values, rng):
     matrix = naive.with_spectrum((80, 50), values, rng)
     result = r3.truncated_svd(matrix)
     np.testing.assert_allclose(result.s, values[:3], rtol=1e-12)
-    np.testing.assert_allclose(matrix @ result.vt.T, result.u * result.s, atol=1e-11)
+    np.testing.assert_allclose(matrix @ result.vt.T, result.u * result.s, atol=1e-11, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -188,4 +189,16 @@ def test_tiny_singular_matrices_converge(rng):
     for _ in range(300):
         matrix = rng.integers(0, 10, (rng.integers(3, 6), 3)).astype(float)
         result = r3.truncated_svd(matrix, center=True)
-        np.testing.assert_allclose(result.mean[:, None] + (result.u * result.s) @ result.vt, matrix, atol=1e-12)
+        np.testing.assert_allclose(result.mean[:, None] + (result.u * result.s) @ result.vt, matrix, atol=1e-12, rtol=0)
+
+
+@orders
+@dtypes
+@pytest.mark.parametrize("center", [False, True])
+def test_awkward_sizes(center, dtype, order, rng):
+    """Around the width of a register, and the sizes at which a pass is cut into more blocks."""
+    sizes = [1, 2, 3, 4, 5, 7, 8, 9, 17, 31, 33, 127, 129]
+    for shape in [*itertools.product(sizes, sizes), (1, 4099), (4099, 2), (257, 1031), (1031, 257)]:
+        if rank := min(3, shape[0], shape[1] - center):
+            matrix = naive.with_spectrum(shape, 0.3 ** np.arange(min(*shape, 6)), rng)
+            check(np.asarray(matrix, dtype, order), rank, center)

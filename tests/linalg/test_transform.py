@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import rankthree as r3
+from rankthree.linalg.transform import ITEMS_PER_BLOCK
 from tests import naive
 
 
@@ -67,3 +68,14 @@ def test_the_division_is_exact(scale, dtype):
 def test_bad_input(h, points, out, error, message):
     with pytest.raises(error, match=message):
         r3.transform(h, points, out=out)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("before", "after"), [(2, 2), (3, 2), (3, 3), (1, 1), (4, 3)])
+def test_awkward_sizes(before, after, dtype, rng):
+    """Around a vector of points, and with blocks that end inside a set or a vector."""
+    split = 2 * ITEMS_PER_BLOCK // after
+    for shape in [(1,), (3,), (4,), (5,), (7,), (9,), (split - 1,), (split + 1,), (3, split + 2), (split // 5 + 1, 5)]:
+        h = rng.uniform(1, 2, (*shape[:-1], after + 1, before + 1))
+        points = rng.random((*shape, before)).astype(dtype)
+        np.testing.assert_allclose(r3.transform(h, points), naive.transform(h, points), rtol=8 * np.finfo(dtype).eps)

@@ -11,8 +11,7 @@ from distributed import Client, get_worker
 import rankthree as r3
 from rankthree import synthetic
 from rankthree.factorization.solution import Solution
-from rankthree.storage import stored_tracks
-from rankthree.storage import stores
+from rankthree.storage import stored_tracks, stores
 
 XY = synthetic.scene(61, 203, zoom=0.1).xy
 ARRAYS = {

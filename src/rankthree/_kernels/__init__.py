@@ -1,1 +1,1 @@
-"""Compiled loops on plain arrays. They report a status and never raise; see docs/architecture.md."""
+"""Compiled loops on plain arrays. They report a status and never raise; see docs/development/architecture.md."""

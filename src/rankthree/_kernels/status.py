@@ -4,7 +4,22 @@ from enum import IntEnum
 
 
 class Status(IntEnum):
-    """`OK` and `RANK_DEFICIENT` come with an answer; the others have none."""
+    """How one problem of a batch ended. `OK` and `RANK_DEFICIENT` come with an answer; the others have none.
+
+    Attributes:
+        OK: It was solved.
+        RANK_DEFICIENT: It was solved, but other answers fit as well.
+        NOT_FINITE: The input holds NaN or infinity, a weight is negative, or the answer overflows.
+        NOT_CONVERGED: An iteration reached its limit.
+        DEGENERATE: There is no solution of the kind that was asked for.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> fit = r3.lstsq(np.eye(2), [[1, 2], [1, np.nan]])
+        >>> [r3.Status(status).name for status in fit.status]
+        ['OK', 'NOT_FINITE']
+    """
 
     OK = 0
     RANK_DEFICIENT = 1

@@ -21,6 +21,23 @@ STANDARD_ERRORS = 1.0
 
 @dataclass(frozen=True, eq=False)
 class SpectralCalibration(Record):
+    """The result of `calibrate_spectral`. If the responses were 1-D, there is no axis of channels.
+
+    Attributes:
+        sensitivities: A curve for each channel, (..., n, channels).
+        rms: The root mean square error of the predicted responses, (..., channels).
+        smoothness: The weight of the penalty that was used, (..., channels).
+        status: A `Status`, or in a batch an array of them, (...).
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> spectra = np.random.default_rng(0).random((40, 5))  # 40 lights at 5 wavelengths
+        >>> fit = r3.calibration.calibrate_spectral(spectra, spectra @ np.ones((5, 3)))
+        >>> fit.sensitivities.shape, fit.rms.shape, fit.smoothness.shape
+        ((5, 3), (3,), (3,))
+    """
+
     sensitivities: Array
     rms: Any
     smoothness: Any
@@ -30,14 +47,28 @@ class SpectralCalibration(Record):
 def calibrate_spectral(
     spectra: ArrayLike, responses: ArrayLike, *, nonnegative: bool = True, smoothness: float | str = "auto"
 ) -> SpectralCalibration:
-    """Find `sensitivities`, (..., n, channels), with `spectra @ sensitivities` ≈ `responses`.
+    """Estimate a camera's spectral sensitivities, so that `spectra @ sensitivities` ≈ `responses`.
 
-    `spectra`, (..., m, n), are m lights at n evenly spaced wavelengths; `responses` are (..., m, channels)
-    or (m,). Real spectra are nearly dependent, so the plain fit oscillates wildly. `smoothness` weighs the
-    curves' squared second differences, and is free of units: at 1, the penalty's matrix is as large as
-    `spectra`. `"auto"` picks it for each channel by leave-one-out cross-validation; 0 turns it off.
+    Real spectra are nearly linearly dependent, so a plain least-squares fit oscillates wildly. A penalty
+    on the curves' squared second differences keeps them smooth.
 
-    `rms` and `smoothness` come out per channel.
+    Args:
+        spectra: m lights at n evenly spaced wavelengths, (..., m, n).
+        responses: The camera's responses to them, (..., m, channels) or (m,).
+        nonnegative: Keep the sensitivities at 0 or above.
+        smoothness: The penalty's weight. It has no unit: at 1, the penalty's matrix is as large as `spectra`.
+            `"auto"` picks it for each channel by leave-one-out cross-validation, and 0 turns it off.
+
+    Returns:
+        The `sensitivities`, (..., n, channels), and each channel's `rms` and `smoothness`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> spectra = np.random.default_rng(0).random((40, 5))  # 40 lights at 5 wavelengths
+        >>> responses = spectra @ [1, 3, 4, 3, 1]
+        >>> r3.calibration.calibrate_spectral(spectra, responses).sensitivities.round(3)
+        array([1., 3., 4., 3., 1.])
     """
     automatic = isinstance(smoothness, str)
     if smoothness != "auto" if isinstance(smoothness, str) else not 0 <= smoothness < math.inf:

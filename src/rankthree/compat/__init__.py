@@ -1,4 +1,4 @@
-"""Drop-in replacements: change an import, keep the answers. docs/drop-ins.md lists every difference."""
+"""Drop-in replacements: change an import, keep the answers. docs/guide/drop-ins.md lists every difference."""
 
 from .tomasi_kanade import NotMetricWarning, TomasiKanade
 

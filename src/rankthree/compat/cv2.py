@@ -14,7 +14,24 @@ _POINT_TYPES = _DOUBLE, np.dtype(np.float32)
 
 
 def perspectiveTransform(src: Any, m: Any, dst: Any = None) -> Any:
-    """`cv2.perspectiveTransform`, except that it always divides by w: OpenCV turns NaN, or a tiny w, into zeros."""
+    """Transform points, as `cv2.perspectiveTransform` does.
+
+    Unlike OpenCV, which gives zeros for a NaN point or a tiny w, it always divides by w.
+
+    Args:
+        src: Float32 or float64 points, (height, width, D).
+        m: The matrix, (E+1, D+1).
+        dst: An array for the result. It is ignored unless it has the result's shape and dtype.
+
+    Returns:
+        The mapped points, (height, width, E).
+
+    Examples:
+        >>> import numpy as np
+        >>> from rankthree.compat.cv2 import perspectiveTransform
+        >>> perspectiveTransform(np.array([[[1.0, 2.0]]]), np.diag([2.0, 3.0, 1.0]))
+        array([[[2., 6.]]])
+    """
     if type(src) is type(m) is np.ndarray and src.ndim == 3 and m.ndim == 2 and src.dtype in _POINT_TYPES:
         (height, width, before), (rows, columns) = src.shape, m.shape
         if src.size and columns == before + 1 and rows > 2 and m.dtype.char in "dfil":

@@ -20,7 +20,22 @@ TALL_RATIO = 1e-3  # (AᵀA)⁻¹Aᵀ squares the condition number, so it serves
 
 
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
-    """`numpy.linalg.lstsq`, which here also takes stacks, read as `numpy.linalg.solve` reads them."""
+    """Solve a least-squares problem, as `numpy.linalg.lstsq` does, or a stack of them.
+
+    Args:
+        a: The matrix, (m, n), or a stack, (..., m, n).
+        b: A vector, (m,), or columns, (..., m, k), as for `numpy.linalg.solve`.
+        rcond: Singular values below this share of the largest count as zero.
+
+    Returns:
+        The solution, (..., n) or (..., n, k); the sums of squared residuals; the rank; and the singular values.
+
+    Examples:
+        >>> from rankthree.compat.numpy import lstsq
+        >>> x, residuals, rank, s = lstsq([[1, 0], [1, 1], [1, 2]], [1, 3, 5])
+        >>> x.round(6), int(rank)
+        (array([1., 2.]), 2)
+    """
     if shared.is_small(a, b):
         return np.linalg.lstsq(a, b, rcond)
     a, b = shared.unlisted(a), shared.unlisted(b)
@@ -55,7 +70,23 @@ def _result_type(*arrays: Array) -> Any:
 
 
 def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNSET) -> Any:
-    """`numpy.linalg.pinv`."""
+    """Compute pseudo-inverses, as `numpy.linalg.pinv` does.
+
+    Args:
+        a: The matrices, (..., m, n).
+        rcond: Singular values up to this share of the largest count as zero.
+        hermitian: Whether `a` is Hermitian. Such calls go to NumPy.
+        rtol: The array API's name for `rcond`.
+
+    Returns:
+        The pseudo-inverses, (..., n, m).
+
+    Examples:
+        >>> import numpy as np
+        >>> from rankthree.compat.numpy import pinv
+        >>> pinv(np.ones((500, 4, 2))).shape
+        (500, 2, 4)
+    """
     if type(a) is not np.ndarray or hermitian or not _is_worth_inverting(a):
         return np.linalg.pinv(a, rcond, hermitian, rtol=rtol)
     upright = np.matrix_transpose if a.shape[-2] < a.shape[-1] else np.asarray

@@ -26,7 +26,26 @@ def lstsq(
     check_finite: bool = True,
     lapack_driver: str | None = None,
 ) -> Any:
-    """`scipy.linalg.lstsq`. Stacks are read as `numpy.linalg.solve` reads them."""
+    """Solve a least-squares problem, as `scipy.linalg.lstsq` does, or a stack of them.
+
+    Args:
+        a: The matrix, (m, n), or a stack, (..., m, n).
+        b: A vector, (m,), or columns, (..., m, k), as for `numpy.linalg.solve`.
+        cond: Singular values below this share of the largest count as zero.
+        overwrite_a: Allow SciPy to overwrite `a`, if the call goes to it.
+        overwrite_b: The same for `b`.
+        check_finite: Raise if the input holds NaN or infinity.
+        lapack_driver: `"gelsd"`, `"gelss"` or `"gelsy"`. The last gives no residuals or singular values.
+
+    Returns:
+        The solution, (..., n) or (..., n, k); the sums of squared residuals; the rank; and the singular values.
+
+    Examples:
+        >>> from rankthree.compat.scipy import lstsq
+        >>> x, residuals, rank, s = lstsq([[1, 0], [1, 1], [1, 2]], [1, 3, 5])
+        >>> x.round(6), int(rank)
+        (array([1., 2.]), 2)
+    """
     options = cond, overwrite_a, overwrite_b, check_finite, lapack_driver
     if shared.is_small(a, b) or lapack_driver not in (None, "gelsd", "gelss", "gelsy"):
         return linalg.lstsq(a, b, *options)
@@ -52,7 +71,24 @@ def lstsq(
 
 
 def nnls(A: Any, b: Any, *, maxiter: int | None = None, **deprecated: Any) -> tuple[Any, Any]:
-    """`scipy.optimize.nnls`, which here also takes stacks, read as `numpy.linalg.solve` reads them."""
+    """Solve a non-negative least-squares problem, as `scipy.optimize.nnls` does, or a stack of them.
+
+    Args:
+        A: The matrix, (m, n), or a stack, (..., m, n).
+        b: A vector, (m,), or columns, (..., m, k), as for `numpy.linalg.solve`.
+        maxiter: The limit on SciPy's iterations. With a limit, SciPy solves every problem.
+        **deprecated: Passed on to SciPy.
+
+    Returns:
+        The solution, (..., n) or (..., n, k), and the norm of its residual.
+
+    Examples:
+        >>> import numpy as np
+        >>> from rankthree.compat.scipy import nnls
+        >>> x, norm = nnls(np.eye(2), [3, -4])
+        >>> x, float(norm)
+        (array([3., 0.]), 4.0)
+    """
     if not (deprecated or shared.is_small(A, b)):
         A, b = shared.unlisted(A), shared.unlisted(b)
         if shared.is_stack(A, b):

@@ -33,10 +33,31 @@ def randomized_svd(
     random_state: Any = None,
     svd_lapack_driver: str = "gesdd",
 ) -> tuple[Array, Array, Array]:
-    """`sklearn.utils.extmath.randomized_svd`.
+    """Compute a truncated SVD, as `sklearn.utils.extmath.randomized_svd` does.
 
-    Where the spectrum falls fast enough, the answer is exact to rounding in a fraction of the original's
-    time. Elsewhere it is the original's own.
+    Where the singular values fall fast enough, the answer is exact to rounding, in a fraction of
+    scikit-learn's time. Other calls go to scikit-learn.
+
+    Args:
+        M: The matrix, (m, n).
+        n_components: The number k of singular values to find.
+        n_oversamples: scikit-learn's spare vectors. With `n_iter`, it limits the work that is tried here.
+        n_iter: scikit-learn's number of power iterations.
+        power_iteration_normalizer: Passed on to scikit-learn.
+        transpose: Passed on to scikit-learn.
+        flip_sign: Make the largest entry of each left vector positive.
+        random_state: Passed on to scikit-learn. An exact answer draws nothing from it.
+        svd_lapack_driver: Passed on to scikit-learn.
+
+    Returns:
+        `u`, (m, k); `s`, (k,); and `vt`, (k, n).
+
+    Examples:
+        >>> import numpy as np
+        >>> from rankthree.compat.sklearn import randomized_svd
+        >>> u, s, vt = randomized_svd(np.diag([1.0, 5.0, 3.0]), 2, random_state=0)
+        >>> s.round(6)
+        array([5., 3.])
     """
     usual = (
         _is_count(n_components, 1, MOST_COMPONENTS)

@@ -18,16 +18,45 @@ from ..storage.passes import ArraySource
 
 
 class NotMetricWarning(UserWarning):
-    """`R @ S` fits the tracks, but `S` is not the scene's shape."""
+    """`TomasiKanade` found factors whose product fits the tracks, but `S` is not the scene's shape.
+
+    Examples:
+        >>> import numpy as np
+        >>> import warnings
+        >>> from rankthree.compat import TomasiKanade
+        >>> with warnings.catch_warnings(record=True, action="always") as caught:
+        ...     R, S = TomasiKanade(np.arange(12).reshape(4, 3), 2, 3)
+        >>> caught[0].category.__name__
+        'NotMetricWarning'
+    """
 
 
 def TomasiKanade(W: Any, F: int, P: int, lr: float = 1e-2, steps: float = 1e3) -> tuple[Any, Any]:
-    """Motion `R`, 2F×3, and shape `S`, 3×P, of the tracks `W`, 2F×P: all x rows, then all y rows.
+    """Factor tracks into motion and shape, with the signature of a published PyTorch script.
 
     `R @ S` is the best rank-3 fit to the row-centred `W`, and each frame's two rows of `R` are as near
-    to orthonormal as least squares can make them. A tensor gives tensors. `lr` and `steps` are unused.
+    to orthonormal as least squares can make them.
 
-    Warns with `NotMetricWarning` if the tracks do not fix the depth; the factors are finite even then.
+    Args:
+        W: The tracks, (2F, P): all x rows, then all y rows. A tensor gives tensors.
+        F: The number of frames.
+        P: The number of points.
+        lr: Unused.
+        steps: Unused.
+
+    Returns:
+        The motion `R`, (2F, 3), and the shape `S`, (3, P).
+
+    Warns:
+        NotMetricWarning: If the tracks do not determine the depth. The factors are finite even then.
+
+    Examples:
+        >>> from rankthree import synthetic
+        >>> from rankthree.compat import TomasiKanade
+        >>> W = synthetic.scene(frames=20, points=50).xy.transpose(2, 0, 1).reshape(40, 50)
+        >>> R, S = TomasiKanade(W, 20, 50)
+        >>> R.shape, S.shape
+        ((40, 3), (3, 50))
     """
     is_tensor = hasattr(W, "new_tensor")
     matrix = real_array(W.detach().cpu() if is_tensor else W, "W")

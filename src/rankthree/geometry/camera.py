@@ -15,7 +15,26 @@ ROTATION_TOLERANCE = 0.01
 
 @dataclass(frozen=True, eq=False, init=False)
 class Camera:
-    """A world point X appears at the pixel K (R X + t), divided by its depth."""
+    """A pinhole camera, or a batch of them. A world point X appears at K (R X + t), divided by its depth.
+
+    The arguments are broadcast to one batch shape, and kept as attributes.
+
+    Args:
+        K: The intrinsic matrix, (..., 3, 3).
+        R: The rotation from the world's axes to the camera's, (..., 3, 3).
+        t: The world's origin in the camera's axes, (..., 3).
+
+    Raises:
+        ValueError: If `R` is not a rotation.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> K = [[800, 0, 320], [0, 800, 240], [0, 0, 1]]
+        >>> camera = r3.geometry.Camera(K, np.eye(3), [0, 0, 5])
+        >>> camera.project([1, 0, 0])
+        array([480., 240.])
+    """
 
     K: Array  # (..., 3, 3) intrinsics
     R: Array  # (..., 3, 3) rotation from world to camera
@@ -35,9 +54,24 @@ class Camera:
     @classmethod
     @np.errstate(all="ignore")
     def from_matrix(cls, P: ArrayLike) -> "Camera":
-        """Split a (..., 3, 4) matrix of any scale and sign. K gets a positive diagonal and K[2, 2] = 1.
+        """Decompose projection matrices into K, R and t.
 
-        A matrix that is no pinhole camera raises alone, and gives NaN in a batch.
+        Args:
+            P: The matrices, (..., 3, 4), of any scale and sign.
+
+        Returns:
+            Cameras whose K has a positive diagonal and `K[2, 2] == 1`.
+
+        Raises:
+            ValueError: If a single matrix is no pinhole camera. In a batch, it gives NaN.
+
+        Examples:
+            >>> import numpy as np
+            >>> import rankthree as r3
+            >>> K = [[800, 0, 320], [0, 800, 240], [0, 0, 1]]
+            >>> camera = r3.geometry.Camera(K, np.eye(3), [0, 0, 5])
+            >>> np.allclose(r3.geometry.Camera.from_matrix(-2 * camera.matrix).K, K)
+            True
         """
         problems = Problems(2, P=shaped(P, "P", 3, 4))
         K, R, t = decompose(problems.arrays[0])
@@ -59,7 +93,20 @@ class Camera:
         return -(self.R.mT @ self.t[..., None])[..., 0]
 
     def project(self, points: ArrayLike) -> Array:
-        """Pixels for `points`, (..., N, 3) or (3,). Points behind the camera get pixels too."""
+        """Project world points into the picture. Points behind the camera get pixels too.
+
+        Args:
+            points: The points, (..., N, 3), or one point, (3,).
+
+        Returns:
+            The pixels, (..., N, 2), or (..., 2) for one point.
+
+        Examples:
+            >>> import numpy as np
+            >>> import rankthree as r3
+            >>> r3.geometry.Camera(np.eye(3), np.eye(3), [0, 0, 2]).project([[1, 2, 0]])
+            array([[0.5, 1. ]])
+        """
         return transform(self.matrix, points)
 
 

@@ -16,7 +16,19 @@ from .fitting import Problems, shaped, unit
 
 @dataclass(frozen=True, eq=False)
 class Line(Record):
-    """`line` is (a, b, c) with a x + b y + c = 0 and a² + b² = 1; also y = `slope` x + `intercept`."""
+    """The result of `fit_line`.
+
+    Attributes:
+        line: (a, b, c) with a x + b y + c = 0 and a² + b² = 1, (..., 3).
+        slope: The m of y = m x + k, (...). It is infinite for a vertical line.
+        intercept: That k, (...). It is NaN for a vertical line.
+        status: A `Status`, or in a batch an array of them, (...).
+
+    Examples:
+        >>> import rankthree as r3
+        >>> r3.geometry.fit_line([[0, 5], [4, 8]]).line.round(6)
+        array([ 0.6, -0.8,  4. ])
+    """
 
     line: Array
     slope: Any
@@ -25,10 +37,25 @@ class Line(Record):
 
 @np.errstate(all="ignore")
 def fit_line(points: ArrayLike, *, method: str = "total") -> Line:
-    """Fit a line to `points`, (..., N, 2).
+    """Fit a straight line to points in the plane.
 
-    `"total"` minimises the perpendicular distances, and suits noise in both coordinates; a vertical
-    line has an infinite slope and no intercept. `"ordinary"` minimises those in y, for an exact x.
+    Args:
+        points: Two points or more, (..., N, 2).
+        method: `"total"` minimises the perpendicular distances, and suits noise in both coordinates.
+            `"ordinary"` minimises the distances in y, for an exact x, and cannot fit a vertical line.
+
+    Returns:
+        The `line`, (..., 3), with its `slope` and `intercept`.
+
+    Raises:
+        ValueError: If the points are too few, coincide, or have no main direction.
+            In a batch, such a problem gets NaN and the status `DEGENERATE`.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> fit = r3.geometry.fit_line([[0, 1], [1, 3], [2, 5]])
+        >>> print(f"y = {fit.slope:.1f} x + {fit.intercept:.1f}")
+        y = 2.0 x + 1.0
     """
     check_choice(method, "method", ("total", "ordinary"))
     problems = Problems(2, points=shaped(points, "points", "N", 2))

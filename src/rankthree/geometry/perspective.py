@@ -21,10 +21,25 @@ FALSE_ALARMS = 0.0075  # for a whole picture, shared among its tests
 
 @dataclass(frozen=True, eq=False)
 class PerspectiveCheck(Record):
+    """The result of `check_perspective`.
+
+    Attributes:
+        findings: A sentence for each test that failed.
+        status: Always `Status.OK`, since input that cannot be tested raises.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> edges = [[[0, 0], [200, 50]], [[0, 200], [200, 150]], [[0, 100], [200, 130]]]
+        >>> check = r3.geometry.check_perspective({"edges": edges})
+        >>> check.consistent, check.findings[0].split(":")[0]
+        (False, "the 3 segments of group 'edges' do not meet in one point")
+    """
+
     findings: tuple[str, ...]
 
     @property
     def consistent(self) -> bool:
+        """Whether every test passed."""
         return not self.findings
 
 
@@ -41,11 +56,25 @@ def check_perspective(
     coplanar: Iterable[Iterable[Hashable]] = (),
     noise: float = 1.0,
 ) -> PerspectiveCheck:
-    """Test one picture's claims by χ², against errors of `noise` pixels in each coordinate of each end.
+    """Test, by χ², whether the lines in one picture agree with a true perspective view.
 
-    Each of `groups`, (N, 2, 2), holds segments that are claimed parallel in the scene, and so must
-    meet in one point. Each entry of `coplanar` lists groups, by index or by key, that are claimed to lie
-    in one plane, and so must have collinear points. It takes three segments, or three groups, to fail.
+    Segments that are parallel in the scene must meet in one vanishing point, and directions that lie in
+    one plane must have collinear vanishing points. A test needs three segments, or three groups, to fail.
+
+    Args:
+        groups: A list or dictionary of groups. Each holds segments, (N, 2, 2) as (segment, end, xy), that
+            should be parallel in the scene.
+        coplanar: Each entry lists groups, by index or by key, that should lie in one plane.
+        noise: The standard deviation of each coordinate of each end, in pixels.
+
+    Returns:
+        Whether the picture is `consistent`, and the `findings` if it is not.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> rails = [[[0, 0], [200, 50]], [[0, 200], [200, 150]], [[0, 100], [200, 100]]]
+        >>> r3.geometry.check_perspective([rails]).consistent
+        True
     """
     from scipy.special import chdtri
 

@@ -18,21 +18,64 @@ MAX_STEPS = 30
 
 @dataclass(frozen=True, eq=False)
 class VanishingPoint(Record):
+    """The result of `vanishing_point`.
+
+    Attributes:
+        point: A homogeneous unit vector (x, y, w) with w ≥ 0, (..., 3). At infinity, w is 0.
+        rms: How far an end must move for every segment to point there, in pixels, (...).
+        status: A `Status`, or in a batch an array of them, (...).
+
+    Examples:
+        >>> import rankthree as r3
+        >>> parallel = [[[0, 0], [100, 0]], [[0, 50], [100, 50]]]
+        >>> abs(r3.geometry.vanishing_point(parallel).point).round(6)
+        array([1., 0., 0.])
+    """
+
     point: Array
     rms: Any
 
 
 @dataclass(frozen=True, eq=False)
 class Horizon(Record):
+    """The result of `horizon`.
+
+    Attributes:
+        line: (a, b, c) with a x + b y + c = 0, (..., 3). a² + b² = 1, except for the line at
+            infinity, which is (0, 0, 1).
+        status: A `Status`, or in a batch an array of them, (...).
+
+    Examples:
+        >>> import rankthree as r3
+        >>> r3.geometry.horizon([[1, 0, 0], [0, 1, 0]]).line  # both points are at infinity
+        array([0., 0., 1.])
+    """
+
     line: Array
 
 
 @np.errstate(all="ignore")
 def vanishing_point(segments: ArrayLike) -> VanishingPoint:
-    """Where the lines of `segments`, (..., N, 2, 2) as (segment, end, xy), meet: a unit (x, y, w) with w ≥ 0.
+    """Find the point where the lines through some segments meet.
 
-    It minimises how far the ends must move for every segment to point at it, so long segments count
-    for more. `rms` is that distance for an end, in pixels.
+    It minimises how far the segments' ends must move for all of them to point at it, so long segments
+    count for more.
+
+    Args:
+        segments: Two segments or more, (..., N, 2, 2) as (segment, end, xy).
+
+    Returns:
+        The homogeneous `point`, (..., 3), and the `rms` of those moves.
+
+    Raises:
+        ValueError: If the segments are too few, or collinear.
+            In a batch, such a problem gets NaN and the status `DEGENERATE`.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> rails = [[[0, 0], [200, 50]], [[0, 200], [200, 150]], [[0, 100], [200, 100]]]
+        >>> r3.geometry.from_homogeneous(r3.geometry.vanishing_point(rails).point).round(6)
+        array([400., 100.])
     """
     problems = Problems(3, segments=shaped(segments, "segments", "N", 2, 2))
     (flat,) = problems.arrays
@@ -52,9 +95,23 @@ def vanishing_point(segments: ArrayLike) -> VanishingPoint:
 
 @np.errstate(all="ignore")
 def horizon(points: ArrayLike) -> Horizon:
-    """The `line` (a, b, c) through homogeneous vanishing `points`, (..., N, 3), or nearest to them.
+    """Fit the line through vanishing points. Distant points count for less.
 
-    a² + b² = 1, except for the line at infinity, (0, 0, 1). Distant points count for less.
+    Args:
+        points: Two homogeneous points or more, (..., N, 3). They may be at infinity.
+
+    Returns:
+        The `line`, (..., 3).
+
+    Raises:
+        ValueError: If the points are too few, or coincide.
+            In a batch, such a problem gets NaN and the status `DEGENERATE`.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> a, b, c = r3.geometry.horizon([[-900, 200, 1], [700, 200, 1]]).line
+        >>> print(f"y = {-c / b:.0f}")
+        y = 200
     """
     problems = Problems(2, points=shaped(points, "points", "N", 3))
     directions, count = unit(problems.arrays[0]), problems.arrays[0].shape[1]

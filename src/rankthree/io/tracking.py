@@ -22,10 +22,28 @@ SEARCH_EVERY = 10  # frames, at the least, for what comes into view
 
 
 def track_video(path: str | os.PathLike[str], *, features: int = FEATURES, progress: Progress | None = None) -> Tracks:
-    """Track up to `features` corners at a time through a video file, or a folder of images in natural order.
+    """Track corners through a video, by pyramidal Lucas–Kanade. It needs the `video` extra.
 
-    Frames are labelled by number, or by file name. Each track gets the colour of its first sighting.
     Only two pictures are in memory at a time.
+
+    Args:
+        path: A video file, a TIFF stack, or a folder of images, which are taken in natural order.
+        features: The most corners to follow at a time.
+        progress: Called after each frame with the stage's name and the share that is done.
+
+    Returns:
+        Tracks whose frames are labelled by number, or by file name. Each track has the colour of the
+        pixel where it starts.
+
+    Raises:
+        ValueError: If the footage is damaged, its frames differ in size, or nothing in it can be followed.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> from rankthree import synthetic
+        >>> _ = synthetic.cube_video("cube.avi", frames=5, turn=3)
+        >>> r3.track_video("cube.avi", features=100).frame_ids
+        array([0, 1, 2, 3, 4])
     """
     if whole_number(features, "features") < 1:
         raise ValueError(f"features must be at least 1, not {features}")

@@ -25,6 +25,21 @@ _REASONS = {Status.NOT_FINITE: "A, b or weights hold NaN or infinity, a weight i
 
 @dataclass(frozen=True, eq=False)
 class LeastSquares(Record):
+    """The result of `lstsq`. The leading axes `...` are the batch's.
+
+    Attributes:
+        x: The solution, (..., n).
+        rss: The weighted sum of squared residuals, (...).
+        rank: The numerical rank of A, (...).
+        status: A `Status`, or in a batch an array of them, (...).
+
+    Examples:
+        >>> import rankthree as r3
+        >>> fit = r3.lstsq([[1, 1], [1, 1]], [2, 2])
+        >>> fit.x.round(6), int(fit.rank), fit.status.name
+        (array([1., 1.]), 1, 'RANK_DEFICIENT')
+    """
+
     x: Array
     rss: Any
     rank: Any
@@ -39,17 +54,39 @@ def lstsq(
     rcond: float | None = None,
     refine: bool = False,
 ) -> LeastSquares:
-    """Minimise `rss` = Σ wᵢ (A x − b)ᵢ² for `A` (..., m, n), `b` (..., m) and `weights` (..., m).
+    """Solve linear least-squares problems: minimise Σ wᵢ (A x − b)ᵢ².
 
-    A row of weight 0 is ignored, even if it holds NaN. For k right-hand sides per matrix, pass
-    `A[..., None, :, :]` and `b` of (..., k, m): they share its factorization.
+    Leading axes are batch axes, and broadcast. `b` always holds vectors. For k right-hand sides per
+    matrix, pass `A[..., None, :, :]` and `b` of shape (..., k, m): they share one factorization.
 
-    `method="qr"` is backward stable. `"normal"` is up to twice as fast and loses at most six digits;
-    a problem that would lose more goes to QR. `refine` iterates in doubled precision, to the exact
-    solution of the data as given.
+    Args:
+        A: The matrices, (..., m, n).
+        b: The right-hand sides, (..., m).
+        method: `"qr"` is backward stable. `"normal"` uses the normal equations: it is up to twice as
+            fast and loses at most six digits, since a problem that would lose more goes to QR.
+        weights: The non-negative wᵢ, (..., m). A row of weight 0 is ignored, even if it holds NaN.
+        rcond: Singular values up to `rcond` times the largest count as zero, after scaling A's columns
+            to unit length. The default is a small multiple of the rounding error of A's dtype.
+        refine: Iterate in doubled precision, to the exact solution of the data as given.
 
-    Singular values up to `rcond` times the largest count as zero, after scaling A's columns to unit
-    length. If `rank` is then below n, the status is `RANK_DEFICIENT` and x has the least norm.
+    Returns:
+        The solution `x`, (..., n), with `rss` and `rank`. If the rank is below n, the status is
+        `RANK_DEFICIENT` and `x` is the solution of least norm.
+
+    Raises:
+        ValueError: If the shapes do not match, or a problem without batch axes is not finite. In a
+            batch, such a problem gets NaN and the status `NOT_FINITE`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> A = [[1, 0], [1, 1], [1, 2]]  # intercept and slope
+        >>> r3.lstsq(A, [1, 3, 5]).x.round(6)
+        array([1., 2.])
+        >>> b = np.array([[1, 3, 5], [2, np.nan, 8]])  # two problems, one with a missing sample
+        >>> r3.lstsq(A, b, weights=~np.isnan(b)).x.round(6)
+        array([[1., 2.],
+               [2., 3.]])
     """
     if method != "qr":
         check_choice(method, "method", ("qr", "normal"))
@@ -70,9 +107,24 @@ def lstsq(
 
 
 def pinv(A: ArrayLike, *, rcond: float | None = None) -> Array:
-    """The Moore–Penrose inverse of `A`, (..., m, n), as (..., n, m), with `lstsq`'s rule for rank.
+    """Compute Moore–Penrose pseudo-inverses.
 
-    A matrix that is not finite gives NaN in a batch, and raises alone.
+    Args:
+        A: The matrices, (..., m, n).
+        rcond: The cut-off for the rank, as in `lstsq`.
+
+    Returns:
+        The pseudo-inverses, (..., n, m). In a batch, a matrix that is not finite gives NaN.
+
+    Raises:
+        ValueError: If a single matrix is not finite, or its inverse overflows.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> A = np.array([[1, 0], [1, 1], [1, 2]])
+        >>> np.allclose(r3.pinv(A) @ A, np.eye(2))
+        True
     """
     a = operand(A, "A")
     if a.ndim < 2:

@@ -29,21 +29,56 @@ _REASONS = {
 
 @dataclass(frozen=True, eq=False)
 class MetricMatrix(Record):
+    """The result of `metric_matrix`. The leading axes `...` are the batch's.
+
+    Attributes:
+        q: The matrix that makes the motion metric, (..., 3, 3). The metric shape is Q⁻¹ times the affine one.
+        rms: The root mean square of the constraints' residuals, (...).
+        iterations: The number of Gauss–Newton steps, (...).
+        status: A `Status`, or in a batch an array of them, (...).
+
+    Examples:
+        >>> import rankthree as r3
+        >>> from rankthree import synthetic
+        >>> fit = r3.metric_matrix(synthetic.scene(frames=10).rotations[:, :2])
+        >>> fit.q.shape, bool(fit.rms < 1e-12)
+        ((3, 3), True)
+    """
+
     q: Array
     rms: Any
     iterations: Any
 
 
 def metric_matrix(motion: ArrayLike, *, camera: str = "scaled") -> MetricMatrix:
-    """Find the Q that makes affine `motion`, (..., F, 2, 3), metric: `motion @ q` holds rotations' rows.
+    """Upgrade affine cameras to metric ones: find Q such that `motion @ q` holds rows of rotations.
 
-    With i and j the rows of a frame of `motion @ q`, Q minimises the squares of i·j and of
-    (|i|² − |j|²)/2 at a mean scale of 1 (`"scaled"`), or of i·j, |i|² − 1 and |j|² − 1
-    (`"orthographic"`). `rms` is theirs. Frame 0 comes out along x and y, at unit scale; the sign of
-    z is arbitrary.
+    Let i and j be a frame's two rows of `motion @ q`. For scaled cameras, Q minimises the squares of i·j
+    and (‖i‖² − ‖j‖²)/2, at a mean scale of 1. For orthographic ones, it minimises those of i·j, ‖i‖² − 1
+    and ‖j‖² − 1. Frame 0 comes out along x and y, at unit scale. The sign of z is arbitrary.
 
-    The status is `DEGENERATE` where the constraints leave Q open, or no invertible Q fits them.
-    This function cannot see the tracks' noise, so it cannot tell a poorly fixed Q: `factorize` can.
+    This function does not see the tracks' noise, so it cannot tell whether Q is well determined;
+    `factorize` can.
+
+    Args:
+        motion: The affine cameras' rows, (..., F, 2, 3).
+        camera: `"scaled"`, if each frame has a scale of its own, or `"orthographic"`.
+
+    Returns:
+        `q`, (..., 3, 3), with the constraints' `rms` and the `iterations`.
+
+    Raises:
+        DegenerateSceneError: If the constraints do not determine Q, or no invertible Q fits them. In
+            a batch, such a problem gets NaN and the status `DEGENERATE`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> from rankthree import synthetic
+        >>> motion = synthetic.scene(frames=10).rotations[:, :2] @ [[2, 1, 0], [0, 1, 0], [1, 0, 3]]
+        >>> rows = motion @ r3.metric_matrix(motion).q
+        >>> np.allclose(rows @ rows.mT, np.eye(2))
+        True
     """
     check_choice(camera, "camera", METRIC_CAMERAS)
     array = real_array(motion, "motion")

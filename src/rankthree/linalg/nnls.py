@@ -22,15 +22,48 @@ _REASONS = {
 
 @dataclass(frozen=True, eq=False)
 class NonNegative(Record):
+    """The result of `nnls`. The leading axes `...` are the batch's.
+
+    Attributes:
+        x: The non-negative solution, (..., n).
+        rss: The sum of squared residuals, (...).
+        status: A `Status`, or in a batch an array of them, (...).
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> fit = r3.nnls(np.eye(2), [3, -4])
+        >>> fit.x, round(float(fit.rss), 6)
+        (array([3., 0.]), 16.0)
+    """
+
     x: Array
     rss: Any
 
 
 def nnls(A: ArrayLike, b: ArrayLike) -> NonNegative:
-    """Minimise `rss` = |A x − b|² over x ≥ 0, for `A` (..., m, n) and `b` (..., m).
+    """Solve non-negative least-squares problems: minimise ‖A x − b‖² over x ≥ 0.
 
-    An active-set method: exact up to rounding, with exact zeros, whatever the units. Where many x do
-    equally well, it gives one with independent columns behind its positive items.
+    This is an active-set method, so it is exact up to rounding and its zeros are exact, in any units.
+    If several x fit equally well, it gives one whose positive entries belong to independent columns.
+
+    Args:
+        A: The matrices, (..., m, n). Leading axes are batch axes, and broadcast.
+        b: The right-hand sides, (..., m).
+
+    Returns:
+        The solution `x`, (..., n), and its `rss`.
+
+    Raises:
+        ValueError: If a problem without batch axes is not finite. A batch reports this in `status`.
+        numpy.linalg.LinAlgError: If such a problem does not converge.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> r3.nnls(np.eye(2), [[3, -4], [-1, 2]]).x.round(6)
+        array([[3., 0.],
+               [0., 2.]])
     """
     a, b = operand(A, "A"), operand(b, "b")
     plan = plan_for(a, b, None, share=False)

@@ -22,15 +22,45 @@ _REASONS = {Status.NOT_FINITE: "A or weights hold NaN or infinity, or a weight i
 
 @dataclass(frozen=True, eq=False)
 class NullVector(Record):
+    """The result of `null_vector`. The leading axes `...` are the batch's.
+
+    Attributes:
+        x: The unit vector, (..., n).
+        rss: The weighted sum of squared residuals, (...): the square of the least singular value.
+        status: A `Status`, or in a batch an array of them, (...).
+
+    Examples:
+        >>> import rankthree as r3
+        >>> fit = r3.null_vector([[4, -3], [8, -6]])
+        >>> fit.x.round(6), round(float(fit.rss), 6)
+        (array([0.6, 0.8]), 0.0)
+    """
+
     x: Array
     rss: Any
 
 
 def null_vector(A: ArrayLike, *, weights: ArrayLike | None = None) -> NullVector:
-    """Minimise `rss` = Σ wᵢ (A x)ᵢ² over unit vectors x, for `A` (..., m, n) and `weights` (..., m).
+    """Solve homogeneous least-squares problems: minimise Σ wᵢ (A x)ᵢ² over unit vectors x.
 
-    x is A's last right singular vector, found without forming AᵀA, and its largest component is
-    positive. The status is `RANK_DEFICIENT` if another direction does as well, to rounding.
+    x is A's last right singular vector. It is found without forming AᵀA, and its largest component is positive.
+
+    Args:
+        A: The matrices, (..., m, n). Leading axes are batch axes, and broadcast.
+        weights: The non-negative wᵢ, (..., m).
+
+    Returns:
+        `x`, (..., n), and its `rss`. The status is `RANK_DEFICIENT` if another direction fits as well,
+        to rounding.
+
+    Raises:
+        ValueError: If a problem without batch axes is not finite. A batch reports this in `status`.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> line = r3.null_vector([[0, 1, 1], [1, 3, 1], [2, 5, 1]]).x  # rows (x, y, 1)
+        >>> (line / line[2]).round(6)  # 2x − y + 1 = 0
+        array([ 2., -1.,  1.])
     """
     plan, x, values = smallest_singular(operand(A, "A"), None if weights is None else operand(weights, "weights"))
     least, second, largest = values.T

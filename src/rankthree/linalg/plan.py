@@ -1,7 +1,7 @@
 """How a batch of least-squares problems is laid out, and which kernel gets it.
 
 A plan depends on shapes, strides and dtypes alone, so it is cached: making one costs more than solving
-a small problem. docs/solvers.md gives the measurements behind the crossovers.
+a small problem. docs/guide/solvers.md gives the measurements behind the crossovers.
 """
 
 import functools

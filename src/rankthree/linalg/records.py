@@ -13,7 +13,18 @@ _STATUSES = tuple(Status)  # indexing is ten times faster than calling an enum
 
 
 class DegenerateSceneError(ValueError):
-    """The tracks do not fix the scene's depth. The message says why, and what to try."""
+    """The tracks do not determine the scene's depth. The message says why, and what to try.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> still = np.tile(np.eye(2, 3), (10, 1, 1))  # ten frames of a camera that does not turn
+        >>> try:
+        ...     r3.metric_matrix(still)
+        ... except r3.DegenerateSceneError as error:
+        ...     print(str(error).split(":")[0])
+        no metric matrix fits this motion
+    """
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 It opens with power steps from a sampled start. If the energy that they leave unexplained is below the
 last wanted singular value, no direction can have been missed and the bound is a proof. Otherwise it
-goes on as a block Krylov method from a random start, which sees the whole matrix. docs/method.md has
+goes on as a block Krylov method from a random start, which sees the whole matrix. docs/method/factorization.md has
 the bounds.
 """
 

@@ -27,7 +27,24 @@ _REASONS = {
 
 @dataclass(frozen=True, eq=False)
 class TruncatedSVD(Record):
-    """W ≈ `mean[:, None] + (u * s) @ vt`, after `passes` reads of W."""
+    """The result of `truncated_svd`: W ≈ `mean[:, None] + (u * s) @ vt`.
+
+    Attributes:
+        u: The left singular vectors as columns, (..., m, rank).
+        s: The singular values in descending order, (..., rank).
+        vt: The right singular vectors as rows, (..., rank, n).
+        mean: The mean of each row, or zeros without `center`, (..., m).
+        passes: How many times W was read, (...).
+        status: A `Status`, or in a batch an array of them, (...).
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> W = np.outer([1, 2, 3], [1, 2, 3, 4]) + 10
+        >>> svd = r3.truncated_svd(W, 1, center=True)
+        >>> np.allclose(svd.mean[:, None] + (svd.u * svd.s) @ svd.vt, W)
+        True
+    """
 
     u: Array
     s: Array
@@ -43,16 +60,34 @@ def default_tolerance(dtype: np.dtype[Any]) -> float:
 def truncated_svd(
     W: ArrayLike, rank: int = 3, *, center: bool = False, tol: float | None = None, seed: int | None = 0
 ) -> TruncatedSVD:
-    """The `rank` leading singular triplets of `W`, (..., m, n), by randomized iteration.
+    """Find the leading singular values and vectors of a matrix, by randomized iteration.
 
-    `tol` bounds the sine of the angle from `u`, and from `vt`, to a true leading subspace: by default
-    1e-8, or 1e-5 for float32. Where singular values tie, rounding limits this as it does any SVD.
-    `center` subtracts each row's mean first. `W` is read in place, in any memory order. A mapped,
-    HDF5, Zarr or Dask matrix is read a tile at a time, where it lies.
+    It is meant for a small rank. Two passes over `W` are enough when the other singular values are far
+    smaller; a slowly decaying spectrum takes dozens.
 
-    Meant for a small rank. Two passes are enough when the rest of the spectrum is far below; a slow
-    decay takes dozens. The status is `RANK_DEFICIENT` if `s` ends in zeros, to rounding; `u` and `vt`
-    are orthonormal even then.
+    Args:
+        W: The matrices, (..., m, n), read in place in any memory order. A memory-mapped, HDF5, Zarr or
+            Dask matrix is read a tile at a time.
+        rank: How many singular values to find.
+        center: Subtract each row's mean first.
+        tol: A bound on the sine of the angle from `u`, and from `vt`, to a true leading subspace: by
+            default 1e-8, or 1e-5 for float32. Where singular values tie, rounding limits this as in any SVD.
+        seed: The seed of the random start, or `None` for a new one on each call.
+
+    Returns:
+        `u`, (..., m, rank); `s`, (..., rank); `vt`, (..., rank, n); `mean` and `passes`. The status is
+        `RANK_DEFICIENT` if `s` ends in zeros, to rounding; `u` and `vt` are orthonormal even then.
+
+    Raises:
+        ValueError: If a single matrix is not finite. A batch reports this in `status`.
+        numpy.linalg.LinAlgError: If a single matrix does not reach `tol`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> svd = r3.truncated_svd(np.diag([1.0, 5.0, 3.0, 0.1]), 2)
+        >>> svd.s.round(6), svd.u.shape, svd.vt.shape
+        (array([5., 3.]), (4, 2), (2, 4))
     """
     stored = is_stored(W) and np.ndim(W) == 2
     array, rank = open_store(W, "W") if stored else real_array(W, "W"), whole_number(rank, "rank")

@@ -18,10 +18,24 @@ ONE_SET = np.zeros((2, 1), np.int64)
 
 
 def transform(H: ArrayLike, points: ArrayLike, *, out: Array | None = None) -> Array:
-    """Apply `H`, (..., E+1, D+1), to `points`, (..., N, D) or (D,), and divide by w: (..., N, E).
+    """Apply homogeneous matrices to points, and divide by the last coordinate w.
 
-    Batch axes broadcast. The division is plain IEEE: NaN stays NaN, and w = 0 gives infinity or NaN.
-    The result is float32 if the points are. `out` may be `points` itself.
+    Batch axes broadcast. The division has no threshold: NaN stays NaN, and w = 0 gives infinity or NaN.
+
+    Args:
+        H: Matrices that map D coordinates to E, (..., E+1, D+1): 3×3 for a homography, 3×4 for a camera.
+        points: The points without their homogeneous 1, (..., N, D), or one point, (D,).
+        out: An array for the result. It may be `points` itself.
+
+    Returns:
+        The mapped points, (..., N, E), or (..., E) for one point. They are float32 if `points` are.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> H = [[2, 0, 10], [0, 2, 0], [0, 0, 1]]
+        >>> r3.transform(H, [[0, 0], [1, 2]])
+        array([[10.,  0.],
+               [12.,  4.]])
     """
     matrices, source = np.ascontiguousarray(real_array(H, "H"), np.float64), real_array(points, "points")
     shape, batch, sizes = _plan(matrices.shape, source.shape)

@@ -3,14 +3,14 @@
 import math
 
 from ..runtime.jit import step
-from ..runtime.simd import broadcast, lane_count, lane_sum
-from ..runtime.span import Span, as_vectors
+from ..runtime.simd import lane_count, lane_sum
+from ..runtime.span import Span, as_vectors, zero_item
 
 
 @step
 def dot(a: Span, b: Span) -> float:
     wide_a, wide_b = as_vectors(a), as_vectors(b)
-    even = odd = broadcast(0.0, wide_a[0])
+    even = odd = zero_item(wide_a)
     pairs = len(wide_a) // 2
     for j in range(pairs):
         even += wide_a[2 * j] * wide_b[2 * j]
@@ -24,7 +24,7 @@ def dot(a: Span, b: Span) -> float:
 @step
 def mean(a: Span) -> float:
     wide = as_vectors(a)
-    lanes = broadcast(0.0, wide[0])
+    lanes = zero_item(wide)
     for j in range(len(wide)):
         lanes += wide[j]
     total = lane_sum(lanes)

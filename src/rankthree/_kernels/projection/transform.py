@@ -6,7 +6,7 @@ float32 output a point's coordinates share one reciprocal, whose rounding is 29 
 
 import numpy as np
 
-from ..dense.interleave import POINTS, is_single, load_points, store_points
+from ..runtime.interleave import POINTS, is_single, load_points, store_points
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
 from ..runtime.simd import Vector, broadcast, fma

@@ -16,6 +16,8 @@ from typing import Any
 
 import numba
 
+from .checks import CHECKED
+
 _RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import (.*)", re.MULTILINE)
 
 
@@ -24,6 +26,8 @@ def cached_jit(function: Callable[..., Any], owner: Callable[..., Any] | None = 
     owner = owner or function
     source = Path(owner.__code__.co_filename)
     name, digest = f"{function.__name__}_{source.stem}_{owner.__name__}", _digest(source)
+    if CHECKED:  # another name, not another digest, so that neither mode removes the other's files
+        name += "__checked"
     copy = types.FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
     functools.update_wrapper(copy, function)
     copy.__qualname__ = f"{name}.{digest}"

@@ -12,6 +12,7 @@ from numba.core import event
 from numpy.typing import NDArray
 
 from .cache import cached_jit
+from .checks import CHECKED
 from .steps import register_step
 
 Array = NDArray[Any]
@@ -19,7 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Fused multiply-adds only: `nnan` and `ninf` delete the tests for bad input, and `reassoc` deletes
 # compensated sums. Sums are vectorised by hand instead, in an order that no processor changes.
-OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "no_cfunc_wrapper": True, "boundscheck": CHECKED}
 
 
 def step(function: Function) -> Function:

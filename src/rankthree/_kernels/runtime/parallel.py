@@ -18,6 +18,7 @@ from numba.extending import intrinsic
 
 from . import threads
 from .cache import cached_jit
+from .checks import CHECKED
 from .jit import OPTIONS, inline, kernel
 
 # Arithmetic operations below which waking the pool costs more than it saves.
@@ -56,7 +57,8 @@ class BlockKernel:
         """
         key = _type_key(arguments) if types_key is None else types_key
         build = self.builds.get(key) or self.builds.setdefault(key, self._build(arguments))
-        if blocks > 1 and work >= PARALLEL_WORK and threads.claim_pool():
+        # An exception cannot leave a prange loop, so checked kernels do the same blocks on this thread.
+        if blocks > 1 and work >= PARALLEL_WORK and not CHECKED and threads.claim_pool():
             try:
                 threads.start_pool()
                 if self._loop(build.address, blocks, arguments):

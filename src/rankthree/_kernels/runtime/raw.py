@@ -3,14 +3,16 @@
 The dtype is a value and not a numba type, so one compiled kernel serves every mix of inputs.
 """
 
-import ctypes
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
+from .cache import cached_jit
 from .jit import Array, inline
 from .simd import I32, LANES, Vector, VectorType, shuffle
 from .span import emit_prefetch
@@ -20,14 +22,51 @@ KINDS = {np.dtype(dtype): kind for kind, dtype in enumerate([np.float64, np.floa
 
 Addresses = tuple[int, int, int, int, int, int, int, int]  # one for each lane
 
-_size_at = ctypes.c_ssize_t.from_address
+_PYBUF_STRIDES = 0x18  # asks for a buffer of any strides, writable or not
 _DOUBLES = VectorType(types.float64, LANES)
 _STORED = {FLOAT64: ir.DoubleType(), FLOAT32: ir.FloatType(), BOOL: ir.IntType(8), INT64: ir.IntType(64)}
 
 
+class _ExporterType(types.Opaque):
+    """A Python object with a buffer, passed to compiled code as it is."""
+
+
+register_model(_ExporterType)(models.OpaqueModel)
+unbox(_ExporterType)(lambda _, exporter, __: NativeValue(exporter))
+
+
 def address_of(array: Array) -> int:
-    """`array.ctypes.data` in a fifth of the time: NumPy's ABI puts it right after the object's header."""
-    return _size_at(id(array) + object.__basicsize__).value
+    """`array.ctypes.data` in a fifth of the time, by Python's buffer protocol."""
+    return _address_finder()(array)
+
+
+@functools.cache
+def _address_finder() -> Callable[[Array], int]:
+    """Compiled once, for any object: typed as an array, each dtype, rank and layout would need a copy."""
+    return cached_jit(_find_address, no_cfunc_wrapper=True).compile((_ExporterType("Exporter"),))
+
+
+def _find_address(array: Array) -> int:
+    return _buffer_start(array)
+
+
+@intrinsic
+def _buffer_start(_: Any, exporter: Any) -> Any:
+    """`Py_buffer.buf`, which is in Python's stable ABI. The caller must hold the GIL."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        python = context.get_python_api(builder)
+        view = python.alloca_buffer()
+        signature = ir.FunctionType(I32, [python.pyobj, view.type, I32])
+        get_buffer = cgutils.get_or_insert_function(builder.module, signature, "PyObject_GetBuffer")
+        failed = builder.call(get_buffer, [values[0], view, I32(_PYBUF_STRIDES)])
+        with builder.if_then(cgutils.is_not_null(builder, failed), likely=False):
+            context.call_conv.return_exc(builder)
+        start = builder.load(builder.bitcast(view, cgutils.intp_t.as_pointer()))
+        python.release_buffer(view)
+        return start
+
+    return types.intp(exporter), emit
 
 
 @inline

@@ -3,6 +3,8 @@
 It has `len`, `.shape` and integer indexing; fewer indices than axes give a sub-span. It does not wrap
 negative indices, which costs numba's arrays a test in every inner loop. It owns nothing, and numba
 frees an array after its last mention, so make spans only of a function's arguments.
+
+A wrong index is silent, except in the checked mode of `checks.py`.
 """
 
 import functools
@@ -14,6 +16,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, make_attribute_wrapper, models, register_model, type_callable
 
+from .checks import check_index, check_range
 from .simd import I32, LANES, REGISTER_BYTES, VectorType
 
 Span = Any  # what annotations call a value of `SpanType`
@@ -59,12 +62,27 @@ def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[An
         indices = [(values[1], signature.args[1])]
     else:
         indices = list(zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True))
+    positions = [context.cast(builder, value, kind, types.intp) for value, kind in indices]
+    for position, length in zip(positions, shape, strict=False):
+        check_index(context, builder, position, length)
+    return _advance(builder, data, shape, positions), shape[len(positions) :]
+
+
+def _advance(builder: Any, data: Any, shape: list[Any], positions: list[Any]) -> Any:
     offset = cgutils.intp_t(0)
     for axis, length in enumerate(shape):
         offset = builder.mul(offset, length)
-        if axis < len(indices):
-            offset = builder.add(offset, context.cast(builder, *indices[axis], types.intp))
-    return builder.gep(data, [offset], inbounds=True), shape[len(indices) :]
+        if axis < len(positions):
+            offset = builder.add(offset, positions[axis])
+    return builder.gep(data, [offset], inbounds=True)
+
+
+def vector_pointer(context: Any, builder: Any, kind: Any, source: Any, index: Any, count: int) -> Any:
+    """Emit the address of `count` numbers of a 1-D span, from `index` on, as that of one vector."""
+    data, shape = _unpack(context, builder, kind, source)
+    check_range(context, builder, index, builder.add(index, index.type(count)), shape[0])
+    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
+    return builder.bitcast(_advance(builder, data, shape, [index]), vector.as_pointer())
 
 
 def _item_type(kind: Any, index: Any) -> Any:
@@ -156,9 +174,11 @@ def section(_: Any, source: Any, start: Any, stop: Any) -> Any:
     """`source[start:stop]` as a span."""
     result = SpanType(source.dtype, source.ndim)
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, inner = _locate(context, builder, signature, values)
-        return _pack(context, builder, result, address, [builder.sub(values[2], values[1]), *inner])
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data, shape = _unpack(context, builder, source, values[0])
+        check_range(context, builder, values[1], values[2], shape[0])
+        address = _advance(builder, data, shape, [values[1]])
+        return _pack(context, builder, result, address, [builder.sub(values[2], values[1]), *shape[1:]])
 
     return result(source, types.intp, types.intp), emit
 
@@ -178,13 +198,17 @@ def local_zeros(_: Any, *lengths: Any) -> Any:
 
 
 @intrinsic
+def zero_item(_: Any, source: Any) -> Any:
+    """A zero of the type of a span's items. The span may be empty."""
+    return source.dtype(source), lambda context, *_: context.get_constant_null(source.dtype)
+
+
+@intrinsic
 def load(_: Any, source: Any, index: Any, like: Any) -> Any:
     """The numbers of a 1-D span from `index` on, widened to the vector type of `like`."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        stored = ir.VectorType(context.get_data_type(source.dtype), like.lanes)
-        address, _ = _locate(context, builder, signature, values)
-        vector = builder.load(builder.bitcast(address, stored.as_pointer()), align=1)
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        vector = builder.load(vector_pointer(context, builder, source, values[0], values[1], like.lanes), align=1)
         return vector if source.dtype == like.dtype else builder.fpext(vector, context.get_value_type(like))
 
     return like(source, types.intp, like), emit

@@ -1,4 +1,4 @@
-"""How far the SVD iteration can still be from the truth; docs/method.md derives the bounds.
+"""How far the SVD iteration can still be from the truth; docs/method/factorization.md derives the bounds.
 
 These steps take numbers and sequences only, so Python calls them as they stand.
 """

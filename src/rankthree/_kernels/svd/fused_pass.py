@@ -14,7 +14,7 @@ from ..dense.vectors import mean
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
 from ..runtime.simd import REGISTER_BYTES, Vector, broadcast, lane_sum
-from ..runtime.span import Span, as_vectors, section, span
+from ..runtime.span import Span, as_vectors, section, span, zero_item
 from .rows import Pair, Rows, open_pair, prefetch_following, read
 
 Products = tuple[Vector, Vector, Vector, Vector]
@@ -50,10 +50,12 @@ def fused_pass(block: int, blocks: int, rows: Rows, basis: Array, center: bool, 
 def _copy(source: Array, height: int, width: int, center: bool, out: Array) -> None:
     """Copy the top left of `source` into `out`, and zero the rest."""
     for k in range(len(out)):
-        row, target, count = span(source)[k], span(out)[k], width if k < height else 0
-        offset = mean(section(row, 0, count)) if center else 0.0
-        for j in range(count):
-            target[j] = row[j] - offset
+        target, count = span(out)[k], width if k < height else 0
+        if count:
+            row = section(span(source)[k], 0, count)
+            offset = mean(row) if center else 0.0
+            for j in range(count):
+                target[j] = row[j] - offset
         for j in range(count, len(target)):
             target[j] = 0.0
 
@@ -61,7 +63,7 @@ def _copy(source: Array, height: int, width: int, center: bool, out: Array) -> N
 @inline
 def _pass_over_pair(rows: Rows, index: int, stage: Array, basis: Array, total: Array, y: Span, sums: Span) -> None:
     v, z, row = as_vectors(basis), as_vectors(total), 2 * index
-    pair = open_pair(rows, index, stage, z[0, 0])
+    pair = open_pair(rows, index, stage, zero_item(z))
     for k in range(0, len(v), 3):
         sums[0, row] = sums[0, row + 1] = 0.0
         for start in range(0, v.shape[1], RUN):

@@ -45,8 +45,8 @@ def open_pair(rows: Rows, index: int, stage: Array, like: Vector) -> Pair:
     first, second = section(data, start, len(data)), section(data, start + twin, len(data))
     zipped = stride == 2 and twin == 1
     if len(rows.column_shift) or not (zipped or stride == 1):
-        _copy_row(first, stride, span(rows.column_shift), span(stage)[0])
-        _copy_row(second, stride, span(rows.column_shift), span(stage)[1])
+        _copy_row(data, start, stride, span(rows.column_shift), span(stage)[0])
+        _copy_row(data, start + twin, stride, span(rows.column_shift), span(stage)[1])
         first, second, stride, zipped = span(stage)[0], span(stage)[1], 1, False
 
     shifts = broadcast(rows.row_shift[2 * index], like), broadcast(rows.row_shift[2 * index + 1], like)
@@ -55,14 +55,14 @@ def open_pair(rows: Rows, index: int, stage: Array, like: Vector) -> Pair:
     for lane in range(left_over):
         at = (width - left_over + lane) * stride
         x, y = with_lane(x, lane, first[at]), with_lane(y, lane, second[at])
-    following = section(data, start + rows.pair_stride, len(data))
+    following = section(data, min(max(start + rows.pair_stride, 0), len(data)), len(data))  # the last pair has none
     return Pair(first, second, zipped, shifts, whole, (x - shifts[0], y - shifts[1]), following)
 
 
 @step
-def _copy_row(row: Span, stride: int, shift: Span, out: Span) -> None:
+def _copy_row(data: Span, start: int, stride: int, shift: Span, out: Span) -> None:
     for j in range(len(out)):
-        out[j] = row[j * stride] - (shift[j] if len(shift) else 0.0)
+        out[j] = data[start + j * stride] - (shift[j] if len(shift) else 0.0)
 
 
 @inline

@@ -1,4 +1,4 @@
-"""Track files, one module for each kind. docs/formats.md describes them."""
+"""Track files, one module for each kind. docs/guide/formats.md describes them."""
 
 import csv
 import os
@@ -30,12 +30,32 @@ def read_tracks(
     min_confidence: float | None = None,
     max_bytes: int = MAX_BYTES,
 ) -> Tracks:
-    """Read a table, a DeepLabCut CSV, a text matrix, `.npy`, `.npz`, `.mat`, `.h5`, or an IMOD `.fid` or `.mod`.
+    """Read 2-D tracks from a file. Nothing is unpickled.
 
-    Matrices and arrays do not say how they are laid out, so `layout` must. Where names leave doubt, `columns` or
-    `variables` settle it, as in `{"track": "particle"}`. `visible` is a `.npy` file that goes with an array.
-    A point whose confidence is under `min_confidence`, by default 0.6, counts as unseen. Nothing of over
-    `max_bytes` is loaded, and nothing is unpickled.
+    Args:
+        path: A text table or matrix, a DeepLabCut CSV, a `.npy`, `.npz`, `.mat` or `.h5` file, or an IMOD
+            `.fid` or `.mod` model.
+        layout: How a matrix or an array is laid out, for F frames and P points: `"stacked"` or `"interleaved"`,
+            (2F, P); `"track-rows"`, (P, 2F); `"frames-points"`, (F, P, 2); or `"points-frames"`, (P, F, 2).
+            A table needs none.
+        columns: The column for each role whose name is not recognised, as in `{"track": "particle"}`.
+        variables: The same for the arrays of an archive, as in `{"xy": "M"}`.
+        visible: A `.npy` file that says where the points of an array are visible.
+        min_confidence: A point with a lower confidence counts as unseen. The default is 0.6.
+        max_bytes: The size of the largest text file or array that may be loaded.
+
+    Returns:
+        The tracks, with the file's labels.
+
+    Raises:
+        ValueError: If the file is damaged, ambiguous or too large.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> from pathlib import Path
+        >>> _ = Path("tracks.csv").write_text("frame,track,x,y\\n0,7,1.5,2\\n1,7,3,4\\n")
+        >>> r3.read_tracks("tracks.csv").to_array().tolist()
+        [[[1.5, 2.0]], [[3.0, 4.0]]]
     """
     if layout is not None:
         check_choice(layout, "layout", LAYOUTS)

@@ -28,7 +28,7 @@ def test_vectors_compute_what_numbers_do(dtype, rng):
     a, b, wide, narrow = rng.standard_normal((4, 64)).astype(dtype)
     both_ways(a, b, wide, narrow)
     expected = np.maximum(np.where(a > b, np.sqrt(abs(a)), -b / 3), 0.25) * 2 - np.minimum(a, b)
-    np.testing.assert_allclose([wide, narrow], [expected] * 2, atol=8 * np.finfo(dtype).eps)
+    np.testing.assert_allclose([wide, narrow], [expected] * 2, atol=8 * np.finfo(dtype).eps, rtol=0)
 
 
 def test_unzip_and_lane_sum():

@@ -6,18 +6,12 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from ..runtime.simd import VectorType, shuffle
+from .simd import VectorType, shuffle
+from .span import vector_pointer
 
 POINTS = 4
 
 _DOUBLES = VectorType(types.float64, POINTS)
-
-
-def _pointer(context: Any, builder: Any, kind: Any, flat: Any, index: Any, count: int) -> Any:
-    data = cgutils.create_struct_proxy(kind)(context, builder, flat).data
-    return builder.bitcast(
-        builder.gep(data, [index]), ir.VectorType(context.get_data_type(kind.dtype), count).as_pointer()
-    )
 
 
 @intrinsic
@@ -32,7 +26,7 @@ def load_points(_: Any, flat: Any, index: Any, like: Any) -> Any:
     size = len(like)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        items = builder.load(_pointer(context, builder, flat, values[0], values[1], size * POINTS), align=1)
+        items = builder.load(vector_pointer(context, builder, flat, values[0], values[1], size * POINTS), align=1)
         parts = [shuffle(builder, items, items, range(k, size * POINTS, size)) for k in range(size)]
         doubles = [builder.fpext(part, context.get_value_type(_DOUBLES)) for part in parts]
         return context.make_tuple(builder, signature.return_type, doubles)
@@ -50,6 +44,6 @@ def store_points(_: Any, flat: Any, index: Any, coordinates: Any) -> Any:
         parts = [builder.fptrunc(part, stored) for part in cgutils.unpack_tuple(builder, values[2])]
         halves = [shuffle(builder, a, b, range(2 * POINTS)) for a, b in [parts[:2], [parts[-1]] * 2]]
         items = shuffle(builder, halves[0], halves[1], [k * POINTS + p for p in range(POINTS) for k in range(size)])
-        builder.store(items, _pointer(context, builder, flat, values[0], values[1], size * POINTS), align=1)
+        builder.store(items, vector_pointer(context, builder, flat, values[0], values[1], size * POINTS), align=1)
 
     return types.void(flat, types.intp, coordinates), emit

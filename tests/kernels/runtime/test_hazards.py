@@ -1,4 +1,4 @@
-"""Each way in which numba can bite a library's users; docs/architecture.md lists the remedies."""
+"""Each way in which numba can bite a library's users; docs/development/architecture.md lists the remedies."""
 
 import hashlib
 import shutil
