@@ -1,4 +1,4 @@
-// Bundle adjustment of scaled orthographic cameras by Ceres, as a peer for tracks with gaps.
+// Bundle adjustment by Ceres, as a peer: scaled orthographic cameras, or pinholes that share a focal length.
 
 #include <ceres/ceres.h>
 #include <ceres/rotation.h>
@@ -6,7 +6,7 @@
 namespace {
 
 // A camera is an axis-angle rotation, a scale and a shift.
-struct Reprojection {
+struct Scaled {
   double x, y;
 
   template <typename T>
@@ -19,26 +19,63 @@ struct Reprojection {
   }
 };
 
+// A camera is an axis-angle rotation and a position. Pixels are measured from the principal point.
+struct Pinhole {
+  double x, y;
+
+  template <typename T>
+  bool operator()(const T* camera, const T* point, const T* focal, T* residual) const {
+    const T offset[3] = {point[0] - camera[3], point[1] - camera[4], point[2] - camera[5]};
+    T seen[3];
+    ceres::AngleAxisRotatePoint(camera, offset, seen);
+    residual[0] = focal[0] * seen[0] / seen[2] - x;
+    residual[1] = focal[0] * seen[1] / seen[2] - y;
+    return true;
+  }
+};
+
+struct StopAt : ceres::IterationCallback {
+  double cost;
+
+  explicit StopAt(double cost) : cost(cost) {}
+
+  ceres::CallbackReturnType operator()(const ceres::IterationSummary& summary) override {
+    const bool is_done = summary.step_is_successful && summary.cost <= cost;
+    return is_done ? ceres::SOLVER_TERMINATE_SUCCESSFULLY : ceres::SOLVER_CONTINUE;
+  }
+};
+
 }  // namespace
 
-// The problem keeps pointers into `cameras` and `points`, which `solve` changes in place.
+// The problem keeps pointers into `cameras`, `points` and any `focal`, which `solve` changes in place.
 extern "C" ceres::Problem* build(long count, const long* frame, const long* track, const double* xy,
-                                 double* cameras, double* points) {
+                                 double* cameras, double* points, double* focal) {
   auto* problem = new ceres::Problem;
   for (long k = 0; k < count; ++k) {
-    auto* cost = new ceres::AutoDiffCostFunction<Reprojection, 2, 6, 3>(new Reprojection{xy[2 * k], xy[2 * k + 1]});
-    problem->AddResidualBlock(cost, nullptr, cameras + 6 * frame[k], points + 3 * track[k]);
+    double *camera = cameras + 6 * frame[k], *point = points + 3 * track[k];
+    if (focal) {
+      auto* cost = new ceres::AutoDiffCostFunction<Pinhole, 2, 6, 3, 1>(new Pinhole{xy[2 * k], xy[2 * k + 1]});
+      problem->AddResidualBlock(cost, nullptr, camera, point, focal);
+    } else {
+      auto* cost = new ceres::AutoDiffCostFunction<Scaled, 2, 6, 3>(new Scaled{xy[2 * k], xy[2 * k + 1]});
+      problem->AddResidualBlock(cost, nullptr, camera, point);
+    }
   }
   return problem;
 }
 
-extern "C" double solve(ceres::Problem* problem, int threads) {
+// Gives the sum of squares. It stops once that is under `enough`, or a step gains less than `tolerance` of it.
+extern "C" double solve(ceres::Problem* problem, const char* solver, int threads, double tolerance, double enough) {
   ceres::Solver::Options options;
-  options.linear_solver_type = ceres::ITERATIVE_SCHUR;
+  ceres::StringToLinearSolverType(solver, &options.linear_solver_type);
   options.preconditioner_type = ceres::SCHUR_JACOBI;
-  options.function_tolerance = 1e-5;  // as ours
+  options.function_tolerance = tolerance;
+  options.max_num_iterations = 200;
   options.num_threads = threads;
+  options.logging_type = ceres::SILENT;
+  StopAt stop(enough / 2);
+  options.callbacks.push_back(&stop);
   ceres::Solver::Summary summary;
   ceres::Solve(options, problem, &summary);
-  return summary.final_cost;
+  return 2 * summary.final_cost;
 }

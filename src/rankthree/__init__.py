@@ -15,6 +15,7 @@ from .pipeline.factorize import factorize
 from .pipeline.many import Reconstructions, factorize_many
 from .pipeline.reconstruction import Reconstruction
 from .pipeline.stream import Stream, StreamFrame, StreamState
+from .scene.lens import Lens
 from .scene.tracks import Tracks
 
 __version__ = "0.1.0"
@@ -22,6 +23,7 @@ __version__ = "0.1.0"
 __all__ = [
     "DegenerateSceneError",
     "LeastSquares",
+    "Lens",
     "MetricMatrix",
     "NonNegative",
     "NullVector",

@@ -1,26 +1,30 @@
 """The `rankthree` command."""
 
 import contextlib
+import dataclasses
 import gc
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import click
 import numpy as np
 
 from . import synthetic
-from ._kernels.runtime.jit import Array, on_first_compile
+from ._kernels.runtime.jit import on_first_compile
 from .io.frames import IMAGE_SUFFIXES, is_footage
 from .io.read import read_tracks
 from .io.read.request import MAX_BYTES
 from .io.tracking import FEATURES, track_video
-from .io.write import MODEL_FORMATS, TRACK_FORMATS, Format, check_output
-from .pipeline.factorize import CAMERAS, check_cameras, factorize
+from .io.write import MODEL_FORMATS, check_output
+from .pipeline.factorize import factorize
 from .pipeline.reconstruction import Reconstruction
+from .pipeline.request import CAMERAS, Request
 from .precompile import precompile
+from .scene.lens import Lens
+from .scene.tracks import as_size, check_track_output
 from .storage.layouts import LAYOUTS
 
 _OUTPUT_HELP = f"Write {', '.join(MODEL_FORMATS)} or *cameras.csv; may be repeated."
@@ -42,13 +46,13 @@ def app() -> None:
 @_as_json
 def demo(outputs: Sequence[Path], as_json: bool) -> None:
     """Reconstruct a synthetic scene, and compare the result with the truth."""
-    _check_outputs(outputs, MODEL_FORMATS)
-    scene = synthetic.scene(frames=30, points=synthetic.knot(), turn=30, zoom=0.2, noise=0.5)
+    _check_outputs(outputs, check_output)
+    shot = synthetic.shot("orbit", 30, synthetic.knot(), life=np.inf, speed=3, distortion=-0.1)
     with _progress() as report:
-        model = factorize(scene.xy, progress=report)
-    error = synthetic.shape_error(model.points, scene.points)
+        model = factorize(shot.tracks, progress=report)
+    error = synthetic.shape_error(model.points[model.used], shot.points[model.used])
     if not as_json:
-        print("A knot, filmed over a 30 degree turn with a 20% zoom and 0.5 px of noise:")
+        print(f"A knot, filmed by hand with a focal length of {shot.lens.focal:,.0f} px and 0.5 px of noise:")
     _finish(model, outputs, as_json, {"shape_error": error}, {"shape error": f"{error:.2%}"})
 
 
@@ -56,11 +60,12 @@ def demo(outputs: Sequence[Path], as_json: bool) -> None:
 @click.argument("source", metavar="INPUT", type=Path)
 @_outputs
 @click.option("--layout", help=f"For matrices and arrays: {', '.join(LAYOUTS)}.")
-@click.option("--camera", default="scaled", help=f"One of {', '.join(CAMERAS)}.")
-@click.option("--focal", type=float, help="Focal length in pixels, for pinhole cameras.")
-@click.option("--center", type=(float, float), metavar="X Y", help="The principal point.")
+@click.option("--camera", default="auto", help=f"One of {', '.join(CAMERAS)}.")
+@click.option("--focal", type=float, help="The focal length in pixels, if it is known.")
+@click.option("--center", type=(float, float), metavar="X Y", help="The principal point, if it is known.")
+@click.option("--size", type=(int, int), metavar="W H", help="The picture's size, if the input does not hold it.")
 @click.option("--robust/--no-robust", default=True, help="Drop tracks that fit badly or lack parallax.")
-@click.option("--mirror", is_flag=True, help="Give the depth-reversed twin.")
+@click.option("--mirror", is_flag=True, help="Give the depth-reversed twin of a model without perspective.")
 @click.option("--column", "--variable", "names", metavar="ROLE=NAME", multiple=True, help=_NAMES_HELP)
 @click.option("--visible", type=Path, help="A .npy visibility array that goes with the tracks.")
 @click.option("--min-confidence", type=float, show_default="0.6", help="Less sure points count as unseen.")
@@ -74,6 +79,7 @@ def reconstruct(
     camera: str,
     focal: float | None,
     center: tuple[float, float] | None,
+    size: tuple[int, int] | None,
     robust: bool,
     mirror: bool,
     names: Sequence[str],
@@ -84,8 +90,10 @@ def reconstruct(
     as_json: bool,
 ) -> None:
     """Reconstruct INPUT: a file of tracks, a video, or a folder of images."""
-    _check_outputs(outputs, MODEL_FORMATS, source, visible)
-    intrinsics = check_cameras(camera, _intrinsics(focal, center, mirror))
+    _check_outputs(outputs, check_output, source, visible)
+    intrinsics, size = Lens(focal, center), as_size(size)
+    if Request.of(camera, intrinsics).camera in ("pinhole", "tripod") and mirror:
+        raise ValueError("--mirror does not go with perspective, which tells the two mirror images apart")
     with _progress() as report:
         report("reading", 0.0)
         if is_footage(source):
@@ -99,6 +107,7 @@ def reconstruct(
                 min_confidence=min_confidence,
                 max_bytes=max_bytes,
             )
+        tracks = dataclasses.replace(tracks, size=size or tracks.size)
         model = factorize(tracks, camera=camera, robust=robust, intrinsics=intrinsics, progress=report)
     skipped = {"skipped": f"{tracks.skipped:,} spots of no track"} if tracks.skipped else {}
     _finish(model.mirrored() if mirror else model, outputs, as_json, {"skipped": tracks.skipped}, skipped)
@@ -110,7 +119,7 @@ def reconstruct(
 @_features
 def track(source: Path, output: Path, features: int) -> None:
     """Follow features through a video or a folder of images, and save their tracks."""
-    _check_outputs([output], TRACK_FORMATS, source)
+    _check_outputs([output], check_track_output, source)
     with _progress() as report:
         tracks = track_video(source, features=features, progress=report)
     tracks.save(output)
@@ -141,29 +150,19 @@ def main() -> None:
         gc.freeze()
 
 
-def _check_outputs(outputs: Sequence[Path], formats: Mapping[str, Format], *inputs: Path | None) -> None:
+def _check_outputs(outputs: Sequence[Path], check: Callable[[Path], object], *inputs: Path | None) -> None:
     for output in outputs:
         for source in filter(None, inputs):
             if output.exists() and output.samefile(source):
                 raise ValueError(f"cannot write {output}: it is the input")
             if output.suffix.lower() in IMAGE_SUFFIXES and source.is_dir() and _is_among(output, source):
                 raise ValueError(f"cannot write {output}: it would replace a frame of the input, or become one")
-        check_output(output, formats)
+        check(output)
 
 
 def _is_among(output: Path, folder: Path) -> bool:
     target = output.resolve()
     return target.parent == folder.resolve() or any(item.resolve() == target for item in folder.iterdir())
-
-
-def _intrinsics(focal: float | None, center: tuple[float, float] | None, mirror: bool) -> Array | None:
-    if focal is None and center is None:
-        return None
-    if focal is None or center is None:
-        raise ValueError("--focal and --center go together; the center is usually half the image's width and height")
-    if mirror:
-        raise ValueError("--mirror does not go with --focal: perspective tells the two mirrors apart")
-    return np.array([[focal, 0, center[0]], [0, focal, center[1]], [0, 0, 1]])
 
 
 def _roles(assignments: Sequence[str]) -> dict[str, str]:
@@ -198,7 +197,9 @@ def _finish(
     if as_json:
         counts = {"frames": len(model.cameras), "points": len(model.points), "used": int(model.used.sum())}
         fields = {name: getattr(model, name) for name in ("model", "rms", "turn_degrees", "depth_uncertainty")}
-        print(json.dumps(counts | fields | figures))
+        focal = model.lens and float(np.nanmedian(model.lens.focal))
+        lens = {"focal": focal, "focal_uncertainty": model.focal_uncertainty, "placed": int(model.placed.sum())}
+        print(json.dumps(counts | fields | lens | figures))
     else:
         _print(model.summary() | lines, outputs)
 

@@ -45,6 +45,7 @@ def _factorization(dtype: Any) -> None:
 def _gaps() -> None:
     orbit = synthetic.orbit(300, 100, life=20, degrees=2)
     factorize(Tracks.from_observations(orbit.frame, orbit.track, orbit.xy))
+    factorize(synthetic.shot("walk", 120).tracks)
     stream = Stream()
     for frame in range(60):
         stream.update(orbit.track[orbit.frame == frame], orbit.xy[orbit.frame == frame])

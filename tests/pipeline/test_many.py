@@ -3,8 +3,8 @@ import pytest
 
 import rankthree as r3
 from rankthree import synthetic
-from rankthree.factorization.solution import Solution
 from rankthree.pipeline import many
+from tests.checks import assert_agree
 
 
 def batch(count=6, frames=20, points=37, **options):
@@ -21,11 +21,8 @@ def assert_matches(result, xy, tolerance=1e-5, **options):
                 result[k]
             continue
         assert result.status[k] == r3.Status.OK
-        for name in [*Solution._fields, "used", "turn_degrees"]:
-            if getattr(expected, name) is None:
-                assert getattr(result, name) is None
-            else:
-                np.testing.assert_allclose(getattr(result, name)[k], getattr(expected, name), atol=tolerance)
+        assert_agree(result[k], expected, tolerance)
+        np.testing.assert_array_equal(result.used[k], expected.used)
         np.testing.assert_array_equal(result[k].points, result.points[k])
 
 
@@ -33,7 +30,7 @@ def assert_matches(result, xy, tolerance=1e-5, **options):
 @pytest.mark.parametrize(("dtype", "order", "tolerance"), [("f8", "C", 1e-5), ("f8", "F", 1e-5), ("f4", "C", 0.02)])
 def test_clean_clips_match_factorize_without_calling_it(camera, dtype, order, tolerance, monkeypatch):
     xy = np.asarray(batch(), dtype, order)[::-1]
-    monkeypatch.delattr(many, "factorize")
+    monkeypatch.delattr(many, "solve")
     assert_matches(r3.factorize_many(xy, camera=camera), xy, tolerance, camera=camera)
 
 

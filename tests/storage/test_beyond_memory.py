@@ -10,8 +10,8 @@ from distributed import Client, get_worker
 
 import rankthree as r3
 from rankthree import synthetic
-from rankthree.factorization.solution import Solution
 from rankthree.storage import stored_tracks, stores
+from tests.checks import assert_agree
 
 XY = synthetic.scene(61, 203, zoom=0.1).xy
 ARRAYS = {
@@ -42,11 +42,6 @@ def store(request, tmp_path):
         return da.from_array(array, odd if request.param == "dask" else {0: 7})
 
     return store
-
-
-def assert_agree(model, expected):
-    for name in Solution._fields:
-        np.testing.assert_allclose(getattr(model, name), getattr(expected, name), atol=1e-5)
 
 
 @pytest.mark.parametrize("layout", ARRAYS)

@@ -8,9 +8,8 @@ from .._kernels.runtime.memory import flatten
 from .._kernels.runtime.parallel import count_blocks
 from .._kernels.svd.rows import Rows
 from ..linalg.svd import default_tolerance
-from ..quality import outliers
-from ..quality import refusals as verdict
 from ..storage.passes import row_strides
+from .complete import probe_for, rules_for
 
 # A clip of more numbers than this leaves the cache, and Python's share of its time is small.
 MOST_ITEMS = 2**18
@@ -24,7 +23,7 @@ def is_short(frames: int, points: int) -> bool:
 
 def unsolved(count: int, frames: int, points: int) -> Clips:
     """Room for the results."""
-    shapes = (points, 3), (frames, 3, 4), (frames, 3, 3), (frames,), (frames,), (points,), ()
+    shapes = (points, 3), (frames, 3, 4), (frames, 3, 3), (frames,), (frames,), (points,), (), (points,)
     return Clips._make([*(np.empty((count, *shape)) for shape in shapes), np.zeros(count, bool)])
 
 
@@ -32,19 +31,14 @@ def solve(xy: Array, camera: str, robust: bool, seed: int | None, out: Clips) ->
     """Solve those of the clips `xy`, (B, F, P, 2), that are clean. All get the same random numbers."""
     (count, frames, points, _), rng = xy.shape, np.random.default_rng(seed)
     data, origin, strides = flatten(xy)
-    draws, (some_frames, some_tracks) = outliers.bend_draws(frames, points, rng), outliers.bend_sample(frames, points)
+    probe = probe_for(xy[0], rng)
     job = Job(
         Rows(data, origin, 2 * frames, points, *row_strides(strides[1:]), _NOTHING, _NOTHING),
         strides[0],
-        metric=camera != "affine",
-        scaled=camera == "scaled",
-        robust=bool(robust),
-        tolerance=default_tolerance(xy.dtype),
-        epsilon=float(np.finfo(xy.dtype).eps),
-        most_uncertainty=verdict.MAX_DEPTH_UNCERTAINTY,
-        start=rng.standard_normal((3, 2 * frames)),
-        draws=draws,
-        sampled_frames=np.arange(*some_frames.indices(frames)),
-        sampled_tracks=np.arange(*some_tracks.indices(points)),
+        rules_for(camera, robust),
+        default_tolerance(xy.dtype),
+        float(np.finfo(xy.dtype).eps),
+        rng.standard_normal((3, 2 * frames)),
+        probe,
     )
     solve_clips(count_blocks(count, 2), job, out, work=100 * xy.size, types_key=xy.dtype)

@@ -1,32 +1,36 @@
-"""The fast route, for tracks that are seen in every frame: SVD, metric step, cameras, points, residuals."""
+"""Tomasi–Kanade for tracks that are seen in every frame: SVD, metric step, cameras, points, residuals."""
 
+import functools
 import math
 from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.affine.cameras import metric_cameras, triangulation_weights
+from .._kernels.affine.examine import SUBSPACE_TRACKS, Doubt, Fit, Probe, Rules, examine
 from .._kernels.affine.uncertainty import depth_uncertainty
 from .._kernels.runtime.jit import Array
-from .._kernels.status import TrackStatus
 from .._kernels.svd.bounds import noise_level
-from ..factorization.solution import Progress, Solution
-from ..linalg.records import DegenerateSceneError
 from ..linalg.subspace import estimates
 from ..linalg.svd import default_tolerance
-from ..quality import outliers
-from ..quality import refusals as verdict
+from ..quality import outliers, refusals
 from ..quality.refusals import AffineFactors
-from ..storage.passes import Source
+from ..scene.model import Solution
+from ..scene.report import Progress
+from ..scene.thresholds import THRESHOLDS
+from ..storage.passes import Source, sample_rows, three_runs
 from ..storage.stores import Store
 from ..storage.tiled import Measurements, source_for
 
-SCREENED_FRAMES, MAX_ROUNDS = 16, 6
+PROBED_TRACKS = 256
 
 # On input of more items than this, two passes are skipped when they provably could not matter.
 CHEAP_PASS = 2**21
 CLOSE_ENOUGH = 0.03  # the SVD's basis is this close: the cameras are then off by that share of what noise does
 NEGLIGIBLE_EXCESS = 1e-5  # triangulating could not lower the squared residuals by this share
+
+
+_DOUBTS = tuple(Doubt)  # indexing is ten times faster than calling an enum
 
 
 class _Model(NamedTuple):
@@ -36,60 +40,76 @@ class _Model(NamedTuple):
     scales: Array | None = None
 
 
-def fit_complete(xy: Measurements, camera: str, rng: np.random.Generator, report: Progress) -> Solution:
-    """Fit every track of `xy`, (F, P, 2). Raises `OutOfRangeError` if it has gaps, or worse."""
-    verdict.check_size(len(xy), xy.shape[1], camera)
+class Factorization(NamedTuple):
+    factors: AffineFactors
+    solution: Solution | None  # none if no true rotations fit
+    doubt: Doubt
+
+
+def tomasi_kanade(
+    xy: Measurements, camera: str, robust: bool, rng: np.random.Generator, report: Progress
+) -> Factorization:
+    """Fit every track of `xy`, (F, P, 2), and examine the fit. Raises `OutOfRangeError` if it has gaps, or worse."""
     source, factors = affine_factors(xy, camera, rng, report)
-    solution = finish(source, factors, camera)
-    if not (solution.depth_uncertainty or 0) <= verdict.MAX_DEPTH_UNCERTAINTY:
-        raise verdict.explain(factors, camera, solution.depth_uncertainty or 0)
-    return solution
+    if (model := _model(source, factors, camera)) is None:
+        return Factorization(factors, None, Doubt.DEPTH)
+    fit, point_errors = _fit(source, model), np.empty(len(model.points))
+    doubt, uncertainty = examine(fit, probe_for(xy, rng), rules_for(camera, robust), point_errors)
+    (frames, points), is_metric = xy.shape[:2], camera != "affine"
+    solution = Solution(
+        camera,
+        model.points,
+        fit.cameras,
+        model.rotations,
+        model.scales,
+        track_status=np.zeros(points, np.int8),
+        rms=math.sqrt(fit.frame_squares.sum() / (2 * frames * points)),
+        frame_rms=np.sqrt(fit.frame_squares / (2 * points)),
+        track_rms=np.sqrt(fit.track_squares / (2 * frames)),
+        depth_uncertainty=uncertainty if is_metric else None,
+        point_uncertainty=point_errors if is_metric else None,
+    )
+    return Factorization(factors, solution, _DOUBTS[doubt])
 
 
-def fit_without_outliers(xy: Measurements, camera: str, rng: np.random.Generator, report: Progress) -> Solution:
-    """As `fit_complete`, and as fast when no track stands out. Otherwise the good tracks are refitted."""
-    frames, count = xy.shape[:2]
-    freedom, screened = np.full(count, 2.0 * frames - 3), slice(None, None, frames // SCREENED_FRAMES + 1)
-    draws = outliers.bend_draws(frames, count, rng)
-    try:
-        solution = fit_complete(xy, camera, rng, report)
-    except DegenerateSceneError:  # bad tracks may be the reason
-        if (good := outliers.screen(xy[screened], rng)).all():
-            raise
-    else:
-        squares = 2 * frames * solution.track_rms**2
-        plausible = outliers.all_plausible(outliers.excess(squares, freedom, _rounding_floor(xy)))
-        if plausible and not outliers.is_bent(_at_hand(xy), draws, squares / freedom):
-            return solution
-        if (good := outliers.screen(xy[screened], rng)).all() and plausible:
-            return solution
-    for rounds_left in reversed(range(MAX_ROUNDS)):
-        report("dropping bad tracks", 0.9 - 0.4 * rounds_left / MAX_ROUNDS)
-        solution = fit_complete(xy.compress(good, axis=1), camera, rng, report)
-        squares = _squares_under(solution.cameras, xy)
-        passed = outliers.passing(outliers.excess(squares, freedom, _rounding_floor(xy)))
-        if not rounds_left or (passed != good).sum() <= count // 500:
-            break
-        good = passed
-    points = np.full((count, 3), np.nan)
-    points[good] = solution.points
-    status = np.where(good, TrackStatus.USED, TrackStatus.OUTLIER).astype(np.int8)
-    return solution._replace(points=points, track_status=status, track_rms=np.sqrt(squares / (2 * frames)))
+def window_cameras(source: Source, factors: AffineFactors, camera: str) -> tuple[Array | None, float]:
+    """Cameras for a start, (F, 3, 4), and the uncertainty of their depth."""
+    if (model := _model(source, factors, camera)) is None:
+        return None, math.inf
+    fit = _fit(source, model)
+    if camera == "affine":
+        return fit.cameras, math.inf
+    return fit.cameras, depth_uncertainty(fit.motion, fit.points, fit.moments, fit.frame_squares.sum(), True).total
 
 
-def _at_hand(xy: Measurements) -> Array:
-    """Frames that cost nothing more to read: all of them, or those that the SVD started from."""
-    return xy.sample(SCREENED_FRAMES) if isinstance(xy, Store) else xy
+@functools.cache
+def rules_for(camera: str, robust: bool) -> Rules:
+    return Rules(
+        camera != "affine", camera == "scaled", bool(robust), *(getattr(THRESHOLDS, name) for name in Rules._fields[3:])
+    )
 
 
-def _rounding_floor(xy: Measurements) -> float:
-    return outliers.rounding_floor(_at_hand(xy)[0])
+def probe_for(xy: Measurements, rng: np.random.Generator) -> Probe:
+    """Of the frames that the SVD started from, which cost nothing more to read."""
+    frames, rows, tracks = _probed(*xy.shape[:2])
+    pixels = (
+        xy.sample(sample_rows(2 * len(xy)))[rows[:, None], tracks]
+        if isinstance(xy, Store)
+        else xy.take(frames, 0).take(tracks, 1)
+    )
+    pixels = pixels.transpose(1, 0, 2).astype(np.float64, order="C").reshape(len(tracks), -1)
+    return Probe(frames, tracks, pixels, outliers.subspace_draws(len(frames), len(tracks), rng))
 
 
-def _squares_under(cameras: Array, xy: Measurements) -> Array:
-    """Each track's least sum of squared residuals under fixed affine `cameras`."""
-    source, motion = source_for(xy, None, cameras[:, :2, 3].ravel()), np.ascontiguousarray(cameras[:, :2, :3])
-    return source.residuals(motion, source.combine(_pseudo_inverse(motion))).by_track
+@functools.lru_cache(16)
+def _probed(frames: int, points: int) -> tuple[Array, Array, Array]:
+    """The frames, their rows in the SVD's sample, and the tracks, of which the first are an even sample too."""
+    runs = three_runs((frames, points, 2), sample_rows(2 * frames))
+    tracks = np.arange(0, points, points // PROBED_TRACKS + 1)
+    stride = len(tracks) // SUBSPACE_TRACKS + 1
+    return *np.unique(np.r_[*runs], return_index=True), tracks[
+        np.argsort(np.arange(len(tracks)) % stride, kind="stable")
+    ]
 
 
 def affine_factors(
@@ -103,7 +123,7 @@ def affine_factors(
         if estimate.angle < CLOSE_ENOUGH and xy.size > CHEAP_PASS and camera != "affine":
             break
         # A third direction lost in the noise would take hundreds of passes, only to be refused.
-        if estimate.settled and camera != "affine" and verdict.dimensions(estimate.values, noise, *size) < 3:
+        if estimate.settled and camera != "affine" and refusals.dimensions(estimate.values, noise, *size) < 3:
             break
     else:
         if not estimate.error <= tol:
@@ -115,27 +135,14 @@ def affine_factors(
     return source, AffineFactors(motion, right, estimate.values, noise)
 
 
-def finish(source: Source, factors: AffineFactors, camera: str) -> Solution:
-    """Cameras, points and residuals. The depth's uncertainty is found, but not yet held against the scene."""
-    model = _affine_model(factors) if camera == "affine" else _metric_model(source, factors, camera)
-    residuals = source.residuals(model.motion, model.points.T)
-    frames, points, squares = len(model.motion), len(model.points), float(residuals.by_frame.sum())
-    uncertainty = None
-    if camera != "affine":
-        uncertainty = depth_uncertainty(model.motion, model.points, residuals.moments, squares, camera == "scaled")
-    cameras = np.zeros((frames, 3, 4))
+def _fit(source: Source, model: _Model) -> Fit:
+    residuals, cameras = source.residuals(model.motion, model.points.T), np.zeros((len(model.motion), 3, 4))
     cameras[:, :2, :3], cameras[:, :2, 3], cameras[:, 2, 3] = model.motion, source.mean.reshape(-1, 2), 1.0
-    return Solution(
-        model.points,
-        cameras,
-        model.rotations,
-        model.scales,
-        track_status=np.zeros(points, np.int8),
-        rms=math.sqrt(squares / (2 * frames * points)),
-        frame_rms=np.sqrt(residuals.by_frame / (2 * points)),
-        track_rms=np.sqrt(residuals.by_track / (2 * frames)),
-        depth_uncertainty=uncertainty,
-    )
+    return Fit(cameras, model.motion, model.points, residuals.moments, residuals.by_frame, residuals.by_track)
+
+
+def _model(source: Source, factors: AffineFactors, camera: str) -> _Model | None:
+    return _affine_model(factors) if camera == "affine" else _metric_model(source, factors, camera)
 
 
 def _affine_model(factors: AffineFactors) -> _Model:
@@ -143,11 +150,11 @@ def _affine_model(factors: AffineFactors) -> _Model:
     return _Model(factors.motion / unit, np.ascontiguousarray(factors.shape.T * unit))
 
 
-def _metric_model(source: Source, factors: AffineFactors, camera: str) -> _Model:
+def _metric_model(source: Source, factors: AffineFactors, camera: str) -> _Model | None:
     frames = len(factors.motion)
     rotations, scales, motion = np.empty((frames, 3, 3)), np.empty(frames), np.empty((frames, 2, 3))
     if factors.dimensions() < 3 or not metric_cameras(factors.motion, camera == "scaled", rotations, scales, motion):
-        raise verdict.explain(factors, camera)
+        return None
     return _Model(motion, _triangulate(source, factors, motion), rotations, scales)
 
 

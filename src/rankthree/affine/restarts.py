@@ -4,32 +4,39 @@ import math
 
 import numpy as np
 
-from .._kernels.bundle.views import ByTrack
-from ..factorization.solution import Progress
-from ..factorization.varpro import MAX_STEPS, Fit, Refiner, evaluate
+from ..bundle.adjust import adjust, affine_cameras
+from ..bundle.triangulate import triangulate
+from ..scene.estimate import Estimate
+from ..scene.report import Progress
 
 SHORT, LONGEST, MOST_OBSERVATIONS = 250, 600, 100_000  # frames, frames, observations
 SPARSE = 0.8  # share of the observations that are present
-MAX_RESTARTS, CONFIRMATIONS = 20, 3
+MAX_RESTARTS, CONFIRMATIONS, MAX_STEPS = 20, 3, 200
 
 
-def best_of_restarts(tracks: ByTrack, best: Fit, noise: float, rng: np.random.Generator, report: Progress) -> Fit:
+def best_of_restarts(best: Estimate, noise: float, rng: np.random.Generator, report: Progress) -> Estimate:
     """Start again until the lowest cost has been reached three times.
 
     Longer sets are slow to start at random, so they are restarted only if they fit far worse than the `noise`.
     """
-    frames, observations, found = len(best.cameras), len(tracks.frame), 1
-    suspect = frames <= SHORT or (frames <= LONGEST and best.cost > 2 * observations * (3 * noise) ** 2)
-    if not suspect or observations > min(MOST_OBSERVATIONS, SPARSE * frames * len(best.points)):
+    frames, observations, rows = len(best.frames), best.observations, np.flatnonzero(best.kept)
+    least, found = adjust(best, MAX_STEPS, 1e-7).cost, 1
+    suspect = frames <= SHORT or (frames <= LONGEST and least > 2 * observations * (3 * noise) ** 2)
+    if not suspect or observations > min(MOST_OBSERVATIONS, SPARSE * frames * len(rows)):
         return best
     for attempt in range(MAX_RESTARTS):
         report("random starts", 0.1 + 0.2 * attempt / MAX_RESTARTS)
-        rig = best.rig.moved(1e3 * rng.standard_normal((frames, 8)) * [1, 1, 1, 0, 1, 1, 1, 0])
-        fit = Refiner(damping=1e-2).refine(tracks, evaluate(tracks, rig), MAX_STEPS, 1e-7)
-        if math.isclose(fit.cost, best.cost, rel_tol=1e-5, abs_tol=1e-12):
+        trial = best.copy()
+        trial.cameras, trial.points.position[:] = (
+            affine_cameras(rng.standard_normal((frames, 2, 4)) * [1, 1, 1, 0], best.cameras),
+            np.nan,
+        )
+        triangulate(trial, rows)
+        cost = adjust(trial, MAX_STEPS, 1e-7, damping=1e-2).cost
+        if math.isclose(cost, least, rel_tol=1e-5, abs_tol=1e-12):
             found += 1
-        elif fit.cost < best.cost:
-            best, found = fit, 1
+        elif cost < least:
+            best, least, found = trial, cost, 1
         if found == CONFIRMATIONS:
             break
     return best

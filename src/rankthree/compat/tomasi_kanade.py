@@ -11,7 +11,7 @@ from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
 from ..linalg.metric import solve_metric
 from ..linalg.svd import truncated_svd
-from ..quality.refusals import MAX_DEPTH_UNCERTAINTY
+from ..scene.thresholds import THRESHOLDS
 from ..storage.inputs import real_array, whole_number
 from ..storage.layouts import as_frames_points
 from ..storage.passes import ArraySource
@@ -80,8 +80,10 @@ def _factors(matrix: Array) -> tuple[Array, Array]:
         _warn("W has no depth in it, so R and S are affine factors, not metric ones")
         return motion, shape
     motion, shape = motion @ q, np.linalg.inv(q) @ shape
-    if matrix.shape[1] > 4 and not _uncertainty(matrix, svd.mean, motion, shape) <= MAX_DEPTH_UNCERTAINTY:
-        _warn(f"W does not fix the depth to {MAX_DEPTH_UNCERTAINTY:.0%}, so R and S are not metric to that accuracy")
+    if matrix.shape[1] > 4 and not _uncertainty(matrix, svd.mean, motion, shape) <= THRESHOLDS.depth_uncertainty:
+        _warn(
+            f"W does not fix the depth to {THRESHOLDS.depth_uncertainty:.0%}, so R and S are not metric to that accuracy"
+        )
     return motion, shape
 
 
@@ -91,7 +93,7 @@ def _uncertainty(matrix: Array, means: Array, motion: Array, shape: Array) -> fl
     cameras = _by_frame(motion)
     residuals = source.residuals(cameras, shape)
     squares = math.fsum(residuals.by_frame.tolist())
-    return depth_uncertainty(cameras, np.ascontiguousarray(shape.T), residuals.moments, squares, True)
+    return depth_uncertainty(cameras, np.ascontiguousarray(shape.T), residuals.moments, squares, True).total
 
 
 def _by_frame(stacked: Array) -> Array:

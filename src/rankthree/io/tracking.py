@@ -8,7 +8,7 @@ import numpy as np
 
 from .._kernels.runtime.jit import Array
 from ..extras import require
-from ..factorization.solution import Progress
+from ..scene.report import Progress
 from ..scene.tracks import Tracks
 from ..storage.inputs import whole_number
 from .frames import frames
@@ -68,7 +68,9 @@ def track_video(path: str | os.PathLike[str], *, features: int = FEATURES, progr
     frame_numbers = np.repeat(np.arange(len(ids)), list(map(len, ids)))[rows]
     tracks = Tracks.from_observations(frame_numbers, (lasting.cumsum() - 1)[track[rows]], xy[rows])
     colors = np.concatenate(tracker.colors)[lasting]
-    return dataclasses.replace(tracks, frame_ids=np.array(labels)[tracks.frame_ids], colors=colors)
+    return dataclasses.replace(
+        tracks, frame_ids=np.array(labels)[tracks.frame_ids], colors=colors, size=tracker.gray.shape[::-1]
+    )
 
 
 class _Tracker:

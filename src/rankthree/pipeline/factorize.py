@@ -1,108 +1,151 @@
-"""`factorize`: check the input, and choose its route."""
+"""`factorize`: the stages of a reconstruction, in their order."""
 
-import math
+import contextlib
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.runtime.jit import Array
-from ..affine.complete import fit_complete, fit_without_outliers
-from ..factorization.general import GeneralFit
-from ..factorization.sightings import Sightings
-from ..factorization.solution import Progress, Solution
-from ..linalg.metric import METRIC_CAMERAS
+from .._kernels.affine.examine import Doubt
+from ..affine.complete import Factorization, tomasi_kanade
+from ..linalg.records import DegenerateSceneError
 from ..linalg.subspace import OutOfRangeError
-from ..quality import refusals as verdict
+from ..quality import refusals
+from ..quality.outliers import median, screen
+from ..scene.lens import Lens
+from ..scene.model import Solution
+from ..scene.report import Progress, rising
+from ..scene.thresholds import THRESHOLDS
 from ..scene.tracks import Tracks, as_tracks
-from ..storage.inputs import check_choice, real_array
-from ..storage.tiled import Measurements
 from .reconstruction import Reconstruction
-
-CAMERAS = (*METRIC_CAMERAS, "affine")
+from .refined import solve_by_refinement
+from .request import Request, by_frame, picture_of
+from .sampled import solve_by_sample
 
 
 def factorize(
     tracks: Tracks | ArrayLike,
     *,
-    camera: str = "scaled",
+    camera: str = "auto",
     robust: bool = True,
-    intrinsics: ArrayLike | None = None,
+    intrinsics: Lens | ArrayLike | None = None,
     seed: int | None = 0,
     progress: Progress | None = None,
 ) -> Reconstruction:
-    """Recover 3-D points and cameras from `tracks`: a `Tracks`, or `(F, P, 2)` pixels with NaN where unseen.
+    """Recover 3-D points, cameras and the lens from 2-D tracks.
 
-    `camera` is `"scaled"` (orthographic, with a scale per frame), `"orthographic"`, or `"affine"`, which
-    skips the metric step. `intrinsics`, a 3×3 K, asks for pinhole cameras instead. `robust` drops tracks
-    that fit badly or have too little parallax. `progress(stage, fraction)` is called as the work goes on.
+    Args:
+        tracks: A `Tracks`, or (F, P, 2) pixels with NaN where a track is unseen.
+        camera: `"auto"` gives pinhole cameras if the tracks show perspective, and scaled orthographic ones if not.
+            `"pinhole"`, `"scaled"`, `"orthographic"` and `"affine"` ask for one model, and `"tripod"` is for a
+            camera that only turns.
+        robust: Whether to drop observations and tracks that fit badly, and points with too little parallax.
+        intrinsics: What is known of the lens: a `Lens`, or a 3×3 K. A focal length asks for pinhole cameras.
+        seed: For the random numbers.
+        progress: Called with the stage's name and the share that is done.
 
-    Raises `DegenerateSceneError` if the tracks do not fix the scene's depth to 10%, or the frames do not
-    hang together. Without `intrinsics`, the depth-reversed twin, `mirrored()`, fits equally well.
+    Returns:
+        The points and cameras, with their uncertainty. Frames that could not be placed are NaN.
+
+    Raises:
+        DegenerateSceneError: If the tracks do not fix the scene's depth to 10%. The message says why, and what to try.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> from rankthree import synthetic
+        >>> walk = synthetic.shot("walk", frames=100, fov=65)
+        >>> model = r3.factorize(walk.tracks)
+        >>> model.model, model.centers.shape, round(model.lens.focal / walk.lens.focal, 2)
+        ('pinhole', (100, 3), 1.0)
     """
-    K = check_cameras(camera, intrinsics)
-    tracks, report = as_tracks(tracks), _rising(progress)
-    verdict.check_size(len(tracks.frame_ids), len(tracks.track_ids), camera)
+    request, tracks, report = Request.of(camera, intrinsics, robust, seed), as_tracks(tracks), rising(progress)
     report("starting", 0.0)
-    solution = None
     with np.errstate(all="ignore"):
-        if K is None and tracks.dense is not None:
-            solution = _fit_if_complete(tracks.dense, camera, robust, np.random.default_rng(seed), report)
-        if solution is None:
-            rng = np.random.default_rng(seed)  # afresh, however far the other route got
-            solution = GeneralFit(_sightings(tracks, K), tracks.frame_ids, robust, rng, report).solve(camera, K)
+        solution = solve(tracks, request, report)
     report("done", 1.0)
-    model = camera if K is None else "pinhole"
-    return Reconstruction(tracks.frame_ids, tracks.track_ids, model, *solution, colors=tracks.colors)
+    return Reconstruction(
+        tracks.frame_ids, tracks.track_ids, **solution._asdict(), colors=tracks.colors, size=tracks.size
+    )
 
 
-def _fit_if_complete(
-    xy: Measurements, camera: str, robust: bool, rng: np.random.Generator, report: Progress
-) -> Solution | None:
-    if isinstance(xy, np.ndarray) and np.isnan(xy[[0, -1], ::7]).any():
+def solve(tracks: Tracks, request: Request, report: Progress) -> Solution:
+    _check_sizes(tracks, request)
+    first = _factorize_if_complete(tracks, request, report)
+    if first and first.solution and first.doubt is Doubt.NONE:
+        return first.solution
+    _refuse_if_flat(tracks, first, request)
+    try:
+        refined = _refine(tracks, request, report)
+    except DegenerateSceneError:
+        _refuse_if_transposed(tracks, request, np.inf)
+        raise
+    _refuse_if_transposed(tracks, request, refined.rms)
+    return _confirmed(first, refined) or refined
+
+
+def _check_sizes(tracks: Tracks, request: Request) -> None:
+    request.check_frames(len(tracks.frame_ids))
+    needs_three = request.camera == "pinhole" and request.lens.focal is None
+    refusals.check_size(len(tracks.frame_ids), len(tracks.track_ids), "auto" if needs_three else request.camera)
+
+
+def _factorize_if_complete(tracks: Tracks, request: Request, report: Progress) -> Factorization | None:
+    """Its first pass over the tracks is what finds any gap."""
+    if tracks.dense is None or not request.allows_factorization:
         return None
     try:
-        return (fit_without_outliers if robust else fit_complete)(xy, camera, rng, report)
-    except OutOfRangeError:  # gaps, after all
-        return None
-
-
-def _rising(progress: Progress | None) -> Progress:
-    """Stages may be repeated, but the fraction never falls."""
-    reached = 0.0
-
-    def report(stage: str, fraction: float) -> None:
-        nonlocal reached
-        reached = max(reached, fraction)
-        if progress:
-            progress(stage, reached)
-
-    return report
-
-
-def _sightings(tracks: Tracks, intrinsics: Array | None) -> Sightings:
-    seen = tracks.observations()
-    if not len(seen.xy):
-        raise ValueError("the tracks are empty: no point is seen in any frame")
-    extent = float(seen.xy.max()) - float(seen.xy.min())
-    if not math.isfinite(extent):
-        row = np.isinf(seen.xy).any(axis=1).argmax()
-        raise ValueError(
-            f"track {tracks.track_ids[seen.track[row]]} is infinite in frame {tracks.frame_ids[seen.frame[row]]}; "
-            "coordinates must be finite"
+        found = tomasi_kanade(
+            tracks.dense, request.first_model, request.robust, np.random.default_rng(request.seed), report
         )
-    if extent and not 1e-30 < extent < 1e30:
-        raise ValueError(f"the tracks span {extent:.3g} units, too far from pixels to compute with; rescale them")
-    return Sightings.of(seen, len(tracks.frame_ids), len(tracks.track_ids), intrinsics)
-
-
-def check_cameras(camera: str, intrinsics: ArrayLike | None) -> Array | None:
-    """The intrinsics, if any, as a normalised K."""
-    check_choice(camera, "camera", CAMERAS)
-    if intrinsics is None:
+    except OutOfRangeError:
         return None
-    if camera != "scaled":
-        raise ValueError(f"intrinsics ask for pinhole cameras, so they do not go with camera={camera!r}")
-    K = real_array(intrinsics, "intrinsics").astype(np.float64)
-    if K.shape != (3, 3) or not np.isfinite(K).all() or np.tril(K, -1).any() or not (K.diagonal() > 0).all():
-        raise ValueError("intrinsics must be a 3×3 matrix [[fx, skew, cx], [0, fy, cy], [0, 0, 1]] with fx, fy > 0")
-    return K / K[2, 2]
+    if (
+        found.doubt is Doubt.NONE
+        and found.solution
+        and request.may_be_normalized(found.solution.cameras, found.solution.points)
+    ):
+        return found._replace(doubt=Doubt.MODEL)
+    return found
+
+
+def _refuse_if_flat(tracks: Tracks, first: Factorization | None, request: Request) -> None:
+    """Perspective would add a third dimension to the tracks, and so tracks without one need no refinement to fail."""
+    if first and request.camera != "affine" and first.factors.dimensions() < 3:
+        some = tracks.dense[:: len(tracks.frame_ids) // 16 + 1]
+        if (
+            first.factors.noise < 0.005 * np.ptp(some) + 1e-300
+            and len(tracks.track_ids) >= THRESHOLDS.few_points
+            and screen(some, np.random.default_rng(0)).all()
+        ):
+            raise refusals.explain(first.factors, request.camera)
+
+
+def _refine(tracks: Tracks, request: Request, report: Progress) -> Solution:
+    if solution := solve_by_sample(tracks, request, report):
+        return solution
+    seen = by_frame(tracks)
+    return solve_by_refinement(seen, picture_of(seen.xy, tracks.size), request, report)
+
+
+def _refuse_if_transposed(tracks: Tracks, request: Request, rms: float) -> None:
+    """A (P, F, 2) array is of low rank too. Its sign is that points move less from track to track than from frame to frame."""
+    if not isinstance(xy := tracks.dense, np.ndarray) or np.ndim(request.lens.focal):
+        return
+    corner = xy[:64, :64]
+    steps = [np.abs(np.diff(corner, axis=axis)).sum(axis=2) for axis in (0, 1)]
+    by_frame, by_track = (median(np.append(step[np.isfinite(step)], np.inf)) for step in steps)
+    if 4 * by_track < by_frame:
+        with contextlib.suppress(DegenerateSceneError, np.linalg.LinAlgError):
+            swapped = solve(Tracks.from_array(xy, layout="points-frames", size=tracks.size), request, lambda *_: None)
+            rms = -1.0 if swapped.rms < 0.9 * rms else rms
+        if rms < 0:
+            raise refusals.transposed()
+
+
+def _confirmed(first: Factorization | None, refined: Solution) -> Solution | None:
+    """Tomasi–Kanade's answer, if the refinement has found nothing to change."""
+    if first is None or (found := first.solution) is None or first.doubt is not Doubt.MODEL:
+        return None
+    across, down = np.linalg.norm(refined.cameras[0, :2, :3], axis=1)
+    if refined.model != found.model or not np.isclose(across, down) or found.rms > 1.01 * refined.rms:
+        return None
+    return found._replace(depth_uncertainty=max(found.depth_uncertainty or 0, refined.depth_uncertainty or 0))

@@ -11,28 +11,48 @@ from .._kernels.runtime.jit import Array
 from .._kernels.status import Status, TrackStatus
 from ..affine import clips
 from ..extras import require
-from ..factorization.solution import Solution
 from ..linalg.records import DegenerateSceneError, Record
-from ..quality import refusals as verdict
+from ..quality import refusals
+from ..scene.lens import Lens
+from ..scene.model import NONE_REJECTED, Solution, camera_centers, frame_turns
+from ..scene.tracks import Size, Tracks, as_size
 from ..storage.cluster import alone
-from ..storage.inputs import check_choice, real_array, whole_number
+from ..storage.inputs import real_array, whole_number
 from ..storage.stores import TILE_BYTES, is_dask, is_stored
-from .factorize import CAMERAS, factorize
-from .reconstruction import Reconstruction, frame_turns
+from .factorize import solve
+from .reconstruction import Reconstruction
+from .request import Request
 
-_METRIC_FIELDS = "rotations", "scales", "depth_uncertainty"
+_ARRAYS = [name for name in Solution._fields if name not in ("model", "lens", "rejected")]
+_LISTS = "models", "lens", "rejected"
+_METRIC_FIELDS = "rotations", "scales", "depth_uncertainty", "point_uncertainty", "focal_uncertainty"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Reconstructions(Record):
     """The fields of a `Reconstruction`, with a leading axis for the clip. Those of a failed clip are NaN.
 
-    `result[k]` is clip k as a `Reconstruction`, or raises its error. `errors` holds each error by clip.
+    `result[k]` is clip k as a `Reconstruction`, or raises its error.
+
+    Attributes:
+        status: (B,) values of `Status`.
+        errors: The error of each clip that failed, by its index.
+        models: The name of each clip's camera model. `model` is the one that they share, or else `"mixed"`.
+        lens: A list of each clip's `Lens`, with `None` where it has no perspective.
+        focal_uncertainty: (B,) NaN where a clip has no perspective, as are its `centers`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> from rankthree import synthetic
+        >>> result = r3.factorize_many([synthetic.scene(20, 50, depth=depth).xy for depth in (1, 0)])
+        >>> result.ok.tolist(), result[0].model, "planar" in str(result.errors[1])
+        ([True, False], 'scaled', True)
     """
 
     frame_ids: Array
     track_ids: Array
-    model: str
+    models: list[str]
     points: Array
     cameras: Array
     rotations: Array | None
@@ -42,16 +62,34 @@ class Reconstructions(Record):
     frame_rms: Array
     track_rms: Array
     depth_uncertainty: Array | None
+    point_uncertainty: Array | None
+    lens: list[Lens | None]
+    focal_uncertainty: Array | None
+    rejected: list[Array]
     errors: dict[int, Exception]
+    size: Size | None = None
     colors: None = None
+
+    @property
+    def model(self) -> str:
+        names = {name for name, ok in zip(self.models, self.ok, strict=True) if ok} or set(self.models[:1])
+        return names.pop() if len(names) == 1 else "mixed"
 
     @property
     def used(self) -> Array:
         return self.track_status == TrackStatus.USED
 
     @property
+    def placed(self) -> Array:
+        return np.isfinite(self.cameras[..., 0, 0])
+
+    @property
+    def centers(self) -> Array | None:
+        return camera_centers(self.cameras) if any(self.lens) else None
+
+    @property
     def turn_degrees(self) -> Array | None:
-        return None if self.rotations is None else frame_turns(self.rotations).max(axis=-1)
+        return None if self.rotations is None else np.fmax.reduce(frame_turns(self.rotations), axis=-1)
 
     def __len__(self) -> int:
         return len(self.status)
@@ -59,8 +97,12 @@ class Reconstructions(Record):
     def __getitem__(self, clip: int) -> Reconstruction:
         if error := self.errors.get(range(len(self))[whole_number(clip, "a clip's index")]):
             raise error
-        parts: list[Any] = [None if (part := getattr(self, name)) is None else part[clip] for name in Solution._fields]
-        return Reconstruction(self.frame_ids, self.track_ids, self.model, *parts)
+        parts = {name: None if (part := getattr(self, name)) is None else part[clip] for name in Solution._fields[1:]}
+        if (model := self.models[clip]) == "tripod":
+            parts |= {"scales": None, "depth_uncertainty": None}
+        if parts["lens"] is None:
+            parts["focal_uncertainty"] = None
+        return Reconstruction(self.frame_ids, self.track_ids, model, **parts, size=self.size)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
         size = f"{len(self.frame_ids):,} frames and {len(self.track_ids):,} points"
@@ -68,51 +110,101 @@ class Reconstructions(Record):
 
 
 def factorize_many(
-    xy: ArrayLike, *, camera: str = "scaled", robust: bool = True, seed: int | None = 0
+    xy: ArrayLike,
+    *,
+    camera: str = "auto",
+    robust: bool = True,
+    intrinsics: Lens | ArrayLike | None = None,
+    size: Size | None = None,
+    seed: int | None = 0,
 ) -> Reconstructions:
-    """`factorize` for each clip of `xy`, (B, F, P, 2), with a `status` for each in place of an error.
+    """`factorize` for each clip of a batch, with a `status` for each in place of an error.
 
-    Short, complete clips whose tracks all fit are solved in one parallel loop. Others follow one at a time.
     A Dask batch is solved on its cluster, chunk by chunk, and one in a file is read a part at a time.
+
+    Args:
+        xy: (B, F, P, 2) pixels, with NaN where a track is unseen.
+        camera: As for `factorize`. With `"auto"`, each clip gets its own model and lens.
+        robust: As for `factorize`.
+        intrinsics: What is known of the lens, in every clip.
+        size: The pictures' width and height.
+        seed: For the random numbers, which are the same for every clip.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> from rankthree import synthetic
+        >>> r3.factorize_many([synthetic.scene(20, 50, seed=seed).xy for seed in range(4)]).points.shape
+        (4, 50, 3)
     """
-    check_choice(camera, "camera", CAMERAS)
+    options = Request.of(camera, intrinsics, robust, seed), as_size(size)
     batch: Any = xy if is_stored(xy) else real_array(xy, "xy")
     if len(batch.shape) != 4 or batch.shape[3] != 2 or 0 in batch.shape[1:] or np.isnan(batch.shape).any():
         raise ValueError(f"xy must have shape (clips, frames, points, 2), not {batch.shape}")
-    options = camera, robust, seed
+    options[0].check_frames(batch.shape[1])
     if not is_stored(batch) or not batch.shape[0]:
         return _solve_batch(batch, *options)
     if is_dask(batch):
         dask, chunks = require("dask"), batch.rechunk({1: -1, 2: -1, 3: -1}).to_delayed().ravel()
-        return _joined(dask.compute(*(dask.delayed(alone)(_solve_batch, chunk, *options) for chunk in chunks)))
+        return _joined(
+            dask.compute(*(dask.delayed(alone)(lambda part: _solve_batch(part, *options), chunk) for chunk in chunks))
+        )
     step = TILE_BYTES // (8 * int(np.prod(batch.shape[1:]))) + 1
     return _joined([_solve_batch(batch[start : start + step], *options) for start in range(0, batch.shape[0], step)])
 
 
-def _solve_batch(batch: Any, camera: str, robust: bool, seed: int | None) -> Reconstructions:
+@np.errstate(all="ignore")
+def _solve_batch(batch: Any, request: Request, size: Size | None) -> Reconstructions:
     xy = real_array(batch, "xy")
-    count, frames, points, _ = xy.shape
-    out = clips.unsolved(count, frames, points)
-    if count and clips.is_short(frames, points) and verdict.is_large_enough(frames, points, camera):
-        clips.solve(xy, camera, robust, seed, out)
-    with np.errstate(all="ignore"):
-        rms, track_status = np.sqrt(np.square(out.frame_rms).mean(axis=1)), np.zeros((count, points), np.int8)
-    parts = *out[:4], track_status, rms, out.frame_rms, out.track_rms, out.uncertainty
-    fields: dict[str, Any] = dict(zip(Solution._fields, parts, strict=True))
-    if camera == "affine":
-        fields |= dict.fromkeys(_METRIC_FIELDS)
-
-    status, errors = np.zeros(count, np.int8), {}
-    for clip in np.flatnonzero(~out.solved).tolist():
+    result, solved = _solve_clean_clips(xy, request, size)
+    for clip in np.flatnonzero(~solved).tolist():
         try:
-            found = vars(factorize(xy[clip], camera=camera, robust=robust, seed=seed))
+            found = solve(Tracks.from_array(xy[clip], size=size), request, lambda *_: None)._asdict()
         except ValueError as error:
-            status[clip], errors[clip] = _status_of(error, xy[clip]), type(error)(*error.args)  # without its frames
+            result.status[clip], result.errors[clip] = (
+                _status_of(error, xy[clip]),
+                type(error)(*error.args),
+            )  # without its frames
             found = {"track_status": TrackStatus.NO_PARALLAX}
-        for name, values in fields.items():
-            if values is not None:
-                values[clip] = found.get(name, np.nan)
-    return Reconstructions(np.arange(frames), np.arange(points), camera, **fields, errors=errors, status=status)  # type: ignore[arg-type]
+        else:
+            result.models[clip], result.lens[clip], result.rejected[clip] = (
+                found["model"],
+                found["lens"],
+                found["rejected"],
+            )
+        for name in _ARRAYS:
+            if (values := getattr(result, name)) is not None:
+                values[clip] = np.nan if found.get(name) is None else found[name]
+    return result
+
+
+def _solve_clean_clips(xy: Array, request: Request, size: Size | None) -> tuple[Reconstructions, Array]:
+    """In one compiled loop, and which those are."""
+    (count, frames, points, _), model = xy.shape, request.first_model
+    out = clips.unsolved(count, frames, points)
+    if (
+        count
+        and request.allows_factorization
+        and clips.is_short(frames, points)
+        and refusals.is_large_enough(frames, points, model)
+    ):
+        clips.solve(xy, model, request.robust, request.seed, out)
+    rms, track_status = np.sqrt(np.square(out.frame_rms).mean(axis=1)), np.zeros((count, points), np.int8)
+    parts = (
+        *out[:4],
+        track_status,
+        rms,
+        out.frame_rms,
+        out.track_rms,
+        out.uncertainty,
+        out.point_errors,
+        np.full(count, np.nan),
+    )
+    fields: dict[str, Any] = dict(zip(_ARRAYS, parts, strict=True)) | dict.fromkeys(
+        _METRIC_FIELDS * (model == "affine")
+    )
+    fields |= {"models": [model] * count, "lens": [None] * count, "rejected": [NONE_REJECTED] * count, "errors": {}}
+    result = Reconstructions(np.arange(frames), np.arange(points), **fields, size=size, status=np.zeros(count, np.int8))
+    return result, out.solved & ~request.may_be_normalized(out.cameras, out.points)
 
 
 def _status_of(error: ValueError, xy: Array) -> Status:
@@ -123,8 +215,9 @@ def _status_of(error: ValueError, xy: Array) -> Status:
 
 
 def _joined(parts: Any) -> Reconstructions:
-    names = [name for name in (*Solution._fields, "status") if getattr(parts[0], name) is not None]
+    names = [name for name in (*_ARRAYS, "status") if getattr(parts[0], name) is not None]
     starts = np.cumsum([0, *map(len, parts)]).tolist()
     errors = {start + k: error for start, part in zip(starts, parts, strict=False) for k, error in part.errors.items()}
-    fields = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    fields: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    fields |= {name: [item for part in parts for item in getattr(part, name)] for name in _LISTS}
     return dataclasses.replace(parts[0], errors=errors, **fields)

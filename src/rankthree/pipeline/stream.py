@@ -13,8 +13,8 @@ from .._kernels.affine.beliefs import ROWS, Rules
 from .._kernels.affine.follow import LEAST_VARIANCE, Findings, Units, follow
 from .._kernels.runtime.jit import Array
 from .._kernels.status import TrackStatus
-from ..scene.tracks import as_labels
-from ..start.affine import JITTER_SHARE
+from ..scene.labels import as_labels
+from ..scene.thresholds import THRESHOLDS
 from ..storage.inputs import real_array
 from .reconstruction import Reconstruction
 from .stream_start import Frame, Opening
@@ -130,7 +130,7 @@ class _Following:
         """None if the frame cannot be placed."""
         count, camera = len(frame.slots), np.zeros((3, 4)) if given is None else given
         found = Findings(camera, np.empty((3, 3)), np.empty((count, 3)), np.empty(count, np.int8))
-        rules = Rules(self._variance, LOOSEST_POINT**2, JITTER_SHARE, True, True)
+        rules = Rules(self._variance, LOOSEST_POINT**2, THRESHOLDS.jitter_share, True, True)
         variance = follow(frame.slots, frame.xy, beliefs, self._units, rules, given is not None, found)
         if math.isnan(variance):
             return None

@@ -58,7 +58,7 @@ class Opening:
 
     def _attempt(self, tracks: Tracks | Array) -> Reconstruction | None:
         with contextlib.suppress(ValueError):  # depth is not fixed yet
-            model = factorize(tracks, seed=self.seed)
+            model = factorize(tracks, camera="scaled", seed=self.seed)
             can_wait = self.count < PATIENCE and (model.turn_degrees or 0) < WIDE_TURN
             if (model.depth_uncertainty or 0) <= (SURE if can_wait else ACCEPTABLE):
                 return model

@@ -2,45 +2,30 @@
 
 import numpy as np
 
-from .._kernels.affine.outliers import CUT, excess_kernel, fits_far_better, plausible_excess, rounding_variance
+from .._kernels.affine.outliers import excess_kernel, plausible_excess, rounding_variance
 from .._kernels.minimal.least_median import least_median
 from .._kernels.runtime.jit import Array
+from ..scene.thresholds import THRESHOLDS
 
 SAMPLES = 48  # of four tracks each: with half the tracks bad, one is clean 95% of the time
 LEAST_TRACKS, SAMPLED_TRACKS = 12, 400
 
 
-def excess(squares: Array, freedom: Array, floor: float) -> Array:
-    """By how many standard deviations each track's log residual variance lies above the typical one."""
-    out = np.empty(len(squares))
-    excess_kernel(squares, freedom.astype(np.float64, copy=False), floor, out)
-    return out
+def passing(squares: Array, freedom: Array, floor: float, harmless: float = 0.0) -> tuple[Array, float]:
+    """Which tracks' residual variances are like the typical one, and that variance. Those under `floor` are rounding.
+
+    If the tracks differ in noise anyway, as real ones do, a variance under `harmless` passes too.
+    """
+    excess = np.empty(len(squares))
+    typical, spread = excess_kernel(squares, freedom.astype(np.float64, copy=False), floor, excess)
+    cut = THRESHOLDS.track_excess * (1 + LEAST_TRACKS / len(excess))  # few tracks tell their own spread poorly
+    passes = excess < (np.inf if excess.max() < plausible_excess(len(excess)) else cut)
+    return passes | (squares < harmless * freedom) if spread > THRESHOLDS.uneven_noise else passes, typical
 
 
-def all_plausible(excesses: Array) -> bool:
-    return bool(excesses.max() < plausible_excess(len(excesses)))
-
-
-def passing(excesses: Array, cut: float = CUT) -> Array:
-    return np.ones(len(excesses), bool) if all_plausible(excesses) else excesses < cut
-
-
-def bend_draws(frames: int, count: int, rng: np.random.Generator) -> Array:
-    """The random numbers for `is_bent`; none if the scene is too small for that test."""
+def subspace_draws(frames: int, count: int, rng: np.random.Generator) -> Array:
+    """Random numbers for a quick least-median fit; none if the scene is too small for one."""
     return rng.random((SAMPLES // 2 if count >= LEAST_TRACKS and frames >= 3 else 0, 4))
-
-
-def bend_sample(frames: int, count: int) -> tuple[slice, slice]:
-    return slice(None, None, frames // 8 + 1), slice(None, None, count // 48 + 1)
-
-
-def is_bent(xy: Array, draws: Array, variances: Array) -> bool:
-    """Whether most of a sample of `xy` fit far better by themselves than the tracks' `variances` say."""
-    if not len(draws) or len(xy) < 3:
-        return False
-    rows = _as_rows(xy[bend_sample(*xy.shape[:2])])
-    least = least_median(rows, draws, np.empty((4, rows.shape[1])))
-    return fits_far_better(least, rows.shape[1], rounding_floor(rows), _median(variances))
 
 
 def screen(xy: Array, rng: np.random.Generator) -> Array:
@@ -48,22 +33,14 @@ def screen(xy: Array, rng: np.random.Generator) -> Array:
     frames, count = xy.shape[:2]
     if count < LEAST_TRACKS or frames < 3:
         return np.ones(count, bool)
-    tracks, subspace = _as_rows(xy), np.zeros((4, 2 * frames))
+    tracks, subspace = xy.transpose(1, 0, 2).astype(np.float64, order="C").reshape(count, -1), np.zeros((4, 2 * frames))
     least_median(tracks[:: count // SAMPLED_TRACKS + 1].copy(), rng.random((SAMPLES, 4)), subspace)
     distances = _distances(tracks - subspace[0], subspace[1:])
     for _ in range(2):  # four noisy tracks give a rough subspace; the nearer ones give a good one
-        nearer = tracks[distances <= 2 * _median(distances)]
+        nearer = tracks[distances <= 2 * median(distances)]
         offsets = nearer - (center := nearer.mean(axis=0))
         distances = _distances(tracks - center, np.linalg.eigh(np.einsum("pi,pj->ij", offsets, offsets))[1].T[-3:])
-    return passing(excess(distances, np.full(count, 2 * frames - 3), rounding_floor(tracks)))
-
-
-def rounding_floor(coordinates: Array) -> float:
-    return rounding_variance(float(np.abs(coordinates).max()))
-
-
-def _as_rows(xy: Array) -> Array:
-    return xy.transpose(1, 0, 2).astype(np.float64, order="C").reshape(xy.shape[1], -1)
+    return passing(distances, np.full(count, 2 * frames - 3), rounding_variance(float(np.abs(tracks).max())))[0]
 
 
 def _distances(offsets: Array, basis: Array) -> Array:
@@ -71,6 +48,6 @@ def _distances(offsets: Array, basis: Array) -> Array:
     return np.square(offsets - np.einsum("pk,ki->pi", np.einsum("pi,ki->pk", offsets, basis), basis)).sum(axis=1)
 
 
-def _median(values: Array) -> float:
-    """`numpy.median` spends 20 µs on checks."""
+def median(values: Array) -> float:
+    """The upper one. `numpy.median` spends 20 µs on checks."""
     return np.partition(values, len(values) // 2)[len(values) // 2]

@@ -8,8 +8,8 @@ import numpy as np
 from .._kernels.runtime.jit import Array
 from .._kernels.svd.bounds import noise_ceiling
 from ..linalg.records import DegenerateSceneError
-
-MAX_DEPTH_UNCERTAINTY = 0.10
+from ..scene.report import SolveReport
+from ..scene.thresholds import THRESHOLDS
 
 _MORE_TURN = "Use a longer stretch, in which the camera moves around the scene"
 _CHECK_LAYOUT = "check that the layout is the right one (stacked or interleaved rows, frames or points first)"
@@ -33,7 +33,7 @@ def dimensions(values: Array, noise: float, frames: int, points: int) -> int:
 
 
 def _least_size(camera: str) -> tuple[int, int]:
-    return (2, 4) if camera == "affine" else (3, 5)
+    return {"affine": (2, 4), "tripod": (2, 4), "pinhole": (2, 5)}.get(camera, (3, 5))
 
 
 def is_large_enough(frames: int, points: int, camera: str) -> bool:
@@ -43,20 +43,95 @@ def is_large_enough(frames: int, points: int, camera: str) -> bool:
 
 def check_size(frames: int, points: int, camera: str) -> None:
     least_frames, least_points = _least_size(camera)
+    kind = "a reconstruction" if camera == "auto" else f"camera={camera!r}"
     if frames < least_frames:
         raise DegenerateSceneError(
-            f"too few views: {camera} cameras need at least {least_frames} distinct views, and there are "
+            f"too few views: {kind} needs at least {least_frames} distinct views, and there are "
             f"{frames}. Add frames, or {_CHECK_LAYOUT}."
         )
     if points < least_points:
         raise DegenerateSceneError(
-            f"too few points: {camera} cameras need at least {least_points} points, and there are {points}. "
+            f"too few points: {kind} needs at least {least_points} points, and there are {points}. "
             f"Track more features, or {_CHECK_LAYOUT}."
         )
 
 
 def too_uncertain(uncertainty: float) -> DegenerateSceneError:
     return DegenerateSceneError(f"the tracks do not fix the scene's depth: {_explain_uncertain(uncertainty)}.")
+
+
+def share_too_few_tracks() -> DegenerateSceneError:
+    return DegenerateSceneError(
+        f"the frames share too few tracks: no three have five in common. Track more features for longer, and {_CHECK_LAYOUT}."
+    )
+
+
+def turns_on_the_spot() -> DegenerateSceneError:
+    return DegenerateSceneError(
+        'the camera turns on the spot, so the tracks show no depth. Use camera="tripod" (--camera tripod) for its '
+        "rotations and lens, or film again while moving."
+    )
+
+
+def moves_off_the_tripod(misfit: float, noise: float) -> DegenerateSceneError:
+    return DegenerateSceneError(
+        f"the camera does not only turn: a tripod misses the tracks by {misfit:.2g} px, and a moving camera by "
+        f'{noise:.2g} px. Use camera="auto".'
+    )
+
+
+def needs_focal_length(cause: str) -> DegenerateSceneError:
+    return DegenerateSceneError(
+        f"the tracks do not fix the focal length: {cause}. Give it in pixels, as intrinsics=Lens(focal=...) or --focal."
+    )
+
+
+def wrong_focal_length(given: float, found: float, change: float) -> DegenerateSceneError:
+    shown = f"a focal length of {found:.4g} px" if 0 < found < 100 * given else "no perspective, and so no focal length"
+    return DegenerateSceneError(
+        f"the tracks contradict the given focal length of {given:.5g} px, which changes the shape by {change:.0%}: they show "
+        f"{shown}. Check that it is in pixels of this picture's size, or leave it out."
+    )
+
+
+def weak_perspective() -> DegenerateSceneError:
+    return DegenerateSceneError(
+        "the perspective is too weak to tell the scene from its mirror image. Leave out the intrinsics, use "
+        'camera="auto", and choose between the result and its mirrored() twin.'
+    )
+
+
+def ignores_perspective(camera: str, cost: float) -> DegenerateSceneError:
+    return DegenerateSceneError(
+        f"the tracks show perspective, and camera={camera!r} ignores it: the depth's uncertainty is then "
+        f'{min(cost, 1):.0%}, over the limit of {THRESHOLDS.depth_uncertainty:.0%}. Use camera="auto".'
+    )
+
+
+def normalized_coordinates() -> DegenerateSceneError:
+    return DegenerateSceneError(
+        "the coordinates seem to be divided by the picture's width and height, and the motion does not reveal the pixels' "
+        "aspect. Multiply x by the width and y by the height or, if both are in one unit, give intrinsics=Lens(aspect=1)."
+    )
+
+
+def distorted(rms: float) -> DegenerateSceneError:
+    return DegenerateSceneError(
+        f"no rigid scene fits: whole pictures are stretched or sheared against the best one, by {rms:.2g} px. The cause may be a "
+        f"rolling shutter, stabilisation or a scene that deforms. Otherwise {_CHECK_LAYOUT}."
+    )
+
+
+def transposed() -> DegenerateSceneError:
+    return DegenerateSceneError(
+        "the tracks fit a rigid scene far better with frames and points exchanged, so the layout seems wrong. For a "
+        '(P, F, 2) array, use layout="points-frames" in Tracks.from_array or on the command line.'
+    )
+
+
+def check_convergence(report: SolveReport) -> None:
+    if not report.converged:
+        raise np.linalg.LinAlgError(f"the refinement stopped after {report.iterations} steps: {report.stop.value}")
 
 
 def explain(factors: AffineFactors, camera: str, uncertainty: float = math.inf) -> DegenerateSceneError:
@@ -72,6 +147,8 @@ def explain(factors: AffineFactors, camera: str, uncertainty: float = math.inf) 
         cause = "there are only two distinct views, and three are needed. Add frames from a third direction"
     else:
         cause = _explain_uncertain(uncertainty)
+    if count == 3 and camera == "auto":
+        cause += ". A camera that moves without turning needs its focal length: intrinsics=Lens(focal=...) or --focal"
     if count == 3 and camera == "orthographic":
         cause += ". If the scale changes, use camera='scaled'"
     return DegenerateSceneError(f"the tracks do not fix the scene's depth: {cause}.")
@@ -80,12 +157,11 @@ def explain(factors: AffineFactors, camera: str, uncertainty: float = math.inf) 
 def _explain_uncertain(uncertainty: float) -> str:
     if math.isfinite(uncertainty):
         return (
-            f"its uncertainty is {uncertainty:.1%}, over the limit of {MAX_DEPTH_UNCERTAINTY:.0%}. The camera "
+            f"its uncertainty is {uncertainty:.1%}, over the limit of {THRESHOLDS.depth_uncertainty:.0%}. The camera "
             f"turns too little, the scene is too flat, or some tracks drift or jump. {_MORE_TURN}, and {_CHECK_LAYOUT}"
         )
     return (
         "no rigid scene fits the motion well enough. The camera turns too little, the scene is too flat, "
-        f"the perspective is too strong for an affine start, "
         f"or some tracks drift, jump or follow several objects. {_MORE_TURN}, and {_CHECK_LAYOUT}"
     )
 

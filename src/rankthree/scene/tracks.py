@@ -1,7 +1,8 @@
 """`Tracks`: where each feature was seen in each frame."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +10,20 @@ from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
 from ..extras import require
+from ..storage.atomic import check_writable, replacing
+from ..storage.csv_columns import write_columns
 from ..storage.inputs import check_choice, numeric_array, real_array
 from ..storage.layouts import ARRAY_LAYOUTS, MATRIX_LAYOUTS, as_frames_points, drop_leading_ones, pad_short_rows
 from ..storage.stored_tracks import gather, store_tracks
 from ..storage.stores import Store, is_stored
 from ..storage.tiled import Measurements
+from .labels import labels_or_numbers, number_labels, places_of
+
+Size = tuple[int, int]
 
 
 class Observations(NamedTuple):
-    """One row per sighting, sorted by frame and then by track. Both are row numbers, not labels."""
+    """One row per observation, sorted by frame and then by track. Both are row numbers, not labels."""
 
     frame: Array
     track: Array
@@ -35,16 +41,33 @@ class RepeatedObservationError(ValueError):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Tracks:
-    """Build one with `from_array`, `from_matrix` or `from_observations`.
+    """Where each feature was seen in each frame. Build one with `from_array`, `from_matrix` or `from_observations`.
 
     It holds the caller's own array, uncopied, be it in memory, in a file or on a cluster, or a list of observations.
+    Pixels have x to the right and y downwards.
+
+    Attributes:
+        frame_ids: (F,) the frames' labels.
+        track_ids: (P,) the tracks' labels.
+        size: The picture's width and height in pixels, or `None`.
+        colors: (P, 3) red, green and blue from 0 to 255, or `None`.
+        skipped: The number of spots in the file that belonged to no track.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> r3.Tracks.from_observations([0, 0, 1], ["a", "b", "a"], [[1, 2], [5, 6], [2, 2]], size=(640, 480))
+        Tracks(2 frames, 2 tracks)
     """
 
     frame_ids: Array
     track_ids: Array
     _data: Measurements | Observations
-    colors: Array | None = None  # (P, 3) red, green and blue, from 0 to 255
-    skipped: int = 0  # spots in the file that belonged to no track
+    colors: Array | None = None
+    skipped: int = 0
+    size: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "size", as_size(self.size))
 
     @classmethod
     def from_array(
@@ -54,14 +77,16 @@ class Tracks:
         layout: str = "frames-points",
         frame_ids: ArrayLike | None = None,
         track_ids: ArrayLike | None = None,
+        *,
+        size: Size | None = None,
     ) -> "Tracks":
         """From `(F, P, 2)` or `(P, F, 2)` pixels, or a tuple of an x and a y matrix. NaN means unseen.
 
-        `visible` is boolean or 0/1, with the axes of `xy` less the last.
+        `visible` is boolean or 0/1, with the axes of `xy` less the last. `size` is the picture's (width, height).
         """
         check_choice(layout, "layout", ARRAY_LAYOUTS)
         if is_stored(xy) and visible is None:
-            return cls._from_dense(store_tracks(xy, layout), frame_ids, track_ids)
+            return cls._from_dense(store_tracks(xy, layout), frame_ids, track_ids, size)
         array = real_array(xy, "xy")
         if isinstance(xy, tuple | list) and array.ndim == 3 and len(xy) == 2 and array.shape[2] != 2:
             array = np.moveaxis(array, 0, -1)
@@ -73,29 +98,31 @@ class Tracks:
         if visible is not None:
             mask = _visibility(visible, array.shape[:2])
             array = array if mask.all() else np.where(mask[..., None], array, np.nan)
-        return cls._from_dense(as_frames_points(array, layout), frame_ids, track_ids)
+        return cls._from_dense(as_frames_points(array, layout), frame_ids, track_ids, size)
 
     @classmethod
-    def from_matrix(cls, W: ArrayLike, layout: str) -> "Tracks":
+    def from_matrix(cls, W: ArrayLike, layout: str, *, size: Size | None = None) -> "Tracks":
         """From a `"stacked"`, `"interleaved"` or `"track-rows"` matrix, or as `from_array` for its layouts."""
         if layout in ARRAY_LAYOUTS:
-            return cls.from_array(W, layout=layout)
+            return cls.from_array(W, layout=layout, size=size)
         check_choice(layout, "layout", MATRIX_LAYOUTS + ARRAY_LAYOUTS)
         if is_stored(W) and layout != "track-rows":
-            return cls._from_dense(store_tracks(W, layout), None, None)
+            return cls._from_dense(store_tracks(W, layout), None, None, size)
         if layout == "track-rows" and isinstance(W, list | tuple) and all(np.ndim(row) == 1 for row in W):
             W = pad_short_rows([numeric_array(row, "W") for row in W])
-        return cls._from_dense(as_frames_points(drop_leading_ones(real_array(W, "W"), 2), layout), None, None)
+        return cls._from_dense(as_frames_points(drop_leading_ones(real_array(W, "W"), 2), layout), None, None, size)
 
     @classmethod
-    def from_observations(cls, frame: ArrayLike, track: ArrayLike, xy: ArrayLike) -> "Tracks":
+    def from_observations(
+        cls, frame: ArrayLike, track: ArrayLike, xy: ArrayLike, *, size: Size | None = None
+    ) -> "Tracks":
         """From one row per observation, in any order. Numeric labels are sorted, others keep their order.
 
         Data-frame columns will do: `from_observations(df.frame, df.particle, df[["x", "y"]])`.
         """
         is_two_columns = isinstance(xy, tuple | list) and len(xy) == 2 and np.size(frame) != 2
         pixels = np.column_stack(list(map(_pixels, xy))) if is_two_columns else _pixels(xy)  # type: ignore[arg-type]
-        (frame_ids, frames), (track_ids, tracks) = _number(frame, "frame"), _number(track, "track")
+        (frame_ids, frames), (track_ids, tracks) = number_labels(frame, "frame"), number_labels(track, "track")
         if pixels.shape != (len(frames), 2) or len(tracks) != len(frames):
             raise ValueError(
                 f"frame, track and xy must have shapes (N,), (N,) and (N, 2), "
@@ -111,14 +138,21 @@ class Tracks:
             fault = f"track {track_ids[tracks[row]]} is observed twice in frame {frame_ids[frames[row]]}"
             raise RepeatedObservationError(fault, (row, again))
         if len(order) == len(frame_ids) * len(track_ids):
-            return cls(frame_ids, track_ids, pixels[order].reshape(len(frame_ids), len(track_ids), 2))
-        return cls(frame_ids, track_ids, Observations(frames[order], tracks[order], pixels[order]))
+            return cls(frame_ids, track_ids, pixels[order].reshape(len(frame_ids), len(track_ids), 2), size=size)
+        return cls(frame_ids, track_ids, Observations(frames[order], tracks[order], pixels[order]), size=size)
 
     @classmethod
-    def _from_dense(cls, xy: Measurements, frame_ids: ArrayLike | None, track_ids: ArrayLike | None) -> "Tracks":
+    def _from_dense(
+        cls, xy: Measurements, frame_ids: ArrayLike | None, track_ids: ArrayLike | None, size: Size | None
+    ) -> "Tracks":
         if not xy.size:
             raise ValueError(f"the tracks are empty: {xy.shape[0]} frames of {xy.shape[1]} points")
-        return cls(_labels(frame_ids, xy.shape[0], "frame_ids"), _labels(track_ids, xy.shape[1], "track_ids"), xy)
+        return cls(
+            labels_or_numbers(frame_ids, xy.shape[0], "frame_ids"),
+            labels_or_numbers(track_ids, xy.shape[1], "track_ids"),
+            xy,
+            size=size,
+        )
 
     @property
     def dense(self) -> Measurements | None:
@@ -131,8 +165,27 @@ class Tracks:
         if isinstance(self._data, Store):
             return Observations(*gather(self._data))
         seen = ~(np.isnan(self._data[..., 0]) | np.isnan(self._data[..., 1]))
-        frame, track = np.nonzero(seen)
-        return Observations(frame, track, self._data[seen])
+        rows = np.flatnonzero(seen)
+        frame = rows // seen.shape[1]
+        track = rows - frame * seen.shape[1]
+        is_flat = self._data.flags.c_contiguous  # then rows can be taken whole, ten times faster
+        return Observations(
+            frame, track, self._data.reshape(-1, 2).take(rows, axis=0) if is_flat else self._data[frame, track]
+        )
+
+    def select(self, frames: ArrayLike | None = None, tracks: ArrayLike | None = None) -> "Tracks":
+        """Some of the frames and tracks, each by a list of labels or by a boolean mask. They keep their order."""
+        in_frames, in_tracks = _mask(frames, self.frame_ids, "frame"), _mask(tracks, self.track_ids, "track")
+        if isinstance(self._data, np.ndarray):
+            data: Any = self._data[np.ix_(in_frames, in_tracks)]
+        else:
+            frame, track, xy = self.observations()
+            rows = in_frames[frame] & in_tracks[track]
+            data = Observations((in_frames.cumsum() - 1)[frame[rows]], (in_tracks.cumsum() - 1)[track[rows]], xy[rows])
+        colors = None if self.colors is None else self.colors[in_tracks]
+        return replace(
+            self, frame_ids=self.frame_ids[in_frames], track_ids=self.track_ids[in_tracks], _data=data, colors=colors
+        )
 
     def to_array(self) -> Array:
         """A new `(F, P, 2)` array, with NaN where a track is unseen."""
@@ -156,19 +209,47 @@ class Tracks:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `columns()` as a `.csv` file that `read_tracks` opens."""
-        from ..io.write import save
-
-        save(self, path)
+        check_track_output(Path(path))
+        with replacing(Path(path)) as file:
+            write_columns(self.columns(), file)
 
     def __repr__(self) -> str:
         skipped = f"; skipped {self.skipped:,} spots of no track" * bool(self.skipped)
         return f"Tracks({len(self.frame_ids):,} frames, {len(self.track_ids):,} tracks{skipped})"
 
 
+def check_track_output(path: Path) -> None:
+    """Raise now if saving is bound to fail."""
+    if path.suffix.lower() != ".csv":
+        raise ValueError(f"cannot write {path}: the extension must be .csv")
+    check_writable(path)
+
+
 def as_tracks(tracks: Tracks | ArrayLike) -> Tracks:
     if isinstance(tracks, str | os.PathLike):
         raise TypeError("tracks must be an array or a Tracks; open a file with read_tracks(path, layout)")
     return tracks if isinstance(tracks, Tracks) else Tracks.from_array(tracks)
+
+
+def as_size(size: ArrayLike | None) -> Size | None:
+    if size is None:
+        return None
+    sides = numeric_array(size, "size")
+    if sides.shape != (2,) or not (np.isfinite(sides) & (sides >= 1) & (sides == sides.round())).all():
+        raise ValueError(f"size must be the picture's (width, height) in whole pixels, not {size!r}")
+    return int(sides[0]), int(sides[1])
+
+
+def _mask(chosen: ArrayLike | None, labels: Array, kind: str) -> Array:
+    if chosen is None:
+        return np.ones(len(labels), bool)
+    if (mask := np.atleast_1d(chosen)).dtype != bool:
+        mask = np.bincount(places_of(mask, labels, kind), minlength=len(labels)) > 0
+    if mask.shape != labels.shape:
+        raise ValueError(f"a mask of {kind}s must have shape {labels.shape}, not {mask.shape}")
+    if not mask.any():
+        raise ValueError(f"no {kind} is selected")
+    return mask
 
 
 def _pixels(values: Any) -> Array:
@@ -184,43 +265,3 @@ def _visibility(visible: ArrayLike, shape: tuple[int, ...]) -> Array:
     if mask.dtype != bool and not ((mask == 0) | (mask == 1)).all():
         raise ValueError("visible must be boolean or 0/1; threshold scores first, as in visible > 0.5")
     return mask.astype(bool, copy=False)
-
-
-def as_labels(values: ArrayLike, name: str) -> Array:
-    """Labels as numbers or text, the kinds that a file can hold without pickling."""
-    labels = np.array(values)
-    if hasattr(values, "isna") and np.any(values.isna()):
-        raise ValueError(f"{name} has a missing label")
-    if labels.ndim != 1:
-        raise ValueError(f"{name} must be one-dimensional, not of shape {labels.shape}")
-    if labels.dtype.kind in "OT":
-        items: list[Any] = labels.tolist()
-        if any(item is None or item != item for item in items):
-            raise ValueError(f"{name} has a missing label")
-        labels = np.array(items)
-        if labels.dtype.kind == "O" or labels.ndim != 1:
-            labels = np.array([str(item) for item in items])
-    if labels.dtype.kind in "fmM" and np.isnan(labels).any():
-        raise ValueError(f"{name} has a missing label")
-    return labels
-
-
-def _labels(values: ArrayLike | None, count: int, name: str) -> Array:
-    if values is None:
-        return np.arange(count)
-    labels = as_labels(values, name)
-    if len(labels) != count:
-        raise ValueError(f"{name} has {len(labels)} labels, but {count} are needed")
-    distinct, counts = np.unique(labels, return_counts=True)
-    if len(distinct) < count:
-        raise ValueError(f"{name} holds the label {distinct[counts.argmax()]} more than once")
-    return labels
-
-
-def _number(values: ArrayLike, name: str) -> tuple[Array, Array]:
-    """The distinct labels, and each value's place among them."""
-    labels, first_seen, places = np.unique(as_labels(values, name), return_index=True, return_inverse=True)
-    if labels.dtype.kind not in "US":
-        return labels, places
-    order = np.argsort(first_seen)
-    return labels[order], np.argsort(order)[places]

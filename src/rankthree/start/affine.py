@@ -1,6 +1,5 @@
-"""First cameras for tracks with gaps: factorize the best short window, then grow outwards from it."""
+"""A start without perspective: factorize the best short window, then grow outwards from it."""
 
-import contextlib
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,140 +8,122 @@ import numpy as np
 
 from .._kernels.affine.beliefs import ROWS, Rules
 from .._kernels.affine.grow import Growth, grow
+from .._kernels.bundle.packets import ByFrame
+from .._kernels.projection.camera import ASPECT
 from .._kernels.runtime.jit import Array
-from ..affine.complete import affine_factors, finish
-from ..factorization.sightings import Sightings
-from ..linalg.records import DegenerateSceneError
-from ..quality import refusals as verdict
+from .._kernels.runtime.memory import frozen
+from ..affine.complete import affine_factors, window_cameras
+from ..bundle.adjust import affine_cameras
+from ..quality import refusals
 from ..quality.outliers import screen
-from ..storage.passes import Source
+from ..quality.refusals import AffineFactors
+from ..scene.cameras import Cameras
+from ..scene.estimate import Estimate
+from ..scene.thresholds import THRESHOLDS
+from ..scene.unknowns import CENTER, Unknowns
 
-ANCHORS = 8  # places at which windows are tried, and then four times as many
+ANCHORS = 8  # places at which windows are tried
 WINDOW_FRAMES = 10
-GOOD_WINDOW, USABLE_WINDOW = 0.03, 0.25  # depth uncertainties
-LOOSEST_POINT = 0.25  # standard deviation of a point that can place a camera, in the scene's size
-JITTER_SHARE = 0.1
-LEAST_NOISE = 1e-6
+GOOD_WINDOW = 0.03  # the depth uncertainty at which the search stops
 
 
-class Seed(NamedTuple):
-    doubt: float  # for a metric seed its depth uncertainty; affine seeds come after those
+class Window(NamedTuple):
     frames: Array
-    cameras: Array
-    noise: float
-    metric: bool
+    factors: AffineFactors
+    cameras: Array | None
+    uncertainty: float  # of its depth; infinite if its cameras are only affine
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """The lower, the better a seed."""
+        return self.uncertainty, -self.factors.values[2] / self.factors.noise / sum(map(math.sqrt, self.size))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return 2 * len(self.frames), self.factors.shape.shape[1]
 
 
-class Start(NamedTuple):
-    cameras: Array
-    noise: float  # in the seed window
-    metric: bool
-
-
-def first_cameras(sightings: Sightings, camera: str, labels: Array, rng: np.random.Generator) -> Start:
-    """Scaled cameras if any window fixes a metric, else affine ones. Raises if the frames do not hang together."""
-    pieces: list[Array] = []
-    waiting = np.ones(sightings.frames, bool)
-    while waiting.any() and len(pieces) < 8:
-        try:
-            seed = _best_seed(sightings, np.flatnonzero(waiting), camera, rng)
-        except DegenerateSceneError:
-            if not pieces:
-                raise
+def best_window(seen: ByFrame, frames: Array, unknowns: Unknowns, rng: np.random.Generator) -> Window | None:
+    """The one whose depth is best known or, failing that, clearest."""
+    best, places = None, np.unique(np.linspace(0, len(frames), ANCHORS, endpoint=False).astype(int))
+    for chosen, xy in (window for place in places for window in _windows(seen, frames[place:])):
+        xy = _squared(xy, unknowns)
+        source, factors = affine_factors(xy.compress(screen(xy, rng), axis=1), "scaled", rng, lambda *_: None)
+        cameras, uncertainty = None, math.inf
+        if refusals.is_large_enough(len(chosen), source.shape[1], "scaled"):
+            cameras, uncertainty = window_cameras(source, factors, "scaled")
+        if not uncertainty < THRESHOLDS.seed_uncertainty:
+            cameras, uncertainty = (
+                window_cameras(source, factors, "affine")[0] if unknowns.model == "affine" else None,
+                math.inf,
+            )
+        window = Window(chosen, factors, cameras, uncertainty)
+        best = window if best is None or window.rank < best.rank else best
+        if best.uncertainty < GOOD_WINDOW:
             break
-        cameras, placed = _grow(sightings, seed, careful=True)
-        if camera == "affine" and not placed.all():
-            cameras, placed = _grow(sightings, seed, careful=False)  # depth is not judged
-        if placed.all():
-            return Start(cameras, seed.noise, seed.metric)
-        if placed[seed.frames[0] : seed.frames[-1]].mean() < 0.75:  # not even its own window holds together
-            if not pieces:
-                raise verdict.too_uncertain(math.inf)
-            break
-        pieces.append(placed)
-        waiting &= ~placed
-    raise falls_apart(pieces, waiting, labels)
+    return best
 
 
-def falls_apart(pieces: list[Array], waiting: Array, labels: Array) -> DegenerateSceneError:
-    solvable = "; ".join(f"frames {describe_frames(piece, labels)}" for piece in sorted(pieces, key=np.argmax))
-    rest = f" The rest, frames {describe_frames(waiting, labels)}, cannot be placed." if waiting.any() else ""
-    return DegenerateSceneError(
-        "the sequence falls apart: some frames share too few tracks of known depth with the others, as after a "
-        "cut or a pause in which every track is replaced, so their relative depth and mirror are not fixed. "
-        f"These can be solved apart: {solvable}.{rest}"
-    )
+def grow_window(seen: ByFrame, frames: Array, window: Window, unknowns: Unknowns) -> Estimate | None:
+    """An estimate on `frames`, of which as many are placed as the window leads to."""
+    if window.cameras is None:
+        return None
+    squared = seen if unknowns.usual[ASPECT] == 1 else seen._replace(xy=frozen(_squared(seen.xy, unknowns)))
+    rows, placed = _grow(squared, frames, window, unknowns, careful=True)
+    if unknowns.model == "affine" and not placed.all():
+        rows, placed = _grow(squared, frames, window, unknowns, careful=False)  # depth is not judged
+    rows[..., 3] -= _squared(unknowns.usual[CENTER], unknowns)
+    cameras = Cameras.unplaced(len(frames), unknowns.usual)
+    cameras.mark(placed, True)
+    if unknowns.model == "affine":
+        return Estimate.of(seen, frames, unknowns, affine_cameras(rows, cameras))
+    scales = np.linalg.norm(rows[placed, 0, :3], axis=1, keepdims=True)
+    cameras.poses[placed, :2] = rows[placed]
+    cameras.poses[placed, 2, :3] = np.cross(rows[placed, 0, :3], rows[placed, 1, :3]) / scales
+    if unknowns.model == "orthographic":
+        cameras.poses[..., :3] = cameras.rotations
+    return Estimate.of(seen, frames, unknowns, cameras)
 
 
-def describe_frames(chosen: Array, labels: Array) -> str:
-    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
-    runs = [f"{labels[a]}" if b == a + 1 else f"{labels[a]} to {labels[b - 1]}" for a, b in edges]
-    return ", ".join(runs[:6]) + (f" and {len(runs) - 6} more runs" if len(runs) > 6 else "")
+def _squared(xy: Array, unknowns: Unknowns) -> Array:
+    """In square pixels."""
+    return xy / (1, unknowns.usual[ASPECT])
 
 
-def _grow(sightings: Sightings, seed: Seed, careful: bool) -> tuple[Array, Array]:
-    cameras, placed = np.zeros((sightings.frames, 3, 4)), np.zeros(sightings.frames, bool)
-    cameras[seed.frames], cameras[:, 2, 3] = seed.cameras, 1
-    growth = Growth(
-        sightings.frame_starts, sightings.track, sightings.xy, np.zeros((sightings.tracks, ROWS, 3)), cameras, placed
-    )
-    variance = max(seed.noise, LEAST_NOISE) ** 2
+def _grow(seen: ByFrame, frames: Array, window: Window, unknowns: Unknowns, careful: bool) -> tuple[Array, Array]:
+    """The 2×4 matrices of `frames`, and which are placed."""
+    count, factors = len(seen.starts) - 1, window.factors
+    cameras, placed, is_metric = np.zeros((count, 3, 4)), np.zeros(count, bool), math.isfinite(window.uncertainty)
+    size = float(np.linalg.norm(factors.values)) / math.sqrt(math.prod(window.size))  # of the scene, in pixels
+    cameras[window.frames] = window.cameras
+    cameras[..., :3] /= 1.0 if is_metric else size
+    growth = Growth(seen.starts, seen.track, seen.xy, np.zeros((seen.tracks, ROWS, 3)), cameras, placed)
+    variance = max(factors.noise**2, 1e-12 * size**2)
     unfixed = 1e9 * variance  # beyond this, only the ridge holds a point
-    limits = (min(LOOSEST_POINT**2, unfixed), JITTER_SHARE) if careful else (unfixed, math.inf)
-    rules = Rules(variance, *limits, careful, seed.metric)
-    grow(growth, rules, seed.frames, True)
-    outwards = np.roll(np.arange(sightings.frames), -seed.frames[0])
-    outwards[sightings.frames - seed.frames[0] :] = np.arange(seed.frames[0])[::-1]
-    while grow(growth, rules, outwards, False) and not placed.all():
-        outwards = outwards[::-1].copy()  # what was out of reach may be reached from the other side
-    return cameras, placed
-
-
-def _best_seed(sightings: Sightings, frames: Array, camera: str, rng: np.random.Generator) -> Seed:
-    best, clearest = None, None
-    for anchors in (ANCHORS, 4 * ANCHORS):
-        places = np.unique(np.linspace(0, len(frames), anchors, endpoint=False).astype(int))
-        for chosen, xy in (window for place in places for window in _windows(sightings, frames[place:])):
-            source, factors = affine_factors(xy.compress(screen(xy, rng), axis=1), "scaled", rng, lambda *_: None)
-            if clearest is None or factors.values[2] / factors.noise > clearest.values[2] / clearest.noise:
-                clearest = factors
-            if factors.dimensions() == 3 or camera == "affine":
-                seed = _seed(chosen, source, factors)
-                best = seed if best is None or seed.doubt < best.doubt else best
-                if best.doubt < GOOD_WINDOW:
-                    return best
-        if best is not None and best.metric:
-            break
-    if best is not None:
-        return best
-    if clearest is not None:
-        raise verdict.explain(clearest, camera)
-    raise DegenerateSceneError(
-        "neighbouring frames share too few tracks: no two have five in common. Track more features for longer, "
-        "and check that the frames are in order and the layout is the right one."
+    limits = (
+        (min((THRESHOLDS.scene_share * size) ** 2, unfixed), THRESHOLDS.jitter_share * size**2)
+        if careful
+        else (unfixed, math.inf)
     )
+    rules = Rules(variance, *limits, careful, is_metric)
+    grow(growth, rules, window.frames, True)
+    first = int(np.argmax(frames == window.frames[0]))
+    outwards = np.concatenate([frames[first:], frames[:first][::-1]])
+    while grow(growth, rules, outwards, False) and not placed[frames].all():
+        outwards = outwards[::-1].copy()  # what was out of reach may be reached from the other side
+    return cameras[frames, :2], placed[frames]
 
 
-def _seed(frames: Array, source: Source, factors: verdict.AffineFactors) -> Seed:
-    with contextlib.suppress(DegenerateSceneError):
-        verdict.check_size(len(frames), source.shape[1], "scaled")
-        metric = finish(source, factors, "scaled")
-        if (uncertainty := metric.depth_uncertainty or 0) < USABLE_WINDOW:
-            return Seed(uncertainty, frames, metric.cameras, factors.noise, True)
-    doubt = 1 + factors.noise * sum(map(math.sqrt, source.shape)) / factors.values[2]
-    return Seed(doubt, frames, finish(source, factors, "affine").cameras, factors.noise, False)
-
-
-def _windows(sightings: Sightings, frames: Array) -> Iterator[tuple[Array, Array]]:
+def _windows(seen: ByFrame, frames: Array) -> Iterator[tuple[Array, Array]]:
     """The few longest windows from `frames[0]` on that enough tracks last through: some frames, and those tracks."""
 
     def in_all(chosen: Array) -> tuple[Array, list[slice]]:
-        rows = [sightings.in_frame(frame) for frame in chosen]
-        tracks, counts = np.unique(np.concatenate([sightings.track[row] for row in rows]), return_counts=True)
+        rows = [slice(seen.starts[frame], seen.starts[frame + 1]) for frame in chosen]
+        tracks, counts = np.unique(np.concatenate([seen.track[row] for row in rows]), return_counts=True)
         return tracks[counts == len(chosen)], rows
 
     found, length = [], 2
-    at_first = len(sightings.track[sightings.in_frame(frames[0])])
+    at_first = seen.starts[frames[0] + 1] - seen.starts[frames[0]]
     while length <= len(frames):
         chosen = frames[np.unique(np.linspace(0, length - 1, WINDOW_FRAMES).round().astype(int))]
         tracks, rows = in_all(chosen)
@@ -151,4 +132,4 @@ def _windows(sightings: Sightings, frames: Array) -> Iterator[tuple[Array, Array
         found.append((chosen, tracks, rows))
         length = length + 1 if length == len(frames) else min(length + (length + 1) // 2, len(frames))
     for chosen, tracks, rows in found[:-4:-1]:
-        yield chosen, np.array([sightings.xy[row][np.searchsorted(sightings.track[row], tracks)] for row in rows])
+        yield chosen, np.array([seen.xy[row][np.searchsorted(seen.track[row], tracks)] for row in rows])

@@ -24,6 +24,9 @@ class DaskStore(Store):
             raise ValueError(f"the sizes of the chunks of {name} are not known; call its compute_chunk_sizes() first")
         return cls(array, [[0, *itertools.accumulate(lengths)] for lengths in array.chunks])
 
+    def with_whole_pixels(self) -> Store:
+        return DaskStore.of(self.array.rechunk({2: -1}), "tracks")
+
     def read(self, rows: slice, columns: slice) -> Array:
         return real_array(self.array[rows, columns].compute(), "the array")
 

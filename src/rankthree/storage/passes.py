@@ -68,8 +68,7 @@ class Source(ABC):
 
     def sketch(self, count: int, rng: np.random.Generator) -> Array:
         """Mix some rows of the matrix at random, and take one power step on those rows."""
-        wanted = max(min(self.shape[0] // SAMPLE_SHARE, SAMPLE_MOST), SAMPLE_LEAST, 2 * count)
-        sample = ArraySource(self._sample(wanted), self.center)
+        sample = ArraySource(self._sample(max(sample_rows(self.shape[0]), 2 * count)), self.center)
         start = sample.combine(rng.standard_normal((count, sample.shape[0])))
         orthonormalize(start, 0)
         return sample._multiply(start, self.precision, measure=False)[1]
@@ -154,6 +153,10 @@ class ArraySource(Source):
             by_track[:, :width].sum(axis=0, dtype=np.float64),
             moments.astype(np.float64, copy=False).reshape(frames, 2, 3, GROUPS),
         )
+
+
+def sample_rows(height: int) -> int:
+    return max(min(height // SAMPLE_SHARE, SAMPLE_MOST), SAMPLE_LEAST)
 
 
 def three_runs(shape: tuple[int, ...], rows: int) -> list[slice]:

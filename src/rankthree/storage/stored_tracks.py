@@ -39,7 +39,7 @@ def gather(store: Store) -> tuple[Array, Array, Array]:
         parts.append((frame + rows[0], track + columns[0], xy[frame, track]))
         if (count := count + len(frame)) > MAX_GATHERED:
             raise ValueError(
-                f"tracks with gaps, or with intrinsics, are solved in memory, and these have over {MAX_GATHERED:,} "
+                f"tracks with gaps are solved in memory, and these have over {MAX_GATHERED:,} "
                 "observations. Solve a part of them or, if they do fit, pass a loaded copy: numpy.array(tracks)"
             )
     frame, track, xy = map(np.concatenate, zip(*parts, strict=True))

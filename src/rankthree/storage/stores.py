@@ -64,9 +64,17 @@ class Store:
         self._release()
         return values
 
-    def compress(self, keep: Array, axis: int) -> "Store":
-        """As an array's method, for the columns; nothing is copied."""
-        return replace(self, keep=keep)
+    def columns(self, keep: Array) -> Array:
+        """The columns of a mask, in memory. Tiles of tracks must hold whole pixels."""
+        kept = replace(self, keep=keep)
+        out = np.empty(kept.shape, self.dtype)
+        for tile, values in kept.map(lambda values: (values, np.zeros(0)), lambda _: ())[0]:
+            out[tile.slices[0], tile.columns] = values
+        return out
+
+    def with_whole_pixels(self) -> "Store":
+        """With each x in the same tile as its y."""
+        return self
 
     def sample(self, rows: int) -> Array:
         """About that many rows, from few chunks. Later calls get the same ones, without reading."""

@@ -1,7 +1,7 @@
 """Short, complete clips from tracks to verdict, without a return to Python.
 
 Each stage is the kernel that long tracks go through, called on one block. A clip that needs more than power
-steps, or has a track that stands out, or fails, is left unsolved, for the route that can deal with it.
+steps, or that `examine` doubts, is left unsolved, for the route that can deal with it.
 """
 
 import math
@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..dense.vectors import dot, mean, rescale
-from ..minimal.least_median import least_median
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
 from ..runtime.simd import REGISTER_BYTES
@@ -20,9 +19,8 @@ from ..svd.fused_pass import Sums, fused_pass
 from ..svd.residual_pass import GROUPS, residual_pass
 from ..svd.ritz import orthonormalize, rayleigh_ritz, settle_signs
 from ..svd.rows import Rows
-from . import outliers
 from .cameras import metric_cameras, triangulation_weights
-from .uncertainty import depth_uncertainty
+from .examine import Doubt, Fit, Probe, Rules, examine
 
 _fused_pass, _residual_pass = fused_pass.serial, residual_pass.serial
 
@@ -30,16 +28,11 @@ _fused_pass, _residual_pass = fused_pass.serial, residual_pass.serial
 class Job(NamedTuple):
     rows: Rows  # of the first clip
     clip_stride: int
-    metric: bool
-    scaled: bool
-    robust: bool
+    rules: Rules
     tolerance: float
     epsilon: float
-    most_uncertainty: float
     start: Array  # (3, 2F) random weights
-    draws: Array  # for the least median; empty if the clips are too small for it
-    sampled_frames: Array
-    sampled_tracks: Array
+    probe: Probe  # whose pixels each block fills in a copy of
 
 
 class Clips(NamedTuple):
@@ -52,6 +45,7 @@ class Clips(NamedTuple):
     frame_rms: Array
     track_rms: Array
     uncertainty: Array
+    point_errors: Array
     solved: Array
 
 
@@ -76,12 +70,6 @@ class Model(NamedTuple):
     wide_moments: Array  # the same in float64, (F, 2, 3, GROUPS)
 
 
-class Trial(NamedTuple):
-    scratch: Array  # (4, P)
-    sample: Array
-    subspace: Array
-
-
 @block_kernel
 def solve_clips(block: int, blocks: int, job: Job, out: Clips) -> None:
     height, width, dtype = job.rows.height, job.rows.width, job.rows.data.dtype
@@ -99,11 +87,13 @@ def solve_clips(block: int, blocks: int, job: Job, out: Clips) -> None:
         np.empty((frames, 6, GROUPS), dtype),
         np.empty((frames, 2, 3, GROUPS)),
     )
-    length, shifts = 2 * len(job.sampled_frames), np.empty(height)
-    trial = Trial(np.empty((4, width)), np.empty((len(job.sampled_tracks), length)), np.empty((4, length)))
+    probe, shifts = (
+        Probe(job.probe.frames, job.probe.tracks, np.empty_like(job.probe.xy), job.probe.draws),
+        np.empty(height),
+    )
     first, last = share(len(out.solved), block, blocks)
     for clip in range(first, last):
-        out.solved[clip] = _solve(job, shifts, factors, model, trial, out, clip)
+        out.solved[clip] = _solve(job, shifts, factors, model, probe, out, clip)
 
 
 @inline
@@ -117,12 +107,12 @@ def _rows_of(job: Job, clip: int, shifts: Array) -> Rows:
 
 
 @step
-def _solve(job: Job, shifts: Array, factors: Factors, model: Model, trial: Trial, out: Clips, clip: int) -> bool:
+def _solve(job: Job, shifts: Array, factors: Factors, model: Model, probe: Probe, out: Clips, clip: int) -> bool:
     rows = _rows_of(job, clip, shifts)
     if not _affine_factors(job, rows, factors, model):
         return False
-    if job.metric:
-        if not metric_cameras(model.affine, job.scaled, out.rotations[clip], out.scales[clip], model.motion):
+    if job.rules.metric:
+        if not metric_cameras(model.affine, job.rules.scaled, out.rotations[clip], out.scales[clip], model.motion):
             return False
         triangulation_weights(model.motion, factors.left)
         _pass(rows, factors.basis[:0], factors)
@@ -131,13 +121,16 @@ def _solve(job: Job, shifts: Array, factors: Factors, model: Model, trial: Trial
         _copy(factors.right, math.sqrt(rows.width), factors.right)
     _put_model(model, factors.right, out.points[clip], out.cameras[clip])
 
-    squares = _residuals(rows, model, out.frame_rms[clip], out.track_rms[clip])
-    if job.metric:
-        uncertainty = depth_uncertainty(model.motion, out.points[clip], model.wide_moments, squares, job.scaled)
-        out.uncertainty[clip] = uncertainty
-        if not uncertainty <= job.most_uncertainty:
-            return False
-    return not job.robust or _all_tracks_belong(job, rows, model, trial)
+    frame_rms, track_rms = out.frame_rms[clip], out.track_rms[clip]
+    _sum_residuals(rows, model, frame_rms, track_rms)
+    for p in range(len(probe.tracks)):
+        for k in range(probe.xy.shape[1]):
+            span(probe.xy)[p, k] = _item(rows, probe.frames[k // 2], k % 2, probe.tracks[p])
+    fit = Fit(out.cameras[clip], model.motion, out.points[clip], model.wide_moments, frame_rms, track_rms)
+    doubt, out.uncertainty[clip] = examine(fit, probe, job.rules, out.point_errors[clip])
+    _to_rms(frame_rms, 2 * rows.width)
+    _to_rms(track_rms, rows.height)
+    return doubt == Doubt.NONE.value
 
 
 @step
@@ -199,39 +192,18 @@ def _put_model(model: Model, shape: Array, points: Array, cameras: Array) -> Non
 
 
 @step
-def _residuals(rows: Rows, model: Model, frame_rms: Array, track_rms: Array) -> float:
+def _sum_residuals(rows: Rows, model: Model, by_frame: Array, by_track: Array) -> None:
     _clear(model.by_track)
     _clear(model.moments)
-    _residual_pass(_any(0), _any(1), rows, model.motion, model.shape, (frame_rms, model.by_track, model.moments))
+    _residual_pass(_any(0), _any(1), rows, model.motion, model.shape, (by_frame, model.by_track, model.moments))
     _copy(model.wide_moments, 1.0, model.moments)
-    squares = len(frame_rms) * mean(span(frame_rms))
-    for frame in range(len(frame_rms)):
-        frame_rms[frame] = math.sqrt(frame_rms[frame] / (2 * rows.width))
-    for p in range(rows.width):
-        track_rms[p] = math.sqrt(span(model.by_track)[0, p] / rows.height)
-    return squares
+    _copy(by_track, 1.0, model.by_track)
 
 
-@step
-def _all_tracks_belong(job: Job, rows: Rows, model: Model, trial: Trial) -> bool:
-    scratch, largest = span(trial.scratch), 0.0
-    squares, freedom, excess = scratch[0], scratch[1], scratch[2]
-    for p in range(rows.width):
-        squares[p], freedom[p] = span(model.by_track)[0, p], rows.height - 3
-        largest = max(largest, abs(_item(rows, 0, 0, p)), abs(_item(rows, 0, 1, p)))
-    floor = outliers.rounding_variance(largest)
-    typical = outliers.find_excess(squares, freedom, floor, excess, scratch[3])
-    limit = outliers.plausible_excess(rows.width)
-    for p in range(rows.width):
-        if not excess[p] < limit:
-            return False
-    if not len(job.draws):
-        return True
-    for p in range(len(job.sampled_tracks)):
-        for k in range(trial.sample.shape[1]):
-            span(trial.sample)[p, k] = _item(rows, job.sampled_frames[k // 2], k % 2, job.sampled_tracks[p])
-    least = least_median(trial.sample, job.draws, trial.subspace)
-    return not outliers.fits_far_better(least, trial.sample.shape[1], floor, typical)
+@inline
+def _to_rms(squares: Array, count: int) -> None:
+    for k in range(len(squares)):
+        span(squares)[k] = math.sqrt(span(squares)[k] / count)
 
 
 @inline

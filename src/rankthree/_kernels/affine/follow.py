@@ -93,7 +93,7 @@ def _judge(track: Span, beliefs: Span, size: float, rules: Rules, scratch: Array
         put(span(out.points)[k], times(size, point))
         is_known = is_firm(belief, covariance, rules)
         out.status[k] = TrackStatus.USED.value if is_known else TrackStatus.NO_PARALLAX.value
-    variance = find_excess(squares, freedom, LEAST_VARIANCE, excess, span(scratch)[3])
+    variance, _ = find_excess(squares, freedom, LEAST_VARIANCE, excess, span(scratch)[3])
     for k in range(len(track)):
         belief = beliefs[track[k]]
         belief[SLIPPING] = excess[k] > CUT

@@ -16,18 +16,18 @@ LONG_ENOUGH = 15.0  # degrees of freedom; the logarithm of a shorter track's var
 
 
 @kernel
-def excess_kernel(squares: Array, freedom: Array, floor: float, out: Array) -> float:
+def excess_kernel(squares: Array, freedom: Array, floor: float, out: Array) -> tuple[float, float]:
     return _with_scratch(squares, freedom, floor, out, np.empty(len(out)))
 
 
 @step
-def _with_scratch(squares: Array, freedom: Array, floor: float, out: Array, scratch: Array) -> float:
+def _with_scratch(squares: Array, freedom: Array, floor: float, out: Array, scratch: Array) -> tuple[float, float]:
     return find_excess(span(squares), span(freedom), floor, span(out), span(scratch))
 
 
 @step
-def find_excess(squares: Span, freedom: Span, floor: float, out: Span, scratch: Span) -> float:
-    """By how many standard deviations each track's log variance lies above the typical one, whose variance is given.
+def find_excess(squares: Span, freedom: Span, floor: float, out: Span, scratch: Span) -> tuple[float, float]:
+    """By how many standard deviations each track's log variance lies above the typical one. Gives that variance, and τ.
 
     Variances under `floor` are rounding. Tracks without freedom get 0.
     """
@@ -47,7 +47,7 @@ def find_excess(squares: Span, freedom: Span, floor: float, out: Span, scratch: 
         is_finite = squares[p] < math.inf
         excess = (out[p] - typical) / math.sqrt(2 / freedom[p] + spread) if is_finite else math.inf
         out[p] = excess if freedom[p] > 0 else 0.0
-    return math.exp(typical)
+    return math.exp(typical), math.sqrt(spread)
 
 
 @inline
@@ -60,15 +60,6 @@ def plausible_excess(count: int) -> float:
 def rounding_variance(largest: float) -> float:
     """What float32 pixels up to `largest` could owe to rounding alone."""
     return (1e-6 * largest) ** 2 + 1e-300
-
-
-@inline
-def fits_far_better(least_median: float, length: int, floor: float, typical: float) -> bool:
-    """Whether a sample of tracks, each `length` numbers, fit far better by themselves than the `typical` variance.
-
-    A second moving object can bend the subspace so far that none of its tracks stands out.
-    """
-    return max(least_median / (length - 3), floor) < typical / 2
 
 
 @step

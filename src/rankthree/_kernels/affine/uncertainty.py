@@ -1,9 +1,10 @@
-"""How well the tracks fix the scene's depth; docs/method.md derives the estimate.
+"""How well the tracks fix the scene's depth; docs/method/uncertainty.md derives the estimate.
 
 All of it is in the metric frame, where L = I and a change δL distorts the shape by δL/2.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -37,8 +38,15 @@ from .constraints import COLUMNS, UNKNOWNS, add_equation, coefficients, equation
 FLAT = 1e-6
 
 
+class DepthUncertainty(NamedTuple):
+    total: float
+    metric: float  # the variance that comes from the metric step alone
+    noise: float  # the variance of a coordinate under affine cameras
+    misfit: float  # the squared residuals that true rotations add to those
+
+
 @kernel
-def depth_uncertainty(motion: Array, points: Array, moments: Array, squares: float, scaled: bool) -> float:
+def depth_uncertainty(motion: Array, points: Array, moments: Array, squares: float, scaled: bool) -> DepthUncertainty:
     """The relative standard error of depth, or infinity if the constraints do not fix the metric.
 
     `motion` is (F, 2, 3) and `points` (P, 3). `moments`, (F, 2, 3, GROUPS), and `squares` are the residual pass's sums.
@@ -49,7 +57,9 @@ def depth_uncertainty(motion: Array, points: Array, moments: Array, squares: flo
 
 
 @step
-def _estimate(motion: Span, points: Span, by_group: Span, squares: float, scaled: bool, scratch: Array) -> float:
+def _estimate(
+    motion: Span, points: Span, by_group: Span, squares: float, scaled: bool, scratch: Array
+) -> DepthUncertainty:
     scatters, moments, affine = local_zeros(GROUPS, 3, 3), span(scratch), span(scratch)[GROUPS + 1]
     _leave_each_out(by_group, moments)
     for p in range(len(points)):
@@ -65,9 +75,10 @@ def _estimate(motion: Span, points: Span, by_group: Span, squares: float, scaled
     from_groups = _jackknife(motion, moments, scatters, min(len(points), GROUPS), scaled, system, affine)
     expected = _discount_noise(system, rows, multiple(variance, inverse(scatter)), scaled)
     from_noise = max(misfit, expected) / equation_count(len(motion), scaled) * _largest_variance(system, gauge, scaled)
-    if math.isnan(from_groups + from_noise):
-        return math.inf
-    return math.sqrt(max(from_groups, from_noise) / 4 + from_points)
+    metric = math.inf if math.isnan(from_groups + from_noise) else max(from_groups, from_noise) / 4
+    return DepthUncertainty(
+        math.sqrt(metric + from_points) if metric < math.inf else math.inf, metric, variance, explained
+    )
 
 
 @step

@@ -1,1 +1,1 @@
-"""Tracks with gaps, as a list of observations. Cameras are 3×4 matrices here, whatever their model."""
+"""Bundle adjustment on packets: the observations of one track in eight consecutive frames, one to a SIMD lane."""

@@ -1,52 +1,233 @@
 """The best point for each track under fixed cameras: the inner problem of variable projection."""
 
-from ..dense.space import ZERO, Mat3, Vec3, apply, inverse, plus, plus_outer, ridged, store, vec3
+import math
+from typing import NamedTuple
+
+from ..dense.space import ZERO, Mat3, Vec3, apply, inner, plus, store, times
+from ..projection.camera import FIELDS, PERSPECTIVE, PLACED, Vec4, from_camera, project, roughly_undistorted, to_camera
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
-from ..runtime.span import Span, span
-from .views import ByTrack, pull_on_point, view
+from ..runtime.simd import LANES, any_lane, broadcast, in_lane, lane_sum, where
+from ..runtime.span import Span, as_lanes, local_zeros, section, span
+from .packets import Packets, residual
+from .points import (
+    Chart,
+    Points,
+    along_chart,
+    by_point,
+    chart_at,
+    moved,
+    plus_square,
+    summed,
+    vec4,
+    whitened,
+    whitening_of,
+)
 
-PERSPECTIVE_STEPS = 3
+MAX_EVALUATIONS, REWEIGHTINGS = 8, 7
+
+
+class Options(NamedTuple):
+    tolerance: float  # stop once a step would gain less than this share of the track's squared residuals
+    at_infinity: bool
+    reset: bool  # whether every observation in a placed frame starts as an inlier again
+    variance: float  # of the typical track's noise
+    cut: float  # after a reset, a squared residual over this many variances is rejected
+    least_cut: float  # but never one under this
+    most_rejected: float  # a track that would lose over this share, and one more, loses none: it is to be judged whole
+
+
+class Track(NamedTuple):
+    """One track's packets. All but `group` are vectors."""
+
+    group: Span
+    xy: Span
+    weights: Span
+    squares: Span
+
+
+class Fit(NamedTuple):
+    point: Vec4
+    whitening: Mat3
+    squares: float
 
 
 @block_kernel
-def triangulate(block: int, blocks: int, tracks: ByTrack, cameras: Array, out: tuple[Array, Array, Array]) -> None:
-    """Fill in the points, their covariances under unit noise, and each observation's squared residual."""
-    points, covariances, squares = out
-    frames, xy, matrices = span(tracks.frame), span(tracks.xy), span(cameras)
-    first, last = share(len(points), block, blocks)
-    for p in range(first, last):
-        start, stop = tracks.starts[p], tracks.starts[p + 1]
-        point, covariance = _linear_point(frames, xy, matrices, start, stop)
-        for _ in range(PERSPECTIVE_STEPS if tracks.perspective else 0):
-            point, covariance = _better_point(frames, xy, matrices, start, stop, point)
-        points[p, 0], points[p, 1], points[p, 2] = point
-        store(span(covariances)[p], covariance)
-        for k in range(start, stop):
-            seen = view(matrices[frames[k]], point, tracks.perspective)
-            span(squares)[k] = (xy[k, 0] - seen.x) ** 2 + (xy[k, 1] - seen.y) ** 2
+def triangulate(
+    block: int,
+    blocks: int,
+    packets: Packets,
+    cameras: tuple[Array, Array],
+    chosen: Array,
+    options: Options,
+    points: Points,
+    lanes: tuple[Array, Array],
+) -> None:
+    """Improve the `chosen` points in place, or find them afresh where they are NaN.
 
-
-@inline
-def _linear_point(frames: Span, xy: Span, cameras: Span, start: int, stop: int) -> tuple[Vec3, Mat3]:
-    """With the division multiplied out, which is exact for cameras without perspective."""
-    information, pull = ZERO, ZERO[0]
-    for k in range(start, stop):
-        camera = cameras[frames[k]]
-        for axis in range(2):
-            row = plus(vec3(camera[axis]), -xy[k, axis], vec3(camera[2]))
-            information = plus_outer(information, row)
-            pull = plus(pull, xy[k, axis] * camera[2, 3] - camera[axis, 3], row)
-    covariance = inverse(ridged(information))
-    return apply(pull, covariance), covariance
+    `cameras` are the present ones and those under which the points were last found: a point first moves with its anchor.
+    `lanes` holds each observation's weight, 1 for an inlier and else 0, and gets its squared residual.
+    """
+    first, last = share(len(chosen), block, blocks)
+    for k in range(first, last):
+        p = chosen[k]
+        start, stop = packets.starts[p], packets.starts[p + 1]
+        track = Track(
+            section(span(packets.group), start, stop),
+            section(as_lanes(packets.xy), start, stop),
+            section(as_lanes(lanes[0]), start, stop),
+            section(as_lanes(lanes[1]), start, stop),
+        )
+        _solve_track(track, as_lanes(cameras[0]), as_lanes(cameras[1]), options, points, p)
 
 
 @step
-def _better_point(frames: Span, xy: Span, cameras: Span, start: int, stop: int, point: Vec3) -> tuple[Vec3, Mat3]:
-    information, pull = ZERO, ZERO[0]
-    for k in range(start, stop):
-        seen = view(cameras[frames[k]], point, True)
-        information = plus_outer(plus_outer(information, seen.x_slope), seen.y_slope)
-        pull = pull_on_point(pull, seen, xy[k, 0] - seen.x, xy[k, 1] - seen.y)
-    covariance = inverse(ridged(information))
-    return plus(point, 1.0, apply(pull, covariance)), covariance
+def _solve_track(track: Track, cameras: Span, previous: Span, options: Options, points: Points, p: int) -> None:
+    if options.reset:
+        _admit_all(track, cameras)
+        points.views[p] = _total(track.weights)
+    count, position = _total(track.weights), span(points.position)[p]
+    points.inliers[p], points.squares[p] = count, 0.0
+    if count < (1 if options.at_infinity else 2):
+        position[0] = position[1] = position[2] = position[3] = math.nan
+        return
+    anchor, before = local_zeros(FIELDS), local_zeros(FIELDS)
+    _copy_middle_camera(track, cameras, anchor)
+    _copy_middle_camera(track, previous, before)
+    chart, point = chart_at(anchor, options.at_infinity), _carried(vec4(position), before, anchor)
+    if math.isnan(point[0]):
+        point = _linear_point(track, cameras, chart, count)
+    fit = _minimize(track, cameras, chart, point, count, options.tolerance)
+    if options.reset and count > 2 and _any_over(track, max(options.cut * options.variance, options.least_cut)):
+        fit = _without_glitches(track, cameras, chart, fit, count, options)
+        points.inliers[p] = _total(track.weights)
+    position[0], position[1], position[2], position[3] = fit.point
+    row = span(points.chart)[p]
+    (row[0], row[1], row[2], row[3]), (row[4], row[5], row[6]) = chart
+    store(span(points.whitening)[p], fit.whitening)
+    points.squares[p] = fit.squares
+
+
+@inline
+def _carried(point: Vec4, before: Span, anchor: Span) -> Vec4:
+    """With the image and the inverse depth in `anchor` that it had `before`, and a depth of 1. NaN if it was behind."""
+    seen, rho = to_camera(before, point), anchor[PERSPECTIVE]
+    depth = point[3] + before[PERSPECTIVE] * seen[2]
+    nearness = 1 / depth if depth > 0 else math.nan
+    (x, y, z), weight = times(nearness, seen), nearness * point[3]
+    # Where perspective is weak, w says little of the depth, and Y₃ is what carries over.
+    is_deep = abs(1 - weight) > 0.1 and rho * before[PERSPECTIVE] > 0
+    return (
+        from_camera(anchor, (x, y, (1 - weight) / rho), weight)
+        if is_deep
+        else from_camera(anchor, (x, y, z), 1 - rho * z)
+    )
+
+
+@inline
+def _admit_all(track: Track, cameras: Span) -> None:
+    for k in range(len(track.group)):
+        track.weights[k] = where(track.xy[k, 0] == track.xy[k, 0], cameras[track.group[k], PLACED], 0.0)
+
+
+@inline
+def _total(items: Span) -> float:
+    total = broadcast(0.0, items[0])
+    for k in range(len(items)):
+        total += items[k]
+    return lane_sum(total)
+
+
+@inline
+def _any_over(track: Track, limit: float) -> bool:
+    worst = broadcast(0.0, track.squares[0])
+    for k in range(len(track.group)):
+        worst = max(worst, track.weights[k] * track.squares[k])
+    return any_lane(worst > limit)
+
+
+@inline
+def _copy_middle_camera(track: Track, cameras: Span, out: Span) -> None:
+    k, lane = len(track.group) // 2, 0
+    while not any_lane(track.weights[k] > 0.0):
+        k = (k + 1) % len(track.group)
+    while not in_lane(track.weights[k], lane) > 0:
+        lane += 1
+    for field in range(FIELDS):
+        out[field] = in_lane(cameras[track.group[k], field], lane % LANES)
+
+
+@step
+def _linear_point(track: Track, cameras: Span, chart: Chart, count: float) -> Vec4:
+    """With the division multiplied out: Y₁₂ − p (w + ρ Y₃) = 0."""
+    zero = broadcast(0.0, track.weights[0])
+    information, gradient = (zero, zero, zero, zero, zero, zero), (zero, zero, zero)
+    for k in range(len(track.group)):
+        camera, weight = cameras[track.group[k]], track.weights[k]
+        u, v = residual(track.xy[k], (0.0, 0.0))
+        (x, y), rho = roughly_undistorted(camera, u, v), camera[PERSPECTIVE]
+        pivot = to_camera(camera, chart.pivot)
+        for by_seen, by_weight in (((zero + 1.0, zero, -rho * x), -x), ((zero, zero + 1.0, -rho * y), -y)):
+            row = along_chart(camera, by_seen, by_weight, chart, pivot)
+            information = plus_square(information, weight, row)
+            gradient = plus(gradient, -weight * (inner(by_seen, pivot) + by_weight * chart.pivot[3]), row)
+    whitening = whitening_of(information, count)
+    return moved(chart.pivot, chart, apply(whitened(whitening, summed(gradient)), whitening))
+
+
+@step
+def _minimize(track: Track, cameras: Span, chart: Chart, point: Vec4, count: float, tolerance: float) -> Fit:
+    """Gauss–Newton, with a step halved if it fails. The last, small step is credited to the squares but not taken."""
+    best, change = Fit(point, ZERO, math.inf), ZERO[0]
+    for _ in range(MAX_EVALUATIONS):
+        whitening, gradient, squares = _evaluate(track, cameras, chart, point, count)
+        gain = inner(gradient, gradient)
+        if gain <= tolerance * squares + 1e-24 and squares <= best.squares * (1 + 1e-9):
+            return Fit(point, whitening, max(squares - gain, 0.0))
+        if squares < best.squares:
+            best, change = Fit(point, whitening, squares), apply(gradient, whitening)
+        else:
+            change = times(0.25, change)
+        point = moved(best.point, chart, change)
+    whitening, _, squares = _evaluate(track, cameras, chart, best.point, count)
+    return Fit(best.point, whitening, squares)
+
+
+@step
+def _evaluate(track: Track, cameras: Span, chart: Chart, point: Vec4, count: float) -> tuple[Mat3, Vec3, float]:
+    """The whitening, the whitened gradient, and the weighted sum of the squares, which are left in the track."""
+    zero = total = broadcast(0.0, track.weights[0])
+    information, gradient = (zero, zero, zero, zero, zero, zero), (zero, zero, zero)
+    for k in range(len(track.group)):
+        camera, weight = cameras[track.group[k]], track.weights[k]
+        image = project(camera, point)
+        (u, v), (u_slope, v_slope) = residual(track.xy[k], image.pixel), by_point(camera, image, chart)
+        information = plus_square(plus_square(information, weight, u_slope), weight, v_slope)
+        gradient = plus(plus(gradient, weight * u, u_slope), weight * v, v_slope)
+        track.squares[k] = u * u + v * v
+        total += weight * track.squares[k]
+    whitening = whitening_of(information, count)
+    return whitening, whitened(whitening, summed(gradient)), lane_sum(total)
+
+
+@step
+def _without_glitches(track: Track, cameras: Span, chart: Chart, fit: Fit, count: float, options: Options) -> Fit:
+    """Reject what lies far off, for this track or for a typical one, from a fit under Geman and McClure's loss.
+
+    Weights whose width is twice the weighted mean square settle where that mean is the variance of a coordinate.
+    """
+    variance = fit.squares / count
+    for _ in range(REWEIGHTINGS):
+        for k in range(len(track.group)):
+            root = 1.0 / (1.0 + track.squares[k] * (0.5 / variance))
+            track.weights[k] = where(track.weights[k] > 0.0, max(root * root, 1e-30), 0.0)
+        fit = _minimize(track, cameras, chart, fit.point, count, 0.1)
+        previous, variance = variance, max(fit.squares / _total(track.weights), options.variance)
+        if variance > 0.8 * previous:
+            break
+    limit = max(options.cut * variance, options.least_cut)
+    for k in range(len(track.group)):
+        track.weights[k] = where((track.weights[k] > 0.0) & (track.squares[k] < limit), 1.0, 0.0)
+    if count - _total(track.weights) > 1 + options.most_rejected * count:
+        _admit_all(track, cameras)
+    return _minimize(track, cameras, chart, fit.point, count, options.tolerance)

@@ -52,7 +52,7 @@ def _with_imports(source: Path) -> frozenset[Path]:
     found = {source}
     for dots, module, names in _RELATIVE_IMPORT.findall(_text(source)):
         target = source.parents[len(dots) - 1].joinpath(*module.split("."))
-        for path in [target / name for name in names.split(", ")] if target.is_dir() else [target]:
+        for path in [target / name.split()[0] for name in names.split(", ")] if target.is_dir() else [target]:
             found |= _with_imports(path.with_suffix(".py"))
     return frozenset(found)
 

@@ -1,6 +1,7 @@
 """Track files, one module for each kind. docs/guide/formats.md describes them."""
 
 import csv
+import dataclasses
 import os
 import struct
 import tokenize
@@ -9,7 +10,7 @@ import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
-from ...scene.tracks import Tracks
+from ...scene.tracks import Size, Tracks, as_size
 from ...storage.inputs import check_choice
 from ...storage.layouts import LAYOUTS
 from ..frames import IMAGE_SUFFIXES, is_footage
@@ -29,6 +30,7 @@ def read_tracks(
     visible: str | os.PathLike[str] | None = None,
     min_confidence: float | None = None,
     max_bytes: int = MAX_BYTES,
+    size: Size | None = None,
 ) -> Tracks:
     """Read 2-D tracks from a file. Nothing is unpickled.
 
@@ -43,6 +45,7 @@ def read_tracks(
         visible: A `.npy` file that says where the points of an array are visible.
         min_confidence: A point with a lower confidence counts as unseen. The default is 0.6.
         max_bytes: The size of the largest text file or array that may be loaded.
+        size: The picture's width and height.
 
     Returns:
         The tracks, with the file's labels.
@@ -61,8 +64,9 @@ def read_tracks(
         check_choice(layout, "layout", LAYOUTS)
     names = {**(columns or {}), **(variables or {})}
     request = Request(Path(path), layout, names, Path(visible) if visible else None, min_confidence, max_bytes)
+    size = as_size(size)
     try:
-        return _read(request)
+        return dataclasses.replace(_read(request), size=size)
     except (*_DAMAGE, zipfile.BadZipFile) as error:
         raise ValueError(f"cannot read {path}: {error}") from None
 

@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from ..._kernels.runtime.jit import Array
+from ...storage.csv_columns import FORMULA
 from ..frames import in_natural_order
-from ..write.tables import FORMULA
 from .sheet import Body
 
 # Not 007, nor more digits than a float has.

@@ -1,4 +1,4 @@
-"""The whole of a reconstruction as `.npz`, and back."""
+"""The whole of a model as `.npz`, and back. docs/guide/formats.md lists the arrays of each format version."""
 
 import dataclasses
 import os
@@ -9,24 +9,32 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ...pipeline.reconstruction import Reconstruction
+from ...scene.lens import Lens
+from ...scene.model import Model
+from ...scene.tracks import as_size
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-_FIELDS = [field.name for field in dataclasses.fields(Reconstruction)]
-_OPTIONAL_FIELDS = {"rotations", "scales", "depth_uncertainty", "colors"}
-
-
-def write(model: Reconstruction, file: BinaryIO, _: str) -> None:
-    fields = {name: value for name in _FIELDS if (value := getattr(model, name)) is not None}
-    np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **fields)
+_FIELDS = [field.name for field in dataclasses.fields(Model) if field.name != "lens"]
+_LENS_FIELDS = {f"lens_{field.name}": field.name for field in dataclasses.fields(Lens)}
+_REQUIRED = {"frame_ids", "track_ids", "model", "points", "cameras", "track_status", "rms", "frame_rms", "track_rms"}
 
 
-def load(path: str | os.PathLike[str]) -> Reconstruction:
+def write(model: Model, file: BinaryIO, _: str) -> None:
+    """`centers` and `placed` follow from the cameras, and are there for other programs."""
+    arrays = {name: getattr(model, name) for name in [*_FIELDS, "centers", "placed"]}
+    arrays |= {name: getattr(model.lens, field, None) for name, field in _LENS_FIELDS.items()}
+    present = {name: value for name, value in arrays.items() if value is not None}
+    np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **present)
+
+
+def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
     with Path(path).open("rb") as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                stored = {name: archive[name] for name in ["format_version", *_FIELDS] if name in archive}
+                stored = {
+                    name: archive[name] for name in ["format_version", *_FIELDS, *_LENS_FIELDS] if name in archive
+                }
         except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise ValueError(f"cannot read {path} as a .npz reconstruction: {error}") from None
     fields: dict[str, Any] = {name: array if array.ndim else array.item() for name, array in stored.items()}
@@ -35,7 +43,22 @@ def load(path: str | os.PathLike[str]) -> Reconstruction:
         raise ValueError(f"{path} is not a saved reconstruction: it has no format_version")
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}, which needs a newer rankthree")
-    if missing := set(_FIELDS) - _OPTIONAL_FIELDS - set(fields):
+    has_lens = fields.get("model") in ("pinhole", "tripod")
+    needed = _REQUIRED | ({"rotations", *(_LENS_FIELDS if version > 1 else ())} if has_lens else set())
+    if missing := needed - set(fields):
         raise ValueError(f"{path} is damaged: it lacks {', '.join(sorted(missing))}")
-    fields |= dict.fromkeys(_OPTIONAL_FIELDS - set(fields))
-    return Reconstruction(**fields)
+    lens = {field: fields.pop(name) for name, field in _LENS_FIELDS.items() if name in fields}
+    fields = (
+        dict.fromkeys(["rotations", "scales", "depth_uncertainty"]) | fields | {"size": as_size(fields.get("size"))}
+    )
+    return _from_version_1(fields) if version == 1 else fields | {"lens": Lens(**lens) if has_lens else None}
+
+
+def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """Its pinhole cameras had a given K and no distortion, and its points had no standard errors."""
+    if fields["rotations"] is not None:
+        fields["point_uncertainty"] = np.full(len(fields["points"]), np.nan)
+    if fields["model"] == "pinhole":
+        lens = Lens.from_matrix(np.triu(fields["cameras"][0, :, :3] @ fields["rotations"][0].T))
+        fields |= {"lens": dataclasses.replace(lens, distortion=(0, 0), zoom=False), "focal_uncertainty": 0.0}
+    return fields

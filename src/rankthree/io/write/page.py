@@ -7,7 +7,7 @@ import numpy as np
 
 from ..._kernels.runtime.jit import Array
 from ...extras import require
-from ...pipeline.reconstruction import WHY_DROPPED, Reconstruction
+from ...scene.model import WHY_DROPPED, Model
 from . import views
 
 _PAGE = """<!doctype html>
@@ -22,14 +22,14 @@ ROUND_POINTS, POINTS_AT_FIRST = 3_000, 25_000
 _SIDE = [0.70, 1.0]  # of the page's width, for the charts and the table
 
 
-def write(model: Reconstruction, file: BinaryIO, name: str) -> None:
+def write(model: Model, file: BinaryIO, name: str) -> None:
     options = {"displaylogo": False, "responsive": True, "modeBarButtonsToRemove": ["sendChartToCloud"]}
     content = figure(model, name).to_html(config=options, include_plotlyjs=True, full_html=False, div_id="model")
     file.write(_PAGE.format(title=html.escape(name), figure=content).encode(errors="replace"))
 
 
-def figure(model: Reconstruction, title: str) -> Any:
-    clouds = [model] if model.model == "pinhole" else [model, model.mirrored()]
+def figure(model: Model, title: str) -> Any:
+    clouds = [model] if model.lens else [model, model.mirrored()]
     groups = [_in_space(cloud) for cloud in clouds]
     shown = [trace.get("visible", True) for trace in groups[0]]
     traces = groups[0] + [trace | {"visible": False} for group in groups[1:] for trace in group]
@@ -38,7 +38,7 @@ def figure(model: Reconstruction, title: str) -> Any:
     return require("plotly.graph_objects").Figure(traces, layout)
 
 
-def _points(model: Reconstruction, chosen: Array) -> dict[str, Any]:
+def _points(model: Model, chosen: Array) -> dict[str, Any]:
     count = int(model.used.sum())
     marker = {
         "color": model.track_rms[chosen].astype(np.float32),
@@ -51,7 +51,7 @@ def _points(model: Reconstruction, chosen: Array) -> dict[str, Any]:
     return look | {"customdata": _labels(model.track_ids[chosen])} | _xyz(model.points[chosen])
 
 
-def _in_space(model: Reconstruction) -> list[dict[str, Any]]:
+def _in_space(model: Model) -> list[dict[str, Any]]:
     used = np.flatnonzero(model.used)
     is_first = np.arange(len(used)) % -(-len(used) // POINTS_AT_FIRST) == 0
     traces = [_points(model, used[is_first])]
@@ -63,11 +63,11 @@ def _in_space(model: Reconstruction) -> list[dict[str, Any]]:
         on_hover = {"customdata": _labels(model.frame_ids), "hovertemplate": "frame %{customdata}<extra></extra>"}
         traces.append({"mode": "lines", "name": "camera path", "line": line, **on_hover, **_xyz(path)})
         first = {"text": ["first camera"], "marker": {"color": views.ACCENT, "size": 5}, "hoverinfo": "skip"}
-        traces.append({"mode": "markers+text", "name": "first camera", **first, **_xyz(path[:1])})
+        traces.append({"mode": "markers+text", "name": "first camera", **first, **_xyz(path[model.placed][:1])})
     return [trace | {"type": "scatter3d"} for trace in traces]
 
 
-def _by_frame(model: Reconstruction) -> list[dict[str, Any]]:
+def _by_frame(model: Model) -> list[dict[str, Any]]:
     series = [("rotation", model.frame_turns, "°", "y"), ("residual", model.frame_rms, " px", "y2")]
     shared = {"type": "scatter", "mode": "lines", "x": views.frame_axis(model), "line": {"color": views.INK}}
     return [
@@ -79,7 +79,7 @@ def _by_frame(model: Reconstruction) -> list[dict[str, Any]]:
     ]
 
 
-def _dropped(model: Reconstruction) -> list[dict[str, Any]]:
+def _dropped(model: Model) -> list[dict[str, Any]]:
     rows = np.flatnonzero(~model.used)
     rows = rows[np.argsort(-model.track_status[rows], kind="stable")]
     cells = [
@@ -99,7 +99,7 @@ def _dropped(model: Reconstruction) -> list[dict[str, Any]]:
     return [table] if len(rows) else []
 
 
-def _layout(model: Reconstruction, title: str) -> dict[str, Any]:
+def _layout(model: Model, title: str) -> dict[str, Any]:
     low, high = views.residual_range(model)
     bar = {"title": {"text": "residual, px"}, "x": 0.58, "len": 0.3, "y": 0.02, "yanchor": "bottom", "thickness": 12}
     dropped = len(model.points) - int(model.used.sum())

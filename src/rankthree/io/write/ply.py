@@ -4,10 +4,10 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ...pipeline.reconstruction import Reconstruction
+from ...scene.model import Model
 
 
-def write(model: Reconstruction, file: BinaryIO, _: str) -> None:
+def write(model: Model, file: BinaryIO, _: str) -> None:
     columns = list(model.points[model.used].T.astype("<f8"))
     properties = [f"double {axis}" for axis in "xyz"]
     if model.colors is not None:

@@ -1,15 +1,11 @@
-"""Scenes with known truth, for demonstrations, tests and benchmarks."""
+"""Scenes seen without perspective."""
 
-import os
-from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ._kernels.runtime.jit import Array
-from .extras import require
+from .._kernels.runtime.jit import Array
 
 IMAGE_CENTER = 320.0, 240.0
 
@@ -45,7 +41,7 @@ def scene(
     cloud = (points if isinstance(points, np.ndarray) else rng.uniform(-200, 200, (points, 3))) * (1, 1, depth)
     time = np.linspace(0, 1, frames)
     wobble = np.radians(min(turn, 30)) * np.sin(2 * np.pi * time)
-    rotations = _about(2, 0.1 * wobble) @ _about(0, 0.15 * wobble) @ _about(1, np.radians(turn) * time)
+    rotations = about(2, 0.1 * wobble) @ about(0, 0.15 * wobble) @ about(1, np.radians(turn) * time)
     return film(cloud, rotations, 1 + zoom * time, noise=noise, drift=drift, seed=rng, dtype=dtype)
 
 
@@ -117,7 +113,7 @@ def orbit(
     age = np.arange(frames)[:, None] - np.maximum.accumulate(born * np.arange(frames)[:, None])
     points = rng.uniform(-200, 200, (track.max() + 1, 3))
     angle = np.radians(np.broadcast_to(degrees, frames)).cumsum()
-    rotations = _about(2, 0.05 * np.sin(2.3 * angle)) @ _about(0, 0.1 * np.sin(3.1 * angle)) @ _about(1, angle)
+    rotations = about(2, 0.05 * np.sin(2.3 * angle)) @ about(0, 0.1 * np.sin(3.1 * angle)) @ about(1, angle)
     scales = 1 + zoom * np.linspace(0, 1, frames)[:, None, None]
     seen = scales * (points[track].reshape(frames, in_view, 3) @ rotations.mT)
     xy = (seen[..., :2] + rng.normal(0, 1, (frames, 1, 2)).cumsum(axis=0)) / (1 + seen[..., 2:] / focal) + IMAGE_CENTER
@@ -132,42 +128,7 @@ def orbit(
     )
 
 
-def cube_pictures(rotations: Array) -> Iterator[Array]:
-    """Three mottled, orange faces of a cube under each rotation, as 640×480 pictures in OpenCV's channel order."""
-    cv2, noise = require("cv2"), np.random.default_rng(0).standard_normal((3, 200, 200), np.float32)
-    textures = [np.clip(0.5 + 2 * cv2.GaussianBlur(face, (0, 0), 2.5), 0, 1) for face in noise]
-    edges = (_about(0, np.radians([30])) @ _about(1, np.radians([-60])))[0].T  # from the corner that the faces share
-    for rotation in rotations:
-        seen, gray = edges @ rotation[:2].T, np.zeros((480, 640), np.float32)
-        for texture, sides in zip(textures, [[0, 1], [1, 2], [2, 0]], strict=True):
-            warp = np.column_stack([*seen[sides], IMAGE_CENTER - 100 * seen.sum(axis=0)])
-            gray = np.maximum(gray, cv2.warpAffine(texture, warp, (640, 480)))
-        yield (gray[..., None] * [40, 140, 250]).astype(np.uint8)
-
-
-def cube_video(path: str | os.PathLike[str], frames: int = 60, turn: float = 35.0) -> Array:
-    """Film `cube_pictures` into a new `.avi` or `.mp4` file, and give the true rotations."""
-    if Path(path).exists():
-        raise FileExistsError(f"cannot write {path}: it exists")
-    cv2, rotations = require("cv2"), scene(frames, turn=turn).rotations
-    writer = cv2.VideoWriter(os.fspath(path), cv2.VideoWriter.fourcc(*"mp4v"), 25, (640, 480))
-    if not writer.isOpened():
-        raise OSError(f"cannot write {path} as a video")
-    for picture in cube_pictures(rotations):
-        writer.write(picture)
-    writer.release()
-    return rotations
-
-
-def shape_error(points: Array, truth: Array) -> float:
-    """The RMS distance to `truth` over its size, after the best shift, scaling, rotation and mirror."""
-    points, truth = points - points.mean(axis=0), truth - truth.mean(axis=0)
-    u, s, vt = np.linalg.svd(points.T @ truth)
-    aligned = points @ u @ vt * (s.sum() / np.square(points).sum())
-    return float(np.linalg.norm(aligned - truth) / np.linalg.norm(truth))
-
-
-def _about(axis: int, radians: Array) -> Array:
+def about(axis: int, radians: Array) -> Array:
     a, b = (axis + 1) % 3, (axis + 2) % 3
     out = np.tile(np.eye(3), (len(radians), 1, 1))
     out[:, a, a] = out[:, b, b] = np.cos(radians)

@@ -1,0 +1,58 @@
+"""Ceres as a peer. Neither compiling it nor setting up its problem is held against it."""
+
+import ctypes
+import os
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+HEADER = "/usr/include/ceres/ceres.h"
+
+
+@cache
+def library():
+    source = Path(__file__).with_name("ceres_peer.cpp")
+    binary = source.parents[2] / "build" / "ceres_peer.so"
+    if not binary.exists() or binary.stat().st_mtime < source.stat().st_mtime:
+        binary.parent.mkdir(exist_ok=True)
+        flags = ["-O3", "-DNDEBUG", "-std=c++17", "-shared", "-fPIC", "-I/usr/include/eigen3"]
+        subprocess.run(["g++", *flags, source, "-o", binary, "-lceres", "-lglog"], check=True)
+    loaded, pointer = ctypes.CDLL(str(binary)), ctypes.c_void_p
+    loaded.build.restype, loaded.build.argtypes = pointer, [ctypes.c_long, *[pointer] * 6]
+    loaded.solve.restype = ctypes.c_double
+    loaded.solve.argtypes = [pointer, ctypes.c_char_p, ctypes.c_int, ctypes.c_double, ctypes.c_double]
+    return loaded
+
+
+class Problem:
+    """`start` is the cameras, (F, 6), the points and, for pinholes, the focal length, (1,)."""
+
+    def __init__(self, frame, track, xy, start):
+        self.start, self.unknowns = start, [array.copy() for array in start]
+        addresses = [array.ctypes.data for array in (frame, track, xy, *self.unknowns)]
+        self.handle = library().build(len(xy), *addresses, *[None] * (3 - len(start)))
+
+    def solve(self, solver="ITERATIVE_SCHUR", tolerance=1e-5, enough=0.0):
+        """From the start again. Gives the sum of squares."""
+        for array, values in zip(self.unknowns, self.start, strict=True):
+            array[:] = values
+        return library().solve(self.handle, solver.encode(), os.cpu_count(), tolerance, enough)
+
+    @property
+    def rotations(self):
+        return Rotation.from_rotvec(self.unknowns[0][:, :3]).as_matrix()
+
+
+def near_the_truth(shot):
+    """Pinholes within about 0.1°, points within about a pixel, and the focal length 1% off."""
+    rng, frames = np.random.default_rng(0), len(shot.rotations)
+    turns = Rotation.from_rotvec(rng.normal(0, 1e-3, (frames, 3))) * Rotation.from_matrix(shot.rotations)
+    depths = np.linalg.norm(shot.points[shot.track] - shot.centers[shot.frame], axis=1)
+    pixel = np.median(depths) / shot.lens.focal
+    cameras = np.hstack([turns.as_rotvec(), shot.centers + rng.normal(0, 0.5 * pixel, (frames, 3))])
+    start = cameras, shot.points + rng.normal(0, 0.5 * pixel, shot.points.shape), np.array([1.01 * shot.lens.focal])
+    lasting = np.bincount(shot.track)[shot.track] >= 2
+    return Problem(shot.frame[lasting], shot.track[lasting], shot.xy[lasting] - shot.lens.center, start)

@@ -1,0 +1,71 @@
+"""COLMAP's mappers as peers. They get the tracks as verified matches, and writing those is not held against them."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+GAPS = 1, 2, 3, 5, 8, 13, 21, 34, 55, 89  # between the frames that are matched, as in its sequential matcher
+
+
+class Project:
+    def __init__(self, tracks):
+        import pycolmap
+
+        pycolmap.logging.minloglevel = 3
+        self.folder, self.frames = tempfile.TemporaryDirectory(), len(tracks.frame_ids)
+        self.database = Path(self.folder.name) / "matches.db"
+        with pycolmap.Database.open(self.database) as database, pycolmap.DatabaseTransaction(database):
+            _write(database, tracks)
+
+    def map(self, mapper):
+        """The rotations of the largest model, NaN for the frames that it lacks, and its focal length."""
+        import pycolmap
+
+        with tempfile.TemporaryDirectory() as folder:
+            database = shutil.copy(self.database, folder)
+            if mapper == "global":
+                pycolmap.calibrate_view_graph(database)
+                options = pycolmap.GlobalPipelineOptions(num_threads=os.cpu_count(), random_seed=0)
+                models = pycolmap.global_mapping(database, folder, folder, options)
+            else:
+                options = pycolmap.IncrementalPipelineOptions(num_threads=os.cpu_count(), random_seed=0)
+                options.extract_colors, options.mapper.init_max_forward_motion = False, 1.0
+                models = pycolmap.incremental_mapping(database, folder, folder, options)
+        rotations, focal = np.full((self.frames, 3, 3), np.nan), np.nan
+        if model := max(models.values(), key=lambda model: model.num_reg_images(), default=None):
+            focal = model.cameras[1].focal_length
+            for image in filter(lambda image: image.has_pose, model.images.values()):
+                rotations[image.image_id - 1] = image.cam_from_world().rotation.matrix()
+        return rotations, focal
+
+
+def _write(database, tracks):
+    import pycolmap
+
+    (frame, track, xy), (width, height) = tracks.observations(), tracks.size
+    camera = pycolmap.Camera(model="SIMPLE_RADIAL", width=width, height=height)
+    camera.params = [1.2 * max(tracks.size), width / 2, height / 2, 0]  # its own first guess
+    camera.camera_id = database.write_camera(camera)
+    rig = pycolmap.Rig()
+    rig.add_ref_sensor(camera.sensor_id)
+    rig_id, starts = database.write_rig(rig), np.searchsorted(frame, np.arange(1, len(tracks.frame_ids)))
+    ids, pixels = np.split(track, starts), np.split(xy + 0.5, starts)
+    for number, points in enumerate(pixels):
+        image = pycolmap.Image(name=f"{number:06}.png", camera_id=camera.camera_id)
+        image.image_id = database.write_image(image)
+        group = pycolmap.Frame(rig_id=rig_id)
+        group.add_data_id(image.data_id)
+        database.write_frame(group)
+        database.write_keypoints(image.image_id, points.astype(np.float32))
+    for first, second in ((first, first + gap) for first in range(len(ids)) for gap in GAPS if first + gap < len(ids)):
+        matches = np.column_stack(np.intersect1d(ids[first], ids[second], return_indices=True)[1:]).astype(np.uint32)
+        if len(matches) >= 15:
+            options = pycolmap.TwoViewGeometryOptions(detect_watermark=False)
+            geometry = pycolmap.estimate_two_view_geometry(
+                camera, pixels[first], camera, pixels[second], matches, options
+            )
+            database.write_matches(first + 1, second + 1, matches)
+            database.write_two_view_geometry(first + 1, second + 1, geometry)

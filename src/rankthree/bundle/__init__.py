@@ -1,0 +1,1 @@
+"""Bundle adjustment by variable projection: linearise, solve, apply."""

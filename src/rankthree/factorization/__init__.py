@@ -1,1 +1,0 @@
-"""From tracks to a reconstruction: measurements → affine factors → metric → cameras and points → verdict."""

@@ -1,0 +1,151 @@
+"""The verdict on a refined estimate and, for a scene that fails, the search for the cause."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._kernels.bundle.packets import ByFrame
+from .._kernels.projection.camera import ASPECT, PERSPECTIVE
+from .._kernels.runtime.jit import Array
+from ..linalg.records import DegenerateSceneError
+from ..quality import refusals
+from ..quality.bootstrap import bends_of
+from ..quality.lens_choice import LensFit, choose_lens
+from ..quality.noise import noise_of
+from ..quality.selection import NothingFitsError, select
+from ..quality.uncertainty import Uncertainty, uncertainty
+from ..scene.estimate import Estimate
+from ..scene.thresholds import THRESHOLDS
+from ..scene.unknowns import Unknowns
+from ..start import affine, two_view
+from ..start.choice import first_estimate, relief
+from ..start.windows import Window
+from .camera_model import Settled
+from .request import WITHOUT_PERSPECTIVE, Request
+
+HOPELESS = 3.0  # times the limit: an uncertainty of the keyframes that all the frames could not bring under it
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    seen: ByFrame
+    keyframes: Array
+    windows: list[Window]
+    unknowns: Unknowns
+    request: Request
+    rng: np.random.Generator
+
+    def check_for_pan(self) -> None:
+        """A moving camera can fit a pan nearly as well, with a false lens and false depths. So look first, if in doubt."""
+        is_homography = all(window.parallax < THRESHOLDS.pan_parallax * window.motion for window in self.windows)
+        if (
+            self.windows
+            and is_homography
+            and self.request.camera not in ("tripod", "affine")
+            and self._is_pan(THRESHOLDS.equal_fit)
+        ):
+            raise refusals.turns_on_the_spot()
+
+    def check_start(self, settled: Settled) -> None:
+        """Raise now if the refinement is bound to be in vain."""
+        estimate, bends = settled.estimate, settled.bends
+        if not max(math.sqrt(bends.shape), settled.ambiguity) < HOPELESS * THRESHOLDS.depth_uncertainty:
+            errors = uncertainty(estimate, noise_of(estimate, estimate.kept), bends)
+            self.check(estimate, errors._replace(depth=max(errors.depth, settled.ambiguity)), settled.cost_of_request)
+
+    def check(self, estimate: Estimate, errors: Uncertainty, cost_of_request: float) -> None:
+        """Raise unless the estimate can be trusted."""
+        unknowns = estimate.unknowns
+        if unknowns.at_infinity:
+            return self._check_tripod(estimate, errors)
+        if errors.noise.distortion > THRESHOLDS.plain_miss * unknowns.picture.width and not cost_of_request:
+            raise refusals.distorted(errors.noise.distortion)
+        lacks_focal = unknowns.has_perspective and self.request.lens.focal is None
+        is_unfocused = lacks_focal and not (
+            errors.bends.turns and errors.bends.focal < 0.5**2 and self.request.camera not in WITHOUT_PERSPECTIVE
+        )
+        if errors.depth <= THRESHOLDS.depth_uncertainty and not is_unfocused:
+            if self.request.camera == "pinhole" and not unknowns.has_perspective:
+                raise refusals.weak_perspective()
+            return None
+        if cost_of_request:
+            raise refusals.ignores_perspective(self.request.camera, errors.depth)
+        if self._is_pan():
+            raise refusals.turns_on_the_spot()
+        if unknowns.picture.is_normalized and unknowns.among(ASPECT) and self._would_pass_with(estimate, ASPECT):
+            raise refusals.normalized_coordinates()
+        factors = self._clearest_factors()
+        shows_relief = lacks_focal and relief(estimate) > THRESHOLDS.weak_relief
+        has_two_views = factors and refusals.has_two_views(factors.motion, factors.noise)
+        if shows_relief and not has_two_views and self._would_pass_with(estimate, PERSPECTIVE):
+            raise refusals.needs_focal_length(
+                "the camera turns too little" if errors.bends.turns else "the camera moves without turning"
+            )
+        raise self._explain(factors, errors.depth if errors.depth > THRESHOLDS.depth_uncertainty else math.inf)
+
+    def no_start(self) -> DegenerateSceneError:
+        if self.unknowns.model not in ("tripod", "affine") and self._is_pan():
+            return refusals.turns_on_the_spot()
+        if self.unknowns.at_infinity and (noise := self._moving_variance()) < math.inf:
+            return refusals.moves_off_the_tripod(THRESHOLDS.plain_miss * self.unknowns.picture.width, math.sqrt(noise))
+        return self._explain(self._clearest_factors(), math.inf)
+
+    def _check_tripod(self, estimate: Estimate, errors: Uncertainty) -> None:
+        noise = max(self._moving_variance(), (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2)
+        if estimate.variance > THRESHOLDS.tripod_misfit * noise:
+            raise refusals.moves_off_the_tripod(math.sqrt(estimate.variance), math.sqrt(noise))
+        if self.request.lens.focal is None and not (
+            errors.bends.turns and errors.bends.focal <= THRESHOLDS.focal_uncertainty**2
+        ):
+            raise refusals.needs_focal_length("the camera turns too little")
+
+    def _moving_variance(self) -> float:
+        """Of the noise, under a camera that may move."""
+        seed = next(two_view.seeds(self.seen, self.windows, self.unknowns.under("pinhole"), self.rng), None)
+        return math.inf if seed is None else seed.estimate.variance
+
+    def _is_pan(self, misfit: float = THRESHOLDS.tripod_misfit) -> bool:
+        """Whether a tripod has at most `misfit` times a moving camera's variance, and does not just stand still."""
+        estimate = first_estimate(self.seen, self.keyframes, self.unknowns.under("tripod"), self.rng, self.windows)
+        if estimate is None or estimate.cameras.placed.sum() < 0.9 * len(self.keyframes):
+            return False
+        try:
+            choose_lens(estimate)
+        except NothingFitsError:
+            return False
+        if estimate.variance > misfit * max(
+            self._moving_variance(), (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2
+        ):
+            return False
+        found = None if estimate.unknowns.zooms else LensFit(estimate, ()).evidence(PERSPECTIVE)
+        is_focused = (
+            found is None
+            or self.request.lens.focal is not None
+            or found.error < THRESHOLDS.focal_uncertainty * found.value
+        )
+        return is_focused and bool(np.ptp(estimate.cameras.rotations[estimate.cameras.placed, 2], axis=0).max() > 0.005)
+
+    def _would_pass_with(self, estimate: Estimate, field: int) -> bool:
+        """Whether the depth would be known well enough, were this number of the lens given."""
+        estimate = estimate.copy()
+        estimate.unknowns = estimate.unknowns.given(field)
+        try:
+            select(estimate)
+            bends = bends_of(estimate, self.rng)
+        except NothingFitsError:
+            return False
+        return uncertainty(estimate, noise_of(estimate, estimate.kept), bends).depth <= THRESHOLDS.depth_uncertainty
+
+    def _clearest_factors(self) -> refusals.AffineFactors | None:
+        window = affine.best_window(self.seen, self.keyframes, self.unknowns, self.rng)
+        return window and window.factors
+
+    def _explain(self, factors: refusals.AffineFactors | None, depth_uncertainty: float) -> DegenerateSceneError:
+        if factors:
+            return refusals.explain(factors, self.request.camera, depth_uncertainty)
+        return (
+            refusals.too_uncertain(depth_uncertainty)
+            if depth_uncertainty < math.inf
+            else refusals.share_too_few_tracks()
+        )

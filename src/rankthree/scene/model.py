@@ -1,0 +1,191 @@
+"""`Model`: the points and cameras that explain a set of tracks."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.runtime.jit import Array
+from .._kernels.status import TrackStatus
+from ..linalg.transform import transform
+from .cameras import MIRROR
+from .labels import describe_runs, places_of
+from .lens import Lens
+from .tracks import Size, Tracks, as_tracks
+
+WHY_DROPPED: dict[int, str] = {
+    TrackStatus.TOO_FEW_VIEWS: "too few views",
+    TrackStatus.NO_PARALLAX: "too little parallax",
+    TrackStatus.OUTLIER: "a poor fit",
+}
+
+NONE_REJECTED = np.zeros((0, 2), np.int64)
+NONE_REJECTED.flags.writeable = False
+
+
+class Solution(NamedTuple):
+    """The fields of a `Model` that the fit decides."""
+
+    model: str
+    points: Array
+    cameras: Array
+    rotations: Array | None
+    scales: Array | None
+    track_status: Array
+    rms: float
+    frame_rms: Array
+    track_rms: Array
+    depth_uncertainty: float | None
+    point_uncertainty: Array | None = None
+    lens: Lens | None = None
+    focal_uncertainty: float | None = None
+    rejected: Array = NONE_REJECTED
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """`Reconstruction`, which documents the fields, adds files and figures to this."""
+
+    frame_ids: Array
+    track_ids: Array
+    model: str
+    points: Array
+    cameras: Array
+    rotations: Array | None
+    scales: Array | None
+    track_status: Array
+    rms: float
+    frame_rms: Array
+    track_rms: Array
+    depth_uncertainty: float | None
+    colors: Array | None = None
+    point_uncertainty: Array | None = None
+    lens: Lens | None = None
+    focal_uncertainty: float | None = None
+    rejected: Array = field(default_factory=lambda: NONE_REJECTED)
+    size: Size | None = None
+
+    @property
+    def used(self) -> Array:
+        """(P,) which tracks have a point."""
+        return self.track_status == TrackStatus.USED
+
+    @property
+    def placed(self) -> Array:
+        """(F,) which frames have a camera. The others' rows are NaN."""
+        return np.isfinite(self.cameras[:, 0, 0])
+
+    @property
+    def centers(self) -> Array | None:
+        """(F, 3) the cameras' positions, or `None` without perspective."""
+        return None if self.lens is None else camera_centers(self.cameras)
+
+    @property
+    def frame_turns(self) -> Array | None:
+        """(F,) each frame's rotation from the first that is placed, in degrees."""
+        return None if self.rotations is None else frame_turns(self.rotations)
+
+    @property
+    def turn_degrees(self) -> float | None:
+        """The largest of `frame_turns`."""
+        return None if (turns := self.frame_turns) is None else float(np.nanmax(turns))
+
+    def project(self) -> Array:
+        """Every point in every frame, (F, P, 2), with the lens's distortion. NaN for a point behind the camera."""
+        if self.lens is None:
+            return transform(self.cameras, self.points)
+        return self._through_lens(self.points @ self.cameras[..., :3].mT + self.cameras[:, None, :, 3], np.s_[:, None])
+
+    def residuals(self, tracks: Tracks | ArrayLike) -> Array:
+        """Observed less projected, (N, 2), by frame and then by track. `Tracks` are matched by label."""
+        given = as_tracks(tracks)
+        frame, track, xy = given.observations()
+        if isinstance(tracks, Tracks):
+            frame = places_of(given.frame_ids, self.frame_ids, "frame")[frame]
+            track = places_of(given.track_ids, self.track_ids, "track")[track]
+        elif (shape := (len(given.frame_ids), len(given.track_ids))) != (len(self.cameras), len(self.points)):
+            raise ValueError(
+                f"the model has {len(self.cameras)} frames of {len(self.points)} points, but the array has {shape}"
+            )
+        seen = np.einsum("nij,nj->ni", self.cameras[frame, :, :3], self.points[track]) + self.cameras[frame, :, 3]
+        return xy - (seen[:, :2] if self.lens is None else self._through_lens(seen, frame))
+
+    def _through_lens(self, homogeneous: Array, frames: Any) -> Array:
+        assert self.lens is not None
+        depths, focal = homogeneous[..., 2:], self.lens.focal
+        pixels = homogeneous[..., :2] / np.where(depths > 0, depths, np.nan)
+        return self.lens.distort(pixels, focal[frames] if np.ndim(focal) else focal)
+
+    def mirrored(self) -> Self:
+        """The depth-reversed twin, which fits the tracks equally well. Only a model without perspective has one."""
+        if self.lens is not None:
+            raise ValueError(
+                f"a {self.model} model has no mirror: perspective tells the two apart, and this is the better"
+            )
+        return replace(
+            self,
+            points=self.points * MIRROR,
+            cameras=self.cameras * np.append(MIRROR, 1.0),
+            rotations=None if self.rotations is None else self.rotations * np.outer(MIRROR, MIRROR),
+        )
+
+    def relative_to(self, frame_id: Any) -> Self:
+        """The same model in the axes of another frame's camera. The origin and the unit stay."""
+        if self.rotations is None:
+            raise ValueError("an affine model has no camera axes; reconstruct with camera='auto'")
+        (frame,) = places_of(np.array([frame_id]), self.frame_ids, "frame")
+        if not self.placed[frame]:
+            raise ValueError(f"frame {frame_id!r} was not placed, so it has no axes")
+        to_world = self.rotations[frame].T
+        cameras = np.concatenate([self.cameras[..., :3] @ to_world, self.cameras[..., 3:]], axis=-1)
+        return replace(self, points=self.points @ to_world, cameras=cameras, rotations=self.rotations @ to_world)
+
+    def summary(self) -> dict[str, str]:
+        """The main figures, in words."""
+        placed, counts = self.placed, np.bincount(self.track_status, minlength=len(TrackStatus))
+        dropped = [f"{counts[status]:,} with {why}" for status, why in WHY_DROPPED.items() if counts[status]]
+        lines = {
+            "frames": f"{len(placed):,}" if placed.all() else f"{placed.sum():,} placed of {len(placed):,}",
+            "not placed": describe_runs(~placed, self.frame_ids),
+            "points": f"{self.used.sum():,} used of {len(self.points):,}",
+            "camera": self.model,
+            **self._lens_lines(),
+            "rms": f"{self.rms:.3g} px",
+            "dropped": ", ".join(dropped),
+            "rejected": f"{len(self.rejected):,} observations of used tracks" * bool(len(self.rejected)),
+            "turn": "" if self.rotations is None else f"{self.turn_degrees:.1f} degrees",
+            "depth uncertainty": "" if self.depth_uncertainty is None else f"{100 * self.depth_uncertainty:.2g}%",
+        }
+        return {name: value for name, value in lines.items() if value}
+
+    def _lens_lines(self) -> dict[str, str]:
+        if (lens := self.lens) is None:
+            across, down = np.linalg.norm(self.cameras[self.placed.argmax(), :2, :3], axis=1)
+            is_square = self.rotations is None or np.isclose(across, down)
+            return {} if is_square else {"pixel aspect": f"{down / across:.4g}"}
+        focal = f"{np.nanmin(lens.focal):,.0f} to {np.nanmax(lens.focal):,.0f}" if lens.zoom else f"{lens.focal:,.5g}"
+        return {
+            "focal length": f"{focal} px"
+            + (f" ± {100 * self.focal_uncertainty:.2g}%" if self.focal_uncertainty else ", given"),
+            "center": "{:.5g}, {:.5g}".format(*lens.center),
+            "distortion": ", ".join(f"{k:.3g}" for k in np.trim_zeros(lens.distortion, "b")),
+            "pixel aspect": f"{lens.aspect:.4g}" * (lens.aspect != 1),
+        }
+
+    def __repr__(self) -> str:
+        return "\n".join([type(self).__name__, *(f"  {name:<18} {value}" for name, value in self.summary().items())])
+
+
+def frame_turns(rotations: Array) -> Array:
+    first = np.isfinite(rotations[..., :1, :1]).argmax(axis=-3, keepdims=True)
+    chords = np.sqrt(np.square(rotations - np.take_along_axis(rotations, first, axis=-3)).sum(axis=(-2, -1)) / 8)
+    return np.degrees(2 * np.arcsin(np.minimum(chords, 1.0)))
+
+
+def camera_centers(cameras: Array) -> Array:
+    """Of (..., 3, 4) matrices. NaN where there is no finite camera."""
+    a, b, c, shifts = np.moveaxis(cameras, -1, 0)
+    cofactors = np.stack([np.cross(b, c), np.cross(c, a), np.cross(a, b)], axis=-2)
+    volumes = (a * cofactors[..., 0, :]).sum(axis=-1, keepdims=True)
+    return 0.0 - np.einsum("...ij,...j->...i", cofactors, shifts) / np.where(volumes == 0, np.nan, volumes)

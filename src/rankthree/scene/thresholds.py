@@ -1,0 +1,76 @@
+"""`Thresholds`: every number that decides an outcome of a reconstruction, each with its reason.
+
+Numbers that only set an amount of work, such as a block size or a count of samples, stay beside their code.
+"""
+
+from typing import NamedTuple
+
+
+class Thresholds(NamedTuple):
+    # The scene.
+    depth_uncertainty: float = 0.10  # three standard errors are then 30%, beyond which a shape is of no use
+    focal_uncertainty: float = (
+        0.10  # the same for a camera that only turns, whose angles all scale with its focal length
+    )
+    contradiction: float = 0.05  # the change of shape at which a given focal length counts as wrong
+    mirror_evidence: float = 16.0  # the χ² by which one mirror image must beat the other: four standard errors
+    least_tilt: float = 4.0  # the variance of the cameras' tilts over that of their errors, under which none turns
+    pan_parallax: float = 0.1  # of the motion: what a pan can show against a homography, by distortion and bad tracks
+    equal_fit: float = 2.0  # the ratio of variances within which a simpler camera explains the tracks as well
+    tripod_misfit: float = 9.0  # a tripod's variance over a moving camera's, beyond which parallax is plain
+
+    # Rival fits are sought where a linearisation cannot be trusted.
+    few_points: float = 14.0  # in a frame
+    linear_focal: float = 0.03  # the focal length's relative standard error
+    linear_tilt: float = 100.0  # the variance of the cameras' tilts over that of their errors
+    rival_evidence: float = 12.0  # the χ² by which a rival must fit worse to be ruled out
+
+    # Observations and tracks.
+    least_redundancy: float = 12.0  # degrees of freedom. With fewer, dropping anything would let a wrong fit be perfect
+    glitch: float = 30.0  # variances. Normal noise gets so far once in three million observations
+    least_glitch: float = 0.002  # of the picture's width. Precise trackers have long tails, which do no harm under this
+    least_noise: float = 2e-5  # of the picture's width: a fortieth of a pixel, which no tracker reaches
+    plain_miss: float = (
+        0.004  # of the picture's width: 5 px in 1280, more than a tracker's noise or a rough lens causes
+    )
+    track_excess: float = 3.0  # standard deviations of a track's log variance, over the typical one
+    uneven_noise: float = 0.5  # the standard deviation of the tracks' log variances, beyond what chance gives
+    rejected_share: float = 0.15  # a track that loses more of its observations has jumped, and is not merely glitched
+    beyond_infinity: float = 2.0  # standard errors, were they all drift, by which a point may lie behind its cameras
+
+    # Parallax: the standard error of a used point.
+    scene_share: float = 0.25  # of the scene's standard deviation
+    distance_share: float = 0.10  # of its own distance. Beyond this its error is lopsided, and far from normal
+    helper_share: float = 2.0  # of the scene's. A looser point still steadies affine cameras, up to this
+    clear_perspective: float = 0.1  # the scene's size over its distance, from which even a point at infinity helps
+    jitter_share: float = 0.1  # of its parallax that errors in the cameras may account for, as they do in a pause
+
+    # Frames.
+    frame_points: int = 4  # three points fix a pose, and a fourth checks it
+    frame_inliers: float = 1 / 3  # a wrong camera can stand by having the tracks that contradict it dropped
+    frame_turn_error: float = 0.01  # radians. A frame whose rotation has a larger standard error is not placed, if
+    frame_turn_ratio: float = 5.0  # that is also so many times the typical frame's
+    weak_relief: float = 0.03  # the spread of the points' depths over their distance, under which a start is affine
+    seed_uncertainty: float = 0.25  # of a window's depth, up to which the refinement corrects what grows from it
+
+    # The lens. A number is admitted at so many standard errors, with tracks as the independent units.
+    perspective_score: float = 3.5
+    distortion_score: float = 2.0  # nearly every lens has some
+    lens_score: float = 4.0  # for k₂, the centre and the aspect, which nearly every camera has at their usual values
+    least_offset: float = 0.02  # of the centre over the picture's width, and of the aspect. Drift can feign less
+    zoom_gain: float = 4.0  # how many times more a focal length for each frame must explain than chance would
+    zoom_share: float = 0.05  # and the share of the cost besides, as real frames have errors of their own
+
+    # What is believed of the lens beforehand, as standard deviations about its usual values: the wider for a number
+    # that is estimated, and the narrower, which only counts in the uncertainty, for one that is not.
+    distortion_prior: tuple[float, float] = 0.3, 0.1
+    center_prior: tuple[float, float] = 0.25, 0.02  # of the picture's width
+    aspect_prior: tuple[float, float] = 0.5, 0.005
+
+    # Tomasi–Kanade's answer stands, unrefined, if nothing in its residuals goes beyond these.
+    misfit_score: float = 4.5  # standard errors by which true rotations may fit worse than affine cameras
+    frame_jump: float = 1.5  # a frame's variance over its neighbours', beyond what chance gives
+    least_freedom: float = 60.0  # degrees of freedom, under which the noise itself is poorly known
+
+
+THRESHOLDS = Thresholds()

@@ -1,0 +1,107 @@
+"""Grow an estimate from its placed frames: resect those that see most of it, triangulate, and now and then refine."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .._kernels.bundle.packets import ByFrame
+from .._kernels.runtime.jit import Array
+from ..bundle.resect import resect
+from ..bundle.tally import views_by_frame
+from ..bundle.triangulate import triangulate
+from ..quality import points
+from ..quality.outliers import median
+from ..quality.selection import START_SLACK, Selection, refine_roughly
+from ..scene.cameras import Cameras
+from ..scene.estimate import Estimate
+from ..scene.thresholds import THRESHOLDS
+from .keyframes import compare
+
+REFINE_AT = 2.0  # times the frames that the last refinement had
+REFINE_STEPS = 4
+BETWEEN_POINTS = 32  # for a frame between keyframes, on which nothing else rests
+WAVE_SUPPORT = 0.6  # frames are placed together if they see this share of the known points that the best one does
+KNOWN = 2.5  # the `looseness` up to which a point's depth can carry the scale on to another frame
+
+
+def grow(estimate: Estimate, selection: Selection, rng: np.random.Generator) -> None:
+    """Place every frame that can be reached."""
+    tried = np.zeros(len(estimate.frames))  # the known points that each frame had when it was last tried
+    rows_of = np.full(estimate.seen.tracks, -1)
+    rows_of[estimate.tracks] = np.arange(len(estimate.tracks))
+    known, refined = _known(estimate, None, selection.size), estimate.cameras.placed.sum()
+    while not (placed := estimate.cameras.placed).all() and estimate.kept.any():
+        support = views_by_frame(estimate, known) * ~placed
+        wave = _next_wave(support * (support > 1.2 * tried), placed, THRESHOLDS.frame_points - 1)
+        tried[wave] = support[wave]
+        if len(new := wave[_place(estimate, wave, rng)]):
+            rows = rows_of[_tracks_in(estimate, new)]
+            _add_views(estimate, rows)
+            known[rows] = _known(estimate, rows, selection.size)
+        count = placed.sum() + len(new)
+        if count < len(placed) and (count >= REFINE_AT * refined or (count > refined and not len(new))):
+            selection, refined = refine_roughly(estimate, REFINE_STEPS), count
+            known, tried = _known(estimate, None, selection.size), tried * estimate.cameras.placed
+        elif not len(wave):
+            break
+
+
+def add_frames(estimate: Estimate, seen: ByFrame, order: Array, rng: np.random.Generator) -> Estimate:
+    """An estimate on all that is `seen`, in that `order`, with each new frame resected from the nearest that is placed."""
+    places = np.argsort(order)[estimate.frames]
+    cameras = Cameras.unplaced(len(order), estimate.cameras.lenses[0])
+    cameras.table[places] = estimate.cameras.table
+    others = np.flatnonzero(~cameras.placed)
+    jobs = np.column_stack([order[others], others, _nearest(cameras.placed, others)])
+    resect(replace(estimate, seen=seen), cameras, jobs, rng, most_points=BETWEEN_POINTS)
+    return estimate.on_frames(order, cameras, seen)
+
+
+def _next_wave(support: Array, placed: Array, least: int) -> Array:
+    """The frames to try next, nearest first."""
+    wave = np.flatnonzero(support >= max(least, WAVE_SUPPORT * support.max()))
+    return wave[np.argsort(np.abs(wave - _nearest(placed, wave)), kind="stable")][: max(placed.sum(), 2)]
+
+
+def _nearest(placed: Array, frames: Array) -> Array:
+    known = np.flatnonzero(placed)
+    return known[np.searchsorted((known[:-1] + known[1:]) / 2, frames)]
+
+
+def _place(estimate: Estimate, wave: Array, rng: np.random.Generator) -> Array:
+    """Each frame starts from its neighbour in the order or, if that fails, from the placed frame that looks most like it."""
+    cameras, frames = estimate.cameras, estimate.frames
+    sources = _nearest(cameras.placed, wave)
+    inwards = wave + np.sign(sources - wave)
+    sources = np.where((inwards[:, None] == wave).any(axis=1), inwards, sources)
+    done = resect(estimate, cameras, np.column_stack([frames[wave], wave, sources]), rng, chained=True)
+    if len(rest := wave[~done]):
+        placed = np.flatnonzero(cameras.placed)
+        distances = compare(estimate.seen, frames[rest, None], frames[placed], estimate.unknowns.picture.width)[1]
+        done[~done] = resect(
+            estimate, cameras, np.column_stack([frames[rest], rest, placed[distances.argmin(axis=1)]]), rng
+        )
+    return done
+
+
+def _tracks_in(estimate: Estimate, places: Array) -> Array:
+    starts, track = estimate.seen.starts, estimate.seen.track
+    return np.unique(np.concatenate([track[starts[frame] : starts[frame + 1]] for frame in estimate.frames[places]]))
+
+
+def _add_views(estimate: Estimate, rows: Array) -> None:
+    """Triangulate the tracks that new frames see, and keep those that fit about as well as the others."""
+    triangulate(estimate, rows, cut=THRESHOLDS.glitch, tolerance=0.1)
+    freedom = estimate.freedom[rows]
+    variances = estimate.points.squares[rows] / np.maximum(freedom, 1)
+    typical = max(estimate.variance, median(variances[freedom > 0]) if (freedom > 0).any() else 0.0)
+    estimate.kept[rows] = np.isfinite(estimate.points.position[rows, 0]) & (variances < START_SLACK * typical)
+
+
+def _known(estimate: Estimate, rows: Array | None, size: float) -> Array:
+    kept = estimate.kept[slice(None) if rows is None else rows]
+    if estimate.unknowns.at_infinity:
+        return kept.copy()
+    loose = points.looseness(points.point_errors(estimate, rows), estimate.variance, size if size > 0 else math.inf)
+    return kept & (loose < KNOWN)

@@ -1,0 +1,117 @@
+"""Other fits of the same tracks, for an estimate that few points or weak perspective leave in doubt.
+
+A linearisation sees only its own valley, and noise in the points makes even that look steeper than it is.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._kernels.projection.camera import ASPECT, PERSPECTIVE
+from ..bundle.adjust import adjust
+from ..bundle.triangulate import triangulate
+from ..quality.bootstrap import Bends
+from ..quality.noise import noise_of
+from ..quality.selection import NothingFitsError, refine_roughly
+from ..quality.shape import change_of_shape
+from ..scene.estimate import Estimate
+from ..scene.thresholds import THRESHOLDS
+from .choice import other_starts
+
+STEPS, TOLERANCE = 25, 1e-3
+FOCAL_FACTORS, ASPECT_FACTORS = (4.0, 0.5), (16 / 9, 9 / 16)
+MOST_CHANGES = 3
+
+
+def is_in_doubt(estimate: Estimate, bends: Bends) -> bool:
+    if estimate.unknowns.at_infinity:
+        return False
+    is_weak = bends.focal > THRESHOLDS.linear_focal**2 or bends.tilt_ratio < THRESHOLDS.linear_tilt
+    return (
+        estimate.in_view < THRESHOLDS.few_points
+        or _lacks_aspect(estimate)
+        or (estimate.unknowns.has_perspective and is_weak)
+    )
+
+
+def best_of_rivals(estimate: Estimate, rng: np.random.Generator) -> tuple[Estimate, float]:
+    """The best fit, and the standard error of shape that the others which fit nearly as well imply."""
+    starts = [*other_starts(estimate, rng)] if estimate.in_view < THRESHOLDS.few_points else []
+    estimate = max([estimate, *starts], key=lambda start: start.cameras.placed.sum())
+    for _ in range(MOST_CHANGES):
+        firm, current = estimate.firm, estimate.copy()
+        noise, cost = noise_of(current, current.kept), adjust(current, STEPS, TOLERANCE).cost
+        variance = current.resolution * min(noise.student, 1e6) * math.sqrt(noise.repeats)
+        rivals = [((_cost(rival, cost) - cost) / variance, rival) for rival in _rivals(current, starts)]
+        excess, best = min(
+            ((excess + _penalty(rival), rival) for excess, rival in rivals),
+            key=lambda pair: pair[0],
+            default=(0, current),
+        )
+        if not excess < _penalty(current) - 1:
+            break
+        with contextlib.suppress(NothingFitsError):
+            if best.unknowns.has_perspective:
+                best.unknowns = best.unknowns if best.unknowns.zooms else best.unknowns.freeing(PERSPECTIVE)
+            best.unknowns = best.unknowns.freeing(*[ASPECT] * _lacks_aspect(best))
+            refine_roughly(best)
+            starts, estimate = [current, *starts], best
+    close = [(max(excess, 1), rival) for excess, rival in rivals if excess < THRESHOLDS.rival_evidence]
+    return estimate, max(
+        (change_of_shape(rival, current, firm) / math.sqrt(excess) for excess, rival in close), default=0.0
+    )
+
+
+def _lacks_aspect(estimate: Estimate) -> bool:
+    return estimate.unknowns.picture.is_normalized and ASPECT in estimate.unknowns.unspecified
+
+
+def _penalty(estimate: Estimate) -> float:
+    """The χ² that perspective has to earn, unless a focal length is given."""
+    return THRESHOLDS.perspective_score**2 * (
+        estimate.unknowns.has_perspective == (estimate.unknowns.lens.focal is None)
+    )
+
+
+def _cost(rival: Estimate, to_beat: float) -> float:
+    """One that is far off after a few steps is not worth the rest."""
+    first = adjust(rival, STEPS // 5, TOLERANCE)
+    return (
+        first.cost
+        if first.converged or first.cost > 3 * to_beat + 100 * rival.variance
+        else adjust(rival, STEPS, TOLERANCE).cost
+    )
+
+
+def _rivals(estimate: Estimate, starts: list[Estimate]) -> Iterator[Estimate]:
+    """Each has the same inliers as the estimate, so that their costs compare."""
+    for start in starts:
+        if start.cameras.placed[estimate.cameras.placed].all():
+            rival = estimate.copy()
+            rival.cameras, rival.unknowns = start.cameras.copy(), start.unknowns
+            rival.cameras.mark(~estimate.cameras.placed, False)
+            yield _triangulated(rival)
+    for factor in ASPECT_FACTORS * _lacks_aspect(estimate):
+        rival = estimate.copy()
+        rival.unknowns = estimate.unknowns.holding(ASPECT)
+        rival.cameras.table[:, ASPECT] *= factor
+        yield _triangulated(rival)
+    if PERSPECTIVE in estimate.unknowns.shared:
+        flat, twin = estimate.copy(), estimate.copy()
+        flat.change_model("scaled")
+        if estimate.unknowns.lens.focal is None:
+            yield _triangulated(flat)
+        twin.mirror()
+        twin.cameras.perspective[:] *= -1
+        for rival, factor in [(twin, 1.0), *((estimate.copy(), factor) for factor in FOCAL_FACTORS)]:
+            rival.unknowns = estimate.unknowns.holding(PERSPECTIVE)
+            rival.cameras.perspective[:] /= factor
+            yield _triangulated(rival)
+
+
+def _triangulated(estimate: Estimate) -> Estimate:
+    estimate.points.position[:] = np.nan
+    triangulate(estimate)
+    return estimate

@@ -1,0 +1,70 @@
+"""Short runs of frames from which a two-view start might begin, the most promising first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.bundle.packets import ByFrame
+from .._kernels.minimal.relative_pose import SAMPLE
+from .._kernels.projection.camera import ASPECT, SKEW
+from .._kernels.runtime.jit import Array
+from .._kernels.runtime.simd import LANES
+from ..quality.outliers import median
+from ..scene.unknowns import CENTER, Unknowns
+from .keyframes import compare
+
+ANCHORS = 0.0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9  # along the frames
+WINDOW_FRAMES = LANES  # so that a track is one packet
+LONGEST_WINDOW = 12  # keyframes
+SHARED = 0.35  # of the tracks that a frame shares with the next, the share that the window's last frame must still see
+MOST_RAYS = 96
+
+
+class Window(NamedTuple):
+    frames: Array
+    pixels: Array  # (N, 2, 2): of some tracks in the first and the last frame
+    parallax: float  # their median distance from the best homography, which a pause, a pan and a plane all follow
+    motion: float
+
+    @property
+    def promise(self) -> float:
+        """Motion counts a little, for a scene that is flat."""
+        return (self.parallax + 0.02 * self.motion) * len(self.pixels) * min(len(self.frames) - 1.5, 2)
+
+
+def windows_of(seen: ByFrame, frames: Array, unknowns: Unknowns) -> list[Window]:
+    found, width = [], unknowns.picture.width
+    for first in {min(int(anchor * len(frames)), max(len(frames) - WINDOW_FRAMES, 0)) for anchor in ANCHORS}:
+        later = frames[first : first + LONGEST_WINDOW]
+        shared = compare(seen, later[0], later[1:], width)[0]
+        if len(reach := np.flatnonzero(shared >= max(SHARED * shared.max(initial=0), SAMPLE - 1))):
+            chosen = later[np.linspace(0, reach[-1] + 1, min(WINDOW_FRAMES, reach[-1] + 2)).round().astype(int)]
+            pixels = _shared_pixels(seen, chosen[0], chosen[-1], unknowns.usual)
+            motion = median(np.abs(pixels[:, 1] - pixels[:, 0]).sum(axis=1))
+            found.append(Window(chosen, pixels, width * _off_homography(pixels / width), motion))
+    return sorted(found, key=lambda window: -window.promise)
+
+
+def _shared_pixels(seen: ByFrame, first: int, second: int, lens: Array) -> Array:
+    """(N, 2, 2), square and about the centre. Distortion is left to the refinement."""
+    a, b = (slice(seen.starts[frame], seen.starts[frame + 1]) for frame in (first, second))
+    _, in_a, in_b = np.intersect1d(seen.track[a], seen.track[b], assume_unique=True, return_indices=True)
+    xy = (
+        np.stack([seen.xy[a][in_a], seen.xy[b][in_b]], axis=1)[:: max(len(in_a) // MOST_RAYS, 1)][:MOST_RAYS]
+        - lens[CENTER]
+    )
+    y = xy[..., 1] / lens[ASPECT]
+    return np.stack([xy[..., 0] - lens[SKEW] * y, y], axis=-1)
+
+
+def _off_homography(pixels: Array) -> float:
+    (x, y), (u, v) = pixels.transpose(1, 2, 0)
+    one, zero = np.ones(len(x)), np.zeros(len(x))
+    rows = np.hstack(
+        [[x, y, one, zero, zero, zero, -u * x, -u * y, u], [zero, zero, zero, x, y, one, -v * x, -v * y, v]]
+    )
+    gram = rows @ rows.T
+    misses = np.abs(
+        np.linalg.solve(gram[:8, :8] + 1e-12 * np.trace(gram) * np.eye(8), gram[:8, 8]) @ rows[:8] - rows[8]
+    )
+    return median(misses[: len(x)] + misses[len(x) :])

@@ -1,0 +1,23 @@
+"""Scenes with known truth, for demonstrations, tests and benchmarks."""
+
+from ..quality.shape import shape_error
+from .errors import rotation_errors
+from .footage import cube_pictures, cube_video
+from .orthographic import IMAGE_CENTER as IMAGE_CENTER
+from .orthographic import Orbit, Scene, film, knot, orbit, scene
+from .pinhole import Shot, shot
+
+__all__ = [
+    "Orbit",
+    "Scene",
+    "Shot",
+    "cube_pictures",
+    "cube_video",
+    "film",
+    "knot",
+    "orbit",
+    "rotation_errors",
+    "scene",
+    "shape_error",
+    "shot",
+]
