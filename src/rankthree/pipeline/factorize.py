@@ -19,6 +19,7 @@ from ..scene.tracks import Tracks, as_tracks
 from .reconstruction import Reconstruction
 from .refined import solve_by_refinement
 from .request import Request, by_frame, picture_of
+from .runs import gathered_if_small, solve_in_runs
 from .sampled import solve_by_sample
 
 
@@ -34,7 +35,8 @@ def factorize(
     """Recover 3-D points, cameras and the lens from 2-D tracks.
 
     Args:
-        tracks: A `Tracks`, or (F, P, 2) pixels with NaN where a track is unseen.
+        tracks: A `Tracks`, or (F, P, 2) pixels with NaN where a track is unseen, or a Dask data frame with the
+            columns `frame`, `track`, `x` and `y`.
         camera: `"auto"` gives pinhole cameras if the tracks show perspective, and scaled orthographic ones if not.
             `"pinhole"`, `"scaled"`, `"orthographic"` and `"affine"` ask for one model, and `"tripod"` is for a
             camera that only turns.
@@ -69,6 +71,7 @@ def factorize(
 
 def solve(tracks: Tracks, request: Request, report: Progress) -> Solution:
     _check_sizes(tracks, request)
+    tracks = gathered_if_small(tracks)
     first = _factorize_if_complete(tracks, request, report)
     if first and first.solution and first.doubt is Doubt.NONE:
         return first.solution
@@ -120,7 +123,7 @@ def _refuse_if_flat(tracks: Tracks, first: Factorization | None, request: Reques
 
 
 def _refine(tracks: Tracks, request: Request, report: Progress) -> Solution:
-    if solution := solve_by_sample(tracks, request, report):
+    if solution := solve_by_sample(tracks, request, report) or solve_in_runs(tracks, request, report):
         return solution
     seen = by_frame(tracks)
     return solve_by_refinement(seen, picture_of(seen.xy, tracks.size), request, report)

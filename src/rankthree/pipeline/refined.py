@@ -62,7 +62,7 @@ def refine_tracks(seen: ByFrame, picture: Picture, request: Request, report: Pro
         settled = settle_camera_model(start, request, rng)
         diagnosis.check_start(settled)
         report("refining", 0.5)
-        estimate = _on_all_frames(settled.estimate, seen, order, rng)
+        estimate = on_all_frames(settled.estimate, seen, order, rng)
         selection, outcome = refine(estimate, TOLERANCE, request.robust)
         report("judging the result", 0.85)
         residuals = residual_sums(estimate, selection.used)
@@ -85,12 +85,12 @@ def _start(
     if estimate is None:
         raise NothingFitsError
     if not is_whole or is_small:
-        estimate = _on_all_frames(estimate, seen, order, rng)
+        estimate = on_all_frames(estimate, seen, order, rng)
         refine_roughly(estimate)
     return estimate
 
 
-def _on_all_frames(start: Estimate, seen: ByFrame, order: Array, rng: np.random.Generator) -> Estimate:
+def on_all_frames(start: Estimate, seen: ByFrame, order: Array, rng: np.random.Generator) -> Estimate:
     if start.seen is seen:
         return start
     estimate = add_frames(start, seen, order, rng)

@@ -14,8 +14,10 @@ from ..storage.atomic import check_writable, replacing
 from ..storage.csv_columns import write_columns
 from ..storage.inputs import check_choice, numeric_array, real_array
 from ..storage.layouts import ARRAY_LAYOUTS, MATRIX_LAYOUTS, as_frames_points, drop_leading_ones, pad_short_rows
+from ..storage.pieces import BadObservationError, Pieces
 from ..storage.stored_tracks import gather, store_tracks
 from ..storage.stores import Store, is_stored
+from ..storage.tables import Parser, is_dask_table, open_table, table_columns
 from ..storage.tiled import Measurements
 from .labels import labels_or_numbers, number_labels, places_of
 
@@ -61,7 +63,7 @@ class Tracks:
 
     frame_ids: Array
     track_ids: Array
-    _data: Measurements | Observations
+    _data: Measurements | Observations | Pieces
     colors: Array | None = None
     skipped: int = 0
     size: tuple[int, int] | None = None
@@ -118,8 +120,11 @@ class Tracks:
     ) -> "Tracks":
         """From one row per observation, in any order. Numeric labels are sorted, others keep their order.
 
-        Data-frame columns will do: `from_observations(df.frame, df.particle, df[["x", "y"]])`.
+        Data-frame columns will do: `from_observations(df.frame, df.particle, df[["x", "y"]])`. Those of a Dask
+        data frame are read once for their labels, and stay where they are.
         """
+        if any(map(is_dask_table, (frame, track, xy))):
+            return cls(*open_table(frame, track, xy, Parser(number_labels, _pixels)), size=size)
         is_two_columns = isinstance(xy, tuple | list) and len(xy) == 2 and np.size(frame) != 2
         pixels = np.column_stack(list(map(_pixels, xy))) if is_two_columns else _pixels(xy)  # type: ignore[arg-type]
         (frame_ids, frames), (track_ids, tracks) = number_labels(frame, "frame"), number_labels(track, "track")
@@ -157,13 +162,21 @@ class Tracks:
     @property
     def dense(self) -> Measurements | None:
         """The `(F, P, 2)` array that these tracks read in place, if they have one."""
-        return None if isinstance(self._data, Observations) else self._data
+        return None if isinstance(self._data, Observations | Pieces) else self._data
+
+    @property
+    def table(self) -> Pieces | None:
+        """The partitions of the Dask data frame that these tracks read in place, if they have one."""
+        return self._data if isinstance(self._data, Pieces) else None
 
     def observations(self) -> Observations:
         if isinstance(self._data, Observations):
             return self._data
-        if isinstance(self._data, Store):
-            return Observations(*gather(self._data))
+        if isinstance(self._data, Store | Pieces):
+            try:
+                return Observations(*gather(self._data))
+            except BadObservationError as error:
+                raise error.labelled(self.frame_ids, self.track_ids) from None
         seen = ~(np.isnan(self._data[..., 0]) | np.isnan(self._data[..., 1]))
         rows = np.flatnonzero(seen)
         frame = rows // seen.shape[1]
@@ -189,10 +202,11 @@ class Tracks:
 
     def to_array(self) -> Array:
         """A new `(F, P, 2)` array, with NaN where a track is unseen."""
-        if not isinstance(self._data, Observations):
-            return self._data[:].copy()
-        out = np.full((len(self.frame_ids), len(self.track_ids), 2), np.nan, self._data.xy.dtype)
-        out[self._data.frame, self._data.track] = self._data.xy
+        if self.dense is not None:
+            return self.dense[:].copy()
+        frame, track, xy = self.observations()
+        out = np.full((len(self.frame_ids), len(self.track_ids), 2), np.nan, xy.dtype)
+        out[frame, track] = xy
         return out
 
     def columns(self) -> dict[str, Array]:
@@ -228,6 +242,8 @@ def check_track_output(path: Path) -> None:
 def as_tracks(tracks: Tracks | ArrayLike) -> Tracks:
     if isinstance(tracks, str | os.PathLike):
         raise TypeError("tracks must be an array or a Tracks; open a file with read_tracks(path, layout)")
+    if is_dask_table(tracks):
+        return Tracks.from_observations(*table_columns(tracks))
     return tracks if isinstance(tracks, Tracks) else Tracks.from_array(tracks)
 
 

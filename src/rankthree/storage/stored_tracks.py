@@ -8,6 +8,7 @@ import numpy as np
 from .._kernels.runtime.jit import Array
 from ..extras import require
 from .layouts import ARRAY_LAYOUTS, as_frames_points, check_layout, without_leading_ones
+from .pieces import Pieces, Rows
 from .stores import Store, chunk_shape, is_dask
 from .tiled import open_store
 
@@ -30,21 +31,29 @@ def store_tracks(array: Any, layout: str) -> Store:
     return open_store(require("dask.array").stack(halves, axis=-1), "tracks")
 
 
-def gather(store: Store) -> tuple[Array, Array, Array]:
+def gather(stored: Store | Pieces) -> Rows:
     """The frame, track and position of each observation, in memory and in that order."""
+    if isinstance(stored, Pieces):
+        _check_count(stored.observations)
+        frame, track, xy = stored.gather()
+        return frame.astype(np.intp), track.astype(np.intp), xy
     parts, count = [], 0
-    for rows, columns in itertools.product(*map(itertools.pairwise, store.edges[:2])):
-        xy = store.read(slice(*rows), slice(*columns))
+    for rows, columns in itertools.product(*map(itertools.pairwise, stored.edges[:2])):
+        xy = stored.read(slice(*rows), slice(*columns))
         frame, track = np.nonzero(~np.isnan(xy).any(axis=2))
         parts.append((frame + rows[0], track + columns[0], xy[frame, track]))
-        if (count := count + len(frame)) > MAX_GATHERED:
-            raise ValueError(
-                f"tracks with gaps are solved in memory, and these have over {MAX_GATHERED:,} "
-                "observations. Solve a part of them or, if they do fit, pass a loaded copy: numpy.array(tracks)"
-            )
+        _check_count(count := count + len(frame))
     frame, track, xy = map(np.concatenate, zip(*parts, strict=True))
     order = np.lexsort((track, frame))
     return frame[order], track[order], xy[order]
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_GATHERED:
+        raise ValueError(
+            f"these tracks have over {MAX_GATHERED:,} observations, too many to list in memory, as residuals, "
+            "selections and camera='affine' need. Take a part of the array or data frame or, if it does fit, load it"
+        )
 
 
 def _halves(layout: str, frames: slice, count: int) -> list[slice]:
