@@ -64,7 +64,18 @@ def test_bad_tracks(store):
     assert_agree(r3.factorize(store(xy)), r3.factorize(xy))
 
 
-def test_gaps_are_solved_in_memory_up_to_a_limit(store, monkeypatch):
+@pytest.mark.parametrize("store", ["hdf5 in chunks", "dask"], indirect=True)
+def test_complete_tracks_with_perspective_are_never_gathered(store, monkeypatch):
+    film = synthetic.shot("orbit", 120, 3500, life=np.inf)
+    xy = film.tracks.to_array()
+    monkeypatch.setattr(stores, "TILE_BYTES", 2**20)
+    monkeypatch.setattr(stored_tracks, "MAX_GATHERED", 1000)
+    model = r3.factorize(r3.Tracks.from_array(store(xy), size=film.size))
+    assert model.lens.focal == pytest.approx(film.lens.focal, rel=0.005)
+    assert_agree(model, r3.factorize(film.tracks), tolerance=1e-3)
+
+
+def test_few_tracks_with_gaps_are_solved_in_memory(store, monkeypatch):
     xy = XY.copy()
     xy[20:25, 7] = np.nan
     array = store(xy)
@@ -131,15 +142,22 @@ def test_a_cluster_whose_worker_dies(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_a_large_npy_is_mapped_and_never_resident(tmp_path, run_python):
-    np.save(tmp_path / "big.npy", synthetic.scene(2000, 8000).xy)
+@pytest.mark.parametrize("model", ["scaled", "pinhole"])
+def test_a_large_npy_is_mapped_and_never_resident(tmp_path, run_python, model):
+    xy = (
+        synthetic.scene(2000, 8000).xy
+        if model == "scaled"
+        else synthetic.shot("orbit", 2000, 8000, life=np.inf, speed=0.1).xy
+    )
+    np.save(tmp_path / "big.npy", xy.reshape(2000, 8000, 2))
     script = f"""
         import re, rankthree as r3
         from rankthree import synthetic
         peak = lambda: 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
         r3.factorize(synthetic.scene(400, 400).xy)
+        r3.factorize(synthetic.shot("orbit", 120, 3500, life=float("inf")).xy.reshape(120, -1, 2))  # loads the kernels
         before = peak()
         model = r3.factorize(r3.read_tracks({str(tmp_path / "big.npy")!r}, "frames-points", max_bytes=10**6))
-        print(round(model.rms, 2), peak() - before < 2000 * 8000 * 16 / 3)
+        print(model.model, round(model.rms, 2), peak() - before < 2000 * 8000 * 16 / 3)
     """
-    assert run_python(script) == "0.5 True"
+    assert run_python(script) == f"{model} 0.5 True"

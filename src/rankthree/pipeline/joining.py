@@ -31,7 +31,7 @@ def similarities(links: tuple[Links, ...], free: int) -> Array:
 
     count = len(links)
     run = np.arange(count).repeat([len(own.tracks) for own in links])
-    tracks, points, variances = map(np.concatenate, zip(*links, strict=True))
+    tracks, points, covariances = map(np.concatenate, zip(*links, strict=True))
     ends, found = _pairs(run, tracks, count), np.tile(np.eye(4), (count, 1, 1))
     if not ends.size:
         return found
@@ -41,14 +41,15 @@ def similarities(links: tuple[Links, ...], free: int) -> Array:
     rows, columns = np.broadcast_arrays(
         np.arange(3 * ends.shape[1]).reshape(-1, 3, 1), MODES * run[ends][..., None, None] + np.arange(MODES)
     )
+    whitening = np.linalg.inv(np.linalg.cholesky(covariances[ends].sum(axis=0)))
     for _ in range(STEPS):
         now = np.einsum("nij,nj->ni", found[run, :3, :3], points) + found[run, :3, 3]
         pivots = np.zeros((count, 3))
         if free > 3:
             np.add.at(pivots, run, now / np.bincount(run)[run, None])
-        misses, spread = now[ends[1]] - now[ends[0]], variances[ends].sum(axis=0)
-        roots = (spread + np.square(misses).sum(axis=1) / THRESHOLDS.glitch) ** -0.5  # Cauchy's loss
-        slopes = _slopes(now - pivots[run])[ends] * np.multiply.outer([1, -1], roots)[..., None, None]
+        misses = np.einsum("nij,nj->ni", whitening, now[ends[1]] - now[ends[0]])
+        roots = (1 + np.square(misses).sum(axis=1) / THRESHOLDS.glitch) ** -0.5  # Cauchy's loss
+        slopes = whitening @ _slopes(now - pivots[run])[ends] * np.multiply.outer([1, -1], roots)[..., None, None]
         jacobian = csr_array((slopes.ravel(), (rows.ravel(), columns.ravel())), (misses.size, MODES * count))
         jacobian = jacobian[:, np.flatnonzero(is_free)]
         normal, step = jacobian.T @ jacobian, np.zeros((count, MODES))

@@ -54,7 +54,7 @@ class Links(NamedTuple):
 
     tracks: Array
     points: Array
-    variances: Array
+    covariances: Array
 
 
 class Polished(NamedTuple):
@@ -67,6 +67,15 @@ class Polished(NamedTuple):
     lens_step: Array  # (k,): the change that this run alone asks for
     camera_slopes: Array  # (k, frames, own)
     link_slopes: Array  # (k, links, 3)
+
+
+class Standards(NamedTuple):
+    """What all groups of tracks are judged by."""
+
+    unknowns: Unknowns
+    variance: float  # of the noise
+    size: float  # of the scene
+    robust: bool
 
 
 class Judged(NamedTuple):
@@ -132,11 +141,13 @@ def _links(estimate: Estimate, rows: Array) -> Links:
     if estimate.unknowns.at_infinity:
         points = estimate.points.position[rows, :3]
         points = points / np.linalg.norm(points, axis=1, keepdims=True)
-        variances = np.median(estimate.cameras.perspective) ** 2 / estimate.points.inliers[rows]
+        covariances = (
+            np.median(estimate.cameras.perspective) ** 2 * np.eye(3) / estimate.points.inliers[rows, None, None]
+        )
     else:
         errors = point_errors(estimate, rows)
-        points, variances = errors.position, np.square(errors.worst)
-    return Links(estimate.tracks[rows], points, estimate.resolution * variances)
+        points, covariances = errors.position, errors.root.mT @ errors.root
+    return Links(estimate.tracks[rows], points, estimate.resolution * covariances)
 
 
 def _response_to_lens(
@@ -172,15 +183,14 @@ def with_lens_changed(run: Polished, unknowns: Unknowns, change: Array) -> tuple
     return moved(run.cameras, unknowns, step), run.links._replace(points=points)
 
 
-def judge_group(
-    frames: Array, tracks: int, cameras: Cameras, unknowns: Unknowns, variance: float, robust: bool, rows: Rows
-) -> Judged:
+def judge_group(frames: Array, tracks: int, cameras: Cameras, standards: Standards, rows: Rows) -> Judged:
     """Triangulate and judge whole tracks, with the cameras held."""
+    unknowns, variance, size, robust = standards
     estimate = Estimate.of(seen_in(rows, frames, tracks), np.arange(len(frames)), unknowns, cameras)
     estimate.variance = variance
     triangulate(estimate, cut=THRESHOLDS.glitch if robust else math.inf)
     try:
-        status = judge_tracks(estimate, robust).status
+        status = judge_tracks(estimate, robust, scene_size=size).status
     except NothingFitsError:  # as in a long pause
         status = np.where(estimate.points.views >= 2, TrackStatus.NO_PARALLAX, TrackStatus.TOO_FEW_VIEWS)
     used = status == TrackStatus.USED

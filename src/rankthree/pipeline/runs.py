@@ -32,7 +32,7 @@ from ..storage.stores import Store
 from .joining import join
 from .refined import refine_tracks
 from .request import Request, picture_of
-from .run_tasks import Judged, Run, judge_group, lens_on, polish_run, sample_keyframes, seen_in
+from .run_tasks import Judged, Run, Standards, judge_group, lens_on, polish_run, sample_keyframes, seen_in
 from .solution import Tally, solution_of
 
 # In observations.
@@ -54,6 +54,7 @@ class Keyframes(NamedTuple):
     sample: ByFrame  # by place in `sampled`
     sampled: Array
     unknowns: Unknowns
+    size: float  # of the scene
     errors: Uncertainty
     least_depth_error: float  # from rival fits, or from a model that ignores the perspective
 
@@ -82,7 +83,7 @@ def solve_in_runs(tracks: Tracks, request: Request, report: Progress) -> Solutio
         report("refining the runs", 0.5)
         cameras, variance = _solve_runs(pieces, runs, keys, request)
         report("judging the result", 0.85)
-        groups = _judge_tracks(pieces, cameras, keys.unknowns, variance, request.robust)
+        groups = _judge_tracks(pieces, cameras, Standards(keys.unknowns, variance, keys.size, request.robust))
     except BadObservationError as error:
         raise error.labelled(tracks.frame_ids, tracks.track_ids) from None
     _check_joints(groups, cameras.placed, tracks.frame_ids)
@@ -115,7 +116,7 @@ def _solve_keyframes(pieces: Pieces, runs: list[Run], tracks: Tracks, request: R
         raise refusals.share_too_few_tracks()
     frames = np.unique(frame)
     sample = seen_in((frame, track, xy), frames, len(pieces.by_track))._replace(observations=pieces.observations)
-    estimate, _, _, errors = refine_tracks(
+    estimate, selection, _, errors = refine_tracks(
         sample,
         picture_of(sample.xy, tracks.size),
         request._replace(lens=lens_on(request.lens, frames)),
@@ -126,7 +127,9 @@ def _solve_keyframes(pieces: Pieces, runs: list[Run], tracks: Tracks, request: R
     rows = rows[estimate.cameras.placed[rows]]
     least = errors.depth if errors.depth > uncertainty(estimate, errors.noise, errors.bends).depth else 0.0
     unknowns = replace(estimate.unknowns, lens=request.lens)
-    return Keyframes(frames[estimate.frames[rows]], estimate.cameras[rows], sample, frames, unknowns, errors, least)
+    return Keyframes(
+        frames[estimate.frames[rows]], estimate.cameras[rows], sample, frames, unknowns, selection.size, errors, least
+    )
 
 
 def _with_context(run: Run, keys: Keyframes, by_frame: Array) -> Run:
@@ -165,10 +168,8 @@ def _solve_runs(pieces: Pieces, runs: list[Run], keys: Keyframes, request: Reque
     return cameras, float(np.median([found.variance for _, found in solved]))
 
 
-def _judge_tracks(
-    pieces: Pieces, cameras: Cameras, unknowns: Unknowns, variance: float, robust: bool
-) -> list[tuple[slice, Judged]]:
-    """Each group, with its frames. Tracks are grouped by their middle frame, so that short ones come from few pieces."""
+def _judge_tracks(pieces: Pieces, cameras: Cameras, standards: Standards) -> list[tuple[slice, Judged]]:
+    """Each group, with its frames. Tracks are grouped by their middle frame, so that few pieces hold a group."""
     order = np.argsort(pieces.first + pieces.last, kind="stable")
     order = order[pieces.by_track[order] > 0]
     # Groups of long tracks have the same frames, whose cameras are then sent once.
@@ -178,7 +179,7 @@ def _judge_tracks(
         span = slice(int(pieces.first[group].min()), int(pieces.last[group].max()) + 1)
         frames, own = on_span(span.start, span.stop)
         if own.placed.any():
-            task = functools.partial(judge_group, frames, len(pieces.by_track), own, unknowns, variance, robust)
+            task = functools.partial(judge_group, frames, len(pieces.by_track), own, standards)
             spans.append(span)
             jobs.append(Job(task, frames, group))
     return list(zip(spans, pieces.map(jobs), strict=True))

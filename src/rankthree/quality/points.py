@@ -53,11 +53,11 @@ class Parallax(NamedTuple):
     size: float  # of the scene
 
 
-def judge_parallax(estimate: Estimate) -> Parallax:
+def judge_parallax(estimate: Estimate, size: float | None = None) -> Parallax:
     """In a pause, errors in the cameras pass for parallax: one that rests on n points tilts by 1 / √n of a point's noise."""
     errors, sigma, cameras = point_errors(estimate), math.sqrt(estimate.variance), estimate.cameras
     errors.relative[~estimate.kept] = np.nan
-    size = scene_size(errors, estimate.variance)
+    size = size or scene_size(errors, estimate.variance)
     loose = looseness(errors, estimate.variance, size)
     support = inliers_by_frame(estimate, loose < 1)
     jitter = sum_over_inliers(estimate, 1 / np.maximum(support - 3, 1))

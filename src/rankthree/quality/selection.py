@@ -80,12 +80,12 @@ def select(estimate: Estimate, robust: bool = True, *, slack: float = 0.0) -> Se
     return selection._replace(changed=views[before != estimate.kept].sum() / views.sum())
 
 
-def judge_tracks(estimate: Estimate, robust: bool, slack: float = 0.0) -> Selection:
-    """Set the kept and the firm tracks and the noise of a triangulated estimate."""
+def judge_tracks(estimate: Estimate, robust: bool, slack: float = 0.0, *, scene_size: float | None = None) -> Selection:
+    """Set the kept and the firm tracks and the noise of a triangulated estimate, which may be part of a scene."""
     status, size = _judge_fit(estimate, slack, robust and _can_reject(estimate)), math.nan
     estimate.firm = status == TrackStatus.USED
     if not estimate.unknowns.at_infinity:
-        estimate.firm, helpful, behind, size = points.judge_parallax(estimate)
+        estimate.firm, helpful, behind, size = points.judge_parallax(estimate, scene_size)
         if robust:
             status[estimate.kept & ~estimate.firm], status[behind] = TrackStatus.NO_PARALLAX, TrackStatus.OUTLIER
             estimate.kept = helpful

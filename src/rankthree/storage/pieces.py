@@ -1,4 +1,4 @@
-"""Observations that stay in their pieces, the tiles of an array or the partitions of a table, and tasks on parts of them.
+"""Observations that stay in their pieces, an array's tiles or a table's partitions, and tasks on parts of them.
 
 One pass finds which frames and tracks each piece holds. From then on a task reads only the pieces that it needs.
 """
@@ -101,7 +101,7 @@ class Pieces:
 
     @functools.cached_property
     def _spans(self) -> Array:
-        return np.array([(piece.frames.min(), piece.frames.max()) for piece in self.pieces]).reshape(-1, 2)
+        return np.array([(piece.frames.min(), piece.frames.max()) for piece in self.pieces], int).reshape(-1, 2)
 
     def _reads(self, job: Job) -> Iterable[tuple[Callable[[Any], Rows], Any]]:
         in_frames, in_tracks = np.zeros(len(self.by_frame), bool), np.full(len(self.by_track), job.tracks is None)

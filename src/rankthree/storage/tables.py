@@ -1,4 +1,4 @@
-"""A Dask data frame of observations as `Pieces`: its partitions stay where they are, and only their labels come back."""
+"""A Dask data frame of observations as `Pieces`: its partitions stay in place, and only their labels come back."""
 
 import functools
 from collections.abc import Callable
@@ -28,7 +28,7 @@ def is_dask_table(values: Any) -> bool:
 def table_columns(table: Any) -> tuple[Any, Any, Any]:
     if missing := [name for name in COLUMNS if name not in getattr(table, "columns", ())]:
         raise ValueError(
-            f"a data frame of observations needs the columns {', '.join(COLUMNS)}, and this lacks {', '.join(missing)}; "
+            f"a data frame needs the columns {', '.join(COLUMNS)}, and this lacks {', '.join(missing)}; "
             "for other names use Tracks.from_observations(frame, track, xy)"
         )
     return table["frame"], table["track"], table[["x", "y"]]
