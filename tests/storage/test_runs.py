@@ -31,7 +31,6 @@ def short_runs(monkeypatch):
     """Nothing can be gathered, either."""
     monkeypatch.setattr(runs, "IN_MEMORY", 1000)
     monkeypatch.setattr(runs, "RUN", 25_000)
-    monkeypatch.setattr(runs, "OVERLAP", 0.4)
     monkeypatch.setattr(stored_tracks, "MAX_GATHERED", 1000)
     monkeypatch.setattr(stores, "TILE_BYTES", 2**21)
     with dask.config.set(scheduler="synchronous"):

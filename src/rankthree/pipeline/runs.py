@@ -38,10 +38,10 @@ from .solution import Tally, solution_of
 # In observations.
 IN_MEMORY = 2**22  # up to which stored tracks are gathered
 RUN = 2**20  # in a run's core, and in a group of tracks
-OVERLAP = 0.1  # of a core: what a run reads on each side of it
-CONTEXT = 0.5  # of a core: the most that it reads of the keyframes further off
 SAMPLE = 2**20  # that the keyframes are thinned to, if they have more
 
+OVERLAP = 2.5  # times the length of a typical observation's track. A run bends freely within about that of its ends
+MARGIN = 0.5  # of a core: the most that a run reads on each side, and again of the keyframes further off
 LEAST_CONTEXT = 8  # keyframes
 CONTEXT_TRACKS = 12  # of the sample, that a keyframe must share with a run to steady it
 
@@ -73,8 +73,8 @@ def solve_in_runs(tracks: Tracks, request: Request, report: Progress) -> Solutio
     """None for tracks that are in memory or are few, and for affine cameras, which have no keyframes."""
     if request.camera == "affine":
         return None
-    is_large_store = isinstance(tracks.dense, Store) and tracks.dense.size > 2 * IN_MEMORY
-    pieces = pieces_of(tracks.dense) if is_large_store else tracks.table
+    dense = tracks.dense
+    pieces = pieces_of(dense) if isinstance(dense, Store) and dense.size > 2 * IN_MEMORY else tracks.table
     if pieces is None or pieces.observations <= IN_MEMORY:
         return None
     try:
@@ -100,9 +100,10 @@ def _cuts(counts: Array) -> Array:
 
 def _runs(pieces: Pieces) -> list[Run]:
     before, runs = np.append(0, pieces.by_frame.cumsum()), []
+    overlap = int(OVERLAP * np.average(pieces.last - pieces.first + 1, weights=pieces.by_track))
     for start, stop in itertools.pairwise(_cuts(pieces.by_frame).tolist()):
-        low, high = before.searchsorted([before[start] - OVERLAP * RUN, before[stop] + OVERLAP * RUN])
-        frames = np.arange(max(low - 1, 0), min(high, len(pieces.by_frame)))
+        low, high = before.searchsorted([before[start] - MARGIN * RUN, before[stop] + MARGIN * RUN])
+        frames = np.arange(max(low - 1, start - overlap, 0), min(high, stop + overlap, len(pieces.by_frame)))
         runs.append(Run(frames, start, stop, len(pieces.by_track)))
     return runs
 
@@ -140,7 +141,7 @@ def _with_context(run: Run, keys: Keyframes, by_frame: Array) -> Run:
     is_seen[track[starts[low] : starts[high]]] = True
     shared = np.add.reduceat(is_seen[track], starts[:-1], dtype=np.int32)
     others = np.setdiff1d(np.intersect1d(keys.sampled[shared >= CONTEXT_TRACKS], keys.frames), run.frames)
-    most = max(int(CONTEXT * RUN * len(others) / max(by_frame[others].sum(), 1)), LEAST_CONTEXT)
+    most = max(int(MARGIN * RUN * len(others) / max(by_frame[others].sum(), 1)), LEAST_CONTEXT)
     if len(others) > most:
         others = others[np.linspace(0, len(others) - 1, most).round().astype(int)]
     return run._replace(frames=np.union1d(run.frames, others))

@@ -22,7 +22,7 @@ class Parser(NamedTuple):
 
 def is_dask_table(values: Any) -> bool:
     """Whether it is a data frame of Dask's, or a column of one."""
-    return hasattr(values, "__dask_graph__") and hasattr(values, "divisions")
+    return hasattr(values, "__dask_graph__") and hasattr(type(values), "divisions")
 
 
 def table_columns(table: Any) -> tuple[Any, Any, Any]:
