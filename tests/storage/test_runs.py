@@ -116,7 +116,7 @@ def test_bad_tracks_go_and_the_figures_are_those_of_the_result(rng):
     np.testing.assert_allclose(model.track_rms[model.used], np.sqrt(squares.groupby(table.track).mean()))
 
 
-@pytest.mark.parametrize("kind", ["hdf5", "zarr", "dask", "parquet", "shuffled"])
+@pytest.mark.parametrize("kind", ["hdf5", "mapped", "zarr", "dask", "parquet", "shuffled"])
 def test_every_source_gives_one_result(kind, tmp_path, monkeypatch):
     expected, xy = walk_in_runs(), WALK.tracks.to_array()
     if kind == "hdf5":
@@ -124,6 +124,9 @@ def test_every_source_gives_one_result(kind, tmp_path, monkeypatch):
         monkeypatch.setattr("rankthree.storage.pieces.require", None)
         array = h5py.File(tmp_path / "a.h5", "w").create_dataset("a", data=xy.swapaxes(0, 1), chunks=(300, 90, 2))
         tracks = r3.Tracks.from_array(array, layout="points-frames", size=WALK.size)
+    elif kind == "mapped":
+        np.save(tmp_path / "a.npy", xy)
+        tracks = r3.Tracks.from_array(np.load(tmp_path / "a.npy", mmap_mode="r"), size=WALK.size)
     elif kind == "zarr":
         tracks = r3.Tracks.from_array(zarr.create_array(tmp_path, data=xy, chunks=(200, 900, 2)), size=WALK.size)
     elif kind == "dask":
