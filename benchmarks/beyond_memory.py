@@ -79,7 +79,7 @@ def solve(name, table, motion):
     seconds, placed, (rotations, centers) = time.perf_counter() - start, model.placed, poses(motion, model.frame_ids)
     turn = np.sqrt(np.nanmean(synthetic.rotation_errors(model.rotations, rotations) ** 2))
     print(
-        f"{name}: {seconds:.0f} s, {placed.sum():,} frames placed, {model.used.sum():,} points, RMS {model.rms:.4f} px; "
+        f"{name}: {seconds:.0f} s, {placed.sum():,} frames placed, {model.used.sum():,} points, {model.rms:.4f} px; "
         f"errors: rotations {turn:.3g}°, path {synthetic.shape_error(model.centers[placed], centers[placed]):.3%}, "
         f"focal length {abs(model.lens.focal / FOCAL - 1):.4%}"
     )
