@@ -17,7 +17,7 @@ test: .venv/.dev
 
 # The kernels' tests again, with every index checked. This code is compiled and cached apart.
 test-checked: .venv/.dev
-	RANKTHREE_CHECK_SPANS=1 $(BIN)/pytest -q tests/kernels tests/linalg
+	RANKTHREE_CHECK_SPANS=1 $(BIN)/pytest -q tests/kernels tests/linalg tests/bundle
 
 # Every page is read again, or a second run would pass over the first one's warnings.
 docs: .venv/.dev

@@ -24,7 +24,8 @@ def cli(tmp_path):
 def test_after_compile_the_demo_compiles_nothing(cli):
     assert cli("compile").returncode == 0
     result = cli("demo")
-    assert "shape error        0.3" in result.stdout
+    assert "pinhole" in result.stdout
+    assert "shape error        0.1" in result.stdout
     assert result.stderr == ""
 
 
@@ -39,6 +40,7 @@ def test_reconstruct(cli, tmp_path):
     result = cli("reconstruct tracks.npy --layout frames-points --mirror --json -o a.npz -o a.ply")
     summary, model = json.loads(result.stdout), r3.factorize(synthetic.scene().xy)
     assert (summary["frames"], summary["points"], summary["used"], summary["rms"]) == (50, 200, 200, model.rms)
+    assert summary["focal"] is None
     np.testing.assert_array_equal(r3.Reconstruction.load(tmp_path / "a.npz").points, model.mirrored().points)
     assert (tmp_path / "a.ply").exists()
 
@@ -72,7 +74,10 @@ def test_lenses_and_dropped_tracks(cli, tmp_path):
     assert "pinhole" in summary
     assert "with too little parallax" in summary
     assert "parallax" not in cli(f"{command} --center 320 240 --no-robust").stdout
-    assert "go together" in cli(command).stderr
+    assert json.loads(cli(f"{command} --json").stdout)["focal"] == 900
+    unaided = json.loads(cli("reconstruct orbit.npy --layout frames-points --size 640 480 --json").stdout)
+    assert unaided["focal"] == pytest.approx(900, rel=0.01)
+    assert "--mirror does not go" in cli(f"{command} --mirror").stderr
 
 
 def test_a_missing_extra_is_named_before_the_work_starts(run_python):

@@ -1,6 +1,5 @@
-"""Tracks with gaps, bad tracks, and pinhole cameras."""
+"""Tracks with gaps or bad tracks, without perspective."""
 
-import contextlib
 import tracemalloc
 
 import numpy as np
@@ -11,6 +10,7 @@ from scipy.spatial.transform import Rotation
 import rankthree as r3
 from rankthree import synthetic
 from tests import naive
+from tests.checks import check_residuals
 
 Status = r3.TrackStatus
 
@@ -26,18 +26,6 @@ def with_holes(xy, seed=0):
         np.random.default_rng(seed).integers(-len(xy) // 2, len(xy), xy.shape[1]),
     )
     return np.where(((frames >= first) & (frames < first + 0.6 * len(xy)))[..., None], xy, np.nan)
-
-
-def check_residuals(model, tracks):
-    squares = np.square(tracks.to_array() - model.project())
-    np.testing.assert_allclose(model.rms, np.sqrt(np.nanmean(squares)), rtol=1e-8)
-    np.testing.assert_allclose(model.frame_rms, np.sqrt(np.nanmean(squares, axis=(1, 2))), rtol=1e-8)
-    np.testing.assert_allclose(
-        model.track_rms[model.used], np.sqrt(np.nanmean(squares[:, model.used], axis=(0, 2))), rtol=1e-6
-    )
-    np.testing.assert_allclose(np.nanmean(model.residuals(tracks) ** 2), model.rms**2)
-    np.testing.assert_allclose(model.points[model.used].mean(axis=0), 0, atol=1e-9)
-    np.testing.assert_array_equal(np.isnan(model.points).any(axis=1), ~model.used)
 
 
 @pytest.mark.parametrize("camera", ["scaled", "orthographic"])
@@ -91,9 +79,9 @@ def test_a_million_observations(lasting):
     tracemalloc.stop()
     observations = model.used[orbit.track].sum()
     optimum = 0.5 * np.sqrt(1 - (3 * model.used.sum() + 6 * 2000 - 7) / (2 * observations))
-    assert model.rms == pytest.approx(optimum, rel=0.002)
-    assert naive.rotation_error(model.rotations, orbit.rotations) < 0.2
-    assert peak < 250 * len(orbit.xy)
+    assert model.rms == pytest.approx(optimum, rel=0.001)
+    assert naive.rotation_error(model.rotations, orbit.rotations) < 0.1
+    assert peak < 150 * len(orbit.xy)
 
 
 @pytest.mark.parametrize("fault", ["jump", "drift", "creep"])
@@ -135,18 +123,38 @@ def test_a_pause_that_tracks_outlive():
     assert naive.rotation_error(r3.factorize(tracks_of(orbit)).rotations, orbit.rotations) < 0.3
 
 
-def test_pieces_are_named():
-    with pytest.raises(r3.DegenerateSceneError, match=r"solved apart: frames 0 to [12]\d\d.* to 499"):
-        r3.factorize(tracks_of(paused(lasting=0)))
+def test_the_largest_piece_is_solved_and_the_rest_is_named():
+    orbit = paused(lasting=0)
+    model = r3.factorize(tracks_of(orbit))
+    assert model.placed[:100].all() != model.placed[400:].all()
+    assert not model.placed[250]
+    assert naive.rotation_error(*(part[model.placed] @ part[model.placed][0].T for part in (model.rotations, orbit.rotations))) < 0.3
     orbit = synthetic.orbit(200, 100)
-    cut = r3.Tracks.from_observations(orbit.frame + 1000, orbit.track + 10**5 * (orbit.frame >= 100), orbit.xy)
-    for camera in ("scaled", "affine"):
-        with pytest.raises(r3.DegenerateSceneError, match="frames 1000 to 1099; frames 1100 to 1199"):
-            r3.factorize(cut, camera=camera)
+    cut = r3.Tracks.from_observations(orbit.frame + 1000, orbit.track + 10**5 * (orbit.frame >= 80), orbit.xy)
+    for camera in ("auto", "affine"):
+        model = r3.factorize(cut, camera=camera)
+        assert model.summary()["not placed"] == "1000 to 1079"
+        assert np.isnan(model.cameras[:80]).all()
+        check_residuals(model, cut)
+
+
+@pytest.mark.parametrize("fault", ["empty", "three points", "garbage"])
+def test_one_bad_frame_costs_only_itself(fault, rng):
     xy = synthetic.scene().xy
-    xy[17, 3:] = np.nan
-    with pytest.raises(r3.DegenerateSceneError, match="frames 17, cannot be placed"):
-        r3.factorize(xy)
+    xy[17, 3 * (fault == "three points") :] = rng.uniform(0, 500, (200, 2)) if fault == "garbage" else np.nan
+    model = r3.factorize(xy)
+    assert np.flatnonzero(~model.placed).tolist() == [17]
+    assert model.used.all()
+    assert model.rms < 0.5
+
+
+def test_one_bad_observation_costs_only_itself(rng):
+    xy, spoiled = synthetic.scene(40, 200).xy, np.column_stack([np.sort(rng.choice(40, 16, False)), rng.choice(200, 16)])
+    xy[*spoiled.T] = 0
+    model = r3.factorize(xy)
+    assert model.used.all()
+    np.testing.assert_array_equal(model.rejected, spoiled)
+    check_residuals(model, r3.Tracks.from_array(xy))
 
 
 @pytest.mark.parametrize("noise", [0, 0.5])
@@ -175,32 +183,6 @@ def test_small_turns_and_drift_are_refused_or_right(rng):
     assert max(errors) < 0.3
 
 
-@pytest.mark.parametrize("degrees", [-1, 1])
-@pytest.mark.parametrize("life", [40, np.inf])
-def test_pinhole_cameras_settle_the_mirror(life, degrees):
-    orbit = synthetic.orbit(60, 100, life=life, degrees=degrees, focal=900)
-    K = np.array([[900 * 1.1, 0, 320 * 1.1], [0, 900, 240], [0, 0, 1]])
-    tracks = tracks_of(orbit, orbit.xy * [1.1, 1])
-    model = r3.factorize(tracks, intrinsics=K)
-    np.testing.assert_allclose(model.rotations, orbit.rotations, atol=0.005)
-    camera = r3.geometry.Camera.from_matrix(model.cameras)
-    np.testing.assert_allclose(camera.K - K, 0, atol=1e-8)
-    np.testing.assert_allclose(camera.R, model.rotations, atol=1e-12)
-    np.testing.assert_allclose(model.scales, np.sqrt(K[0, 0] * K[1, 1]) / camera.t[:, 2])
-    check_residuals(model, tracks)
-    with pytest.raises(ValueError, match="no mirror"):
-        model.mirrored()
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [({"intrinsics": np.ones((3, 3))}, "3×3"), ({"intrinsics": np.eye(3), "camera": "affine"}, "pinhole")],
-)
-def test_bad_intrinsics(options, message):
-    with pytest.raises(ValueError, match=message):
-        r3.factorize(synthetic.scene().xy, **options)
-
-
 @pytest.mark.parametrize(
     ("name", "rms"), [("dino_trimmed", 1.270153), ("dino", 1.217574), ("house", 2.750877), ("bear", 0.530633)]
 )
@@ -214,31 +196,11 @@ def test_published_sets(name, rms, data):
 def test_hotel(data):
     stored = scipy.io.loadmat(data / "hotel" / "tracks.mat")
     model = r3.factorize(r3.Tracks.from_array((stored["track_x"], stored["track_y"]), layout="points-frames"))
-    assert model.used.sum() >= 400
-    assert 21 < model.turn_degrees < 25
+    assert (model.model, model.used.sum() > 440) == ("scaled", True)
+    assert model.turn_degrees == pytest.approx(23, abs=0.3)
     stored = scipy.io.loadmat(data / "hotel" / "drifting_tracks.mat")
     with pytest.raises(r3.DegenerateSceneError, match="drift"):
         r3.factorize(r3.Tracks.from_array((stored["trackedXs"], stored["trackedYs"])))
-
-
-def film_error(data, shot, focal, x, y, seed=0):
-    tracks = r3.read_tracks(data / "film" / f"{shot}_lens_tracks.csv")
-    model = r3.factorize(tracks, intrinsics=[[focal, 0, x], [0, focal, y], [0, 0, 1]], seed=seed)
-    truth = np.loadtxt(data / "film" / f"{shot}_lens_rotations.csv", delimiter=",", skiprows=1)[:, 1:].reshape(-1, 3, 3)
-    return np.degrees(Rotation.from_matrix(model.rotations @ truth[0] @ truth.mT).magnitude().max())
-
-
-def test_a_long_lens(data):
-    assert film_error(data, "long", 6313.194, 1024, 540) < 0.1
-
-
-def test_a_wide_lens_is_right_or_refused(data):
-    """It is at the edge of what an affine start can reach, so the seed decides."""
-    errors = []
-    for seed in range(3):
-        with contextlib.suppress(r3.DegenerateSceneError):
-            errors.append(film_error(data, "wide", 3582.527, 2048, 1080, seed))
-    assert max(errors, default=0) < 2.5
 
 
 def test_halves_that_share_only_a_wall_are_not_joined(rng):
@@ -247,10 +209,4 @@ def test_halves_that_share_only_a_wall_are_not_joined(rng):
     turns = Rotation.from_euler("y", np.linspace(-40, 40, 120)[:, None], degrees=True).as_matrix()
     xy = synthetic.film(points, turns, noise=0.5).xy
     xy[55:, 30:180] = xy[:65, 180:] = np.nan
-    with pytest.raises(r3.DegenerateSceneError, match="frames 0 to 54; frames 65 to 119"):
-        r3.factorize(xy)
-
-
-def test_a_mirror_that_perspective_cannot_settle_is_not_guessed():
-    with pytest.raises(r3.DegenerateSceneError, match="Leave out the intrinsics"):
-        r3.factorize(synthetic.scene(20, 50).xy, intrinsics=[[1e7, 0, 320], [0, 1e7, 240], [0, 0, 1]])
+    assert r3.factorize(xy).summary()["not placed"] in ("0 to 64", "55 to 119")

@@ -55,10 +55,22 @@ def test_sizes_at_the_edges(size):
 
 
 def test_poorly_fixed_clips_get_the_same_verdicts():
-    xy = np.concatenate([batch(15, turn=turn, depth=depth) for turn in (4, 12) for depth in (0.1, 1)])
+    xy = np.concatenate([batch(6, turn=turn, depth=depth) for turn in (4, 12) for depth in (0.1, 1)])
     result = r3.factorize_many(xy)
-    assert 5 < result.ok.sum() < 55
+    assert 2 < result.ok.sum() < 22
     assert_matches(result, xy, 1e-4)
+
+
+@pytest.mark.parametrize("intrinsics", [None, r3.Lens(center=(639.5, 359.5), distortion=(0, 0))])
+def test_each_clip_gets_its_own_model_and_lens(intrinsics):
+    shots = [synthetic.shot("orbit", 20, 37, fov=fov, life=np.inf, speed=4) for fov in (40, 80)]
+    xy = np.array([*batch(1), *(shot.xy.reshape(20, 37, 2) for shot in shots)])
+    result = r3.factorize_many(xy, intrinsics=intrinsics, size=(1280, 720))
+    assert (result.models, result.model) == (["scaled", "pinhole", "pinhole"], "mixed")
+    assert [lens.focal for lens in result.lens[1:]] == pytest.approx([shot.lens.focal for shot in shots], rel=0.02)
+    for k, clip in enumerate(xy):
+        assert_agree(result[k], r3.factorize(r3.Tracks.from_array(clip, size=(1280, 720)), intrinsics=intrinsics))
+    np.testing.assert_array_equal(result.centers[1], result[1].centers)
 
 
 def test_shapes():

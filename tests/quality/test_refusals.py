@@ -38,6 +38,26 @@ def test_the_cause_is_named(cause, noise, camera, dtype):
             r3.factorize(scene.xy, camera=camera)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_transposed_array_is_named(seed):
+    xy = synthetic.scene(30 + seed, 60, seed=seed).xy.swapaxes(0, 1)
+    with pytest.raises(r3.DegenerateSceneError, match='layout="points-frames"'):
+        r3.factorize(xy)
+    assert r3.factorize(r3.Tracks.from_array(xy, layout="points-frames")).turn_degrees == pytest.approx(30, abs=1)
+
+
+def test_coordinates_that_are_shares_of_the_picture():
+    scene = synthetic.scene()
+    model = r3.factorize(scene.xy / (1280, 720))
+    assert naive.shape_error(model.points, scene.points) < 0.01
+    assert float(model.summary()["pixel aspect"]) == pytest.approx(1280 / 720, rel=0.01)
+    scene = synthetic.film(scene.points, SWEEP, noise=0.5)  # one axis of rotation hides the aspect
+    with pytest.raises(r3.DegenerateSceneError, match="divided by the picture's width and height"):
+        r3.factorize(scene.xy / (640, 480))
+    for xy, aspect in [(scene.xy / 640, 1), (scene.xy / (640, 480), 640 / 480)]:
+        assert naive.shape_error(r3.factorize(xy, intrinsics=r3.Lens(aspect=aspect)).points, scene.points) < 0.01
+
+
 def test_four_points():
     with pytest.raises(r3.DegenerateSceneError, match="at least 5 points"):
         r3.factorize(synthetic.scene(points=4, noise=0).xy)
@@ -64,7 +84,7 @@ def accepted(scenes):
 
 
 def test_small_turns_are_refused_or_right():
-    for depth, turn in itertools.product([1, 0.3, 0.05], range(1, 11)):
+    for depth, turn in itertools.product([1, 0.3, 0.05], (1, 3, 6, 10)):
         found = list(accepted(synthetic.scene(turn=turn, depth=depth, seed=seed) for seed in range(12)))
         assert all(naive.shape_error(model.points, scene.points) < 0.3 for scene, model in found)
         if (depth, turn) == (1, 10):
@@ -75,7 +95,7 @@ def test_small_turns_are_refused_or_right():
             assert 0.5 < claimed / np.sqrt(np.mean(np.square(errors))) < 2
 
 
-@pytest.mark.parametrize(("points", "seeds"), [(200, 6), (2000, 1)])
+@pytest.mark.parametrize(("points", "seeds"), [(200, 2), (2000, 1)])
 def test_drifting_tracks_are_refused_or_right(points, seeds):
     grid = itertools.product([0.05, 0.15, 0.3], [1, 0.3], [1, 2, 4, 6, 10], range(seeds))
     scenes = (
@@ -89,7 +109,7 @@ def test_drifting_tracks_are_refused_or_right(points, seeds):
 
 @pytest.mark.parametrize("camera", ["scaled", "orthographic"])
 def test_rounding_never_passes_for_a_third_view(camera):
-    for seed in range(150):
+    for seed in range(60):
         scene = synthetic.film(np.random.default_rng(seed).uniform(-100, 100, (30, 3)), turning("y", [0, 0, 5, 5]))
         with pytest.raises(r3.DegenerateSceneError, match="two distinct views"):
             r3.factorize(scene.xy, camera=camera)

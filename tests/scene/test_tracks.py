@@ -78,3 +78,23 @@ def test_text_labels_keep_their_order():
 def test_bad_input(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+def test_select(gaps, rng):
+    xy = rng.random((4, 3, 2))
+    xy[1, 2] = np.nan if gaps else 0
+    frame, track = np.divmod(np.arange(12), 3)
+    tracks = r3.Tracks.from_observations(10 * frame, np.array(list("abc"))[track], xy.reshape(-1, 2), size=(640, 480))
+    some = tracks.select(frames=[30, 10], tracks=[True, False, True])
+    assert (some.frame_ids.tolist(), some.track_ids.tolist(), some.size) == ([10, 30], ["a", "c"], (640, 480))
+    np.testing.assert_array_equal(some.to_array(), xy[1::2, ::2])
+    for options, message in [({"frames": [5]}, "no frame 5"), ({"tracks": [True]}, "shape"), ({"frames": []}, "no frame is")]:
+        with pytest.raises(ValueError, match=message):
+            tracks.select(**options)
+
+
+@pytest.mark.parametrize("size", [(640,), (0, 480), (640.5, 480), (np.nan, 1)])
+def test_a_bad_size(size):
+    with pytest.raises(ValueError, match="width, height"):
+        r3.Tracks.from_array(np.zeros((3, 3, 2)), size=size)

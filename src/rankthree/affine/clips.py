@@ -8,6 +8,7 @@ from .._kernels.runtime.memory import flatten
 from .._kernels.runtime.parallel import count_blocks
 from .._kernels.svd.rows import Rows
 from ..linalg.svd import default_tolerance
+from ..quality.outliers import subspace_draws
 from ..storage.passes import row_strides
 from .complete import probe_for, rules_for
 
@@ -31,7 +32,7 @@ def solve(xy: Array, camera: str, robust: bool, seed: int | None, out: Clips) ->
     """Solve those of the clips `xy`, (B, F, P, 2), that are clean. All get the same random numbers."""
     (count, frames, points, _), rng = xy.shape, np.random.default_rng(seed)
     data, origin, strides = flatten(xy)
-    probe = probe_for(xy[0], rng)
+    probe = probe_for(xy[0], subspace_draws(frames, points, rng, robust))
     job = Job(
         Rows(data, origin, 2 * frames, points, *row_strides(strides[1:]), _NOTHING, _NOTHING),
         strides[0],

@@ -50,11 +50,12 @@ def tomasi_kanade(
     xy: Measurements, camera: str, robust: bool, rng: np.random.Generator, report: Progress
 ) -> Factorization:
     """Fit every track of `xy`, (F, P, 2), and examine the fit. Raises `OutOfRangeError` if it has gaps, or worse."""
+    draws = outliers.subspace_draws(*xy.shape[:2], rng, robust)
     source, factors = affine_factors(xy, camera, rng, report)
     if (model := _model(source, factors, camera)) is None:
         return Factorization(factors, None, Doubt.DEPTH)
     fit, point_errors = _fit(source, model), np.empty(len(model.points))
-    doubt, uncertainty = examine(fit, probe_for(xy, rng), rules_for(camera, robust), point_errors)
+    doubt, uncertainty = examine(fit, probe_for(xy, draws), rules_for(camera, robust), point_errors)
     (frames, points), is_metric = xy.shape[:2], camera != "affine"
     solution = Solution(
         camera,
@@ -89,7 +90,7 @@ def rules_for(camera: str, robust: bool) -> Rules:
     )
 
 
-def probe_for(xy: Measurements, rng: np.random.Generator) -> Probe:
+def probe_for(xy: Measurements, draws: Array) -> Probe:
     """Of the frames that the SVD started from, which cost nothing more to read."""
     frames, rows, tracks = _probed(*xy.shape[:2])
     pixels = (
@@ -98,7 +99,7 @@ def probe_for(xy: Measurements, rng: np.random.Generator) -> Probe:
         else xy.take(frames, 0).take(tracks, 1)
     )
     pixels = pixels.transpose(1, 0, 2).astype(np.float64, order="C").reshape(len(tracks), -1)
-    return Probe(frames, tracks, pixels, outliers.subspace_draws(len(frames), len(tracks), rng))
+    return Probe(frames, tracks, pixels, draws)
 
 
 @functools.lru_cache(16)

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ..bundle.adjust import adjust, affine_cameras
+from ..bundle.adjust import adjust
+from ..bundle.affine_steps import affine_cameras
 from ..bundle.triangulate import triangulate
 from ..scene.estimate import Estimate
 from ..scene.report import Progress

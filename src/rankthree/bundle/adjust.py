@@ -14,6 +14,7 @@ from ..scene.cameras import Cameras
 from ..scene.estimate import Estimate
 from ..scene.report import SolveReport, Stop
 from ..scene.unknowns import Unknowns
+from .affine_steps import moved_affinely
 from .solver import LEAST_DAMPING, Solver
 from .system import ReducedSystem
 from .triangulate import triangulate
@@ -93,29 +94,7 @@ def _stepped(system: ReducedSystem, step: Array, rows: Array) -> Estimate:
 
 def moved(cameras: Cameras, unknowns: Unknowns, step: Array) -> Cameras:
     if unknowns.model == "affine":
-        return _moved_affinely(cameras, step[: 8 * len(cameras)].reshape(-1, 8))
+        return moved_affinely(cameras, step[: 8 * len(cameras)].reshape(-1, 8))
     cameras = cameras.copy()
     move_cameras(cameras.table, np.array(unknowns.own), np.array(unknowns.shared, np.int64), step)
-    return cameras
-
-
-def _moved_affinely(cameras: Cameras, step: Array) -> Cameras:
-    """Linearly in the matrices, which is what gives variable projection its wide basin."""
-    (a, b, c, across, down, scale, aspect, skew), poses = step.T, cameras.poses
-    mixing = np.array([[1 + scale, skew - c, b], [c, 1 + scale + aspect, -a]]).transpose(2, 0, 1)
-    rows = mixing @ poses
-    rows[..., 3] += np.column_stack([across, down])
-    return affine_cameras(rows, cameras)
-
-
-def affine_cameras(rows: Array, like: Cameras) -> Cameras:
-    """From 2×4 matrices, in world axes that make their columns orthonormal, and with the origin amid the scene."""
-    cameras, placed = like.copy(), like.placed
-    flat = rows[placed].reshape(-1, 4)
-    axes = np.linalg.qr(flat[:, :3])[0]
-    shifts = flat[:, 3] - axes @ (flat[:, 3] @ axes)
-    rows = np.column_stack([axes * math.sqrt(len(flat) / 3), shifts]).reshape(-1, 2, 4)
-    normals = np.cross(rows[:, 0, :3], rows[:, 1, :3])
-    cameras.poses[placed, :2], cameras.poses[placed, 2, 3] = rows, 0.0
-    cameras.poses[placed, 2, :3] = normals / np.square(normals).sum(axis=1, keepdims=True) ** 0.25
     return cameras

@@ -20,6 +20,7 @@ from ..linalg.records import DegenerateSceneError
 from ..scene.cameras import Cameras, by_frame, in_lanes
 from ..scene.report import SolveReport, Stop
 from ..scene.unknowns import Unknowns
+from .affine_steps import matrix_metric
 from .system import ReducedSystem
 
 # Costs, in products with the system.
@@ -48,6 +49,7 @@ class Solver:
         self.frames, self._band = _build(system, self.nodes)
         diagonals = by_frame(self.frames).diagonal(axis1=1, axis2=2)
         self._own_diagonal, self._shared_diagonal = diagonals[:, : system.own], diagonals[:, system.own :].sum(axis=0)
+        self._metric = matrix_metric(system.estimate) if system.unknowns.model == "affine" else None
 
     @classmethod
     def undamped(cls, system: ReducedSystem, solves: int) -> "Solver":
@@ -64,7 +66,10 @@ class Solver:
 
     def factor(self, damping: float) -> bool:
         """Add `damping` times the frames' diagonal, and the prior. False if rounding leaves that indefinite."""
-        system, own = self.system, damping * self._own_diagonal + (self._own_diagonal == 0)
+        system, own, blocks = self.system, damping * self._own_diagonal + (self._own_diagonal == 0), self.frames
+        if self._metric is not None:
+            own, self._damping = LEAST_DAMPING * self._own_diagonal + (self._own_diagonal == 0), damping * self._metric
+            blocks = blocks + in_lanes(self._damping)
         self._diagonal = np.concatenate([own.ravel(), np.zeros(LANES)])
         system.shared_part(self._diagonal)[:] = (
             damping * self._shared_diagonal + system.estimate.prior(system.unknowns)[0] + 1e-300
@@ -74,7 +79,7 @@ class Solver:
         frames = aligned_zeros((len(self.nodes.modes), system.own, (system.own + 1) * LANES), np.float64)
         groups = np.zeros((-(-len(self.nodes.modes) // self.nodes.groups), *[self.nodes.modes.shape[1]] * 2))
         self._factors = Factors(band, np.empty(len(band) - LANES), np.zeros((LANES, LANES)), frames, groups)
-        add_frames(self.frames, in_lanes(own), self.nodes, self._factors)
+        add_frames(blocks, in_lanes(own), self.nodes, self._factors)
         if len(groups):
             _fix_gauge(band, groups)
             groups[:] = np.linalg.inv(groups * (1 + 1e-8 * np.eye(groups.shape[1])))
@@ -112,6 +117,8 @@ class Solver:
         step, residual, direction, gains = np.zeros_like(right), right.copy(), smoothed, []
         for count in range(1, MAX_PRODUCTS + 1):
             image = self.system.times(direction).vector + self._diagonal * direction
+            if self._metric is not None:
+                self.system.own_part(image)[:] += np.einsum("fij,fj->fi", self._damping, self.system.own_part(direction))
             if not (curvature := _dot(direction, image)) > 0:
                 return step, SolveReport(-sum(gains), count, Stop.STALLED)
             step += size / curvature * direction

@@ -16,6 +16,7 @@ from ..quality.noise import noise_of
 from ..quality.selection import NothingFitsError, select
 from ..quality.uncertainty import Uncertainty, uncertainty
 from ..scene.estimate import Estimate
+from ..scene.report import SolveReport
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Unknowns
 from ..start import affine, two_view
@@ -60,7 +61,7 @@ class Diagnosis:
         if unknowns.at_infinity:
             return self._check_tripod(estimate, errors)
         if errors.noise.distortion > THRESHOLDS.plain_miss * unknowns.picture.width and not cost_of_request:
-            raise refusals.distorted(errors.noise.distortion)
+            raise refusals.distorted(errors.noise.distortion, self.request.camera)
         lacks_focal = unknowns.has_perspective and self.request.lens.focal is None
         is_unfocused = lacks_focal and not (
             errors.bends.turns and errors.bends.focal < 0.5**2 and self.request.camera not in WITHOUT_PERSPECTIVE
@@ -83,6 +84,13 @@ class Diagnosis:
                 "the camera turns too little" if errors.bends.turns else "the camera moves without turning"
             )
         raise self._explain(factors, errors.depth if errors.depth > THRESHOLDS.depth_uncertainty else math.inf)
+
+    def check_convergence(self, report: SolveReport) -> None:
+        """A refinement that creeps on is usually in a valley that the tracks leave open."""
+        factors = None if report.converged else self._clearest_factors()
+        if factors and refusals.is_degenerate(factors):
+            raise self._explain(factors, math.inf)
+        refusals.check_convergence(report)
 
     def no_start(self) -> DegenerateSceneError:
         if self.unknowns.model not in ("tripod", "affine") and self._is_pan():

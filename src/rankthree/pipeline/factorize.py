@@ -1,6 +1,7 @@
 """`factorize`: the stages of a reconstruction, in their order."""
 
 import contextlib
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -79,6 +80,7 @@ def solve(tracks: Tracks, request: Request, report: Progress) -> Solution:
         _refuse_if_transposed(tracks, request, np.inf)
         raise
     _refuse_if_transposed(tracks, request, refined.rms)
+    _refuse_if_distorted(first, refined)
     return _confirmed(first, refined) or refined
 
 
@@ -108,15 +110,15 @@ def _factorize_if_complete(tracks: Tracks, request: Request, report: Progress) -
 
 
 def _refuse_if_flat(tracks: Tracks, first: Factorization | None, request: Request) -> None:
-    """Perspective would add a third dimension to the tracks, and so tracks without one need no refinement to fail."""
-    if first and request.camera != "affine" and first.factors.dimensions() < 3:
+    """Perspective would add a third dimension to the tracks. Without one, or without a third view, no refinement helps."""
+    if first is None or tracks.dense is None or request.camera == "affine" or len(tracks.track_ids) < THRESHOLDS.few_points:
+        return
+    factors = first.factors
+    if refusals.is_degenerate(factors):
         some = tracks.dense[:: len(tracks.frame_ids) // 16 + 1]
-        if (
-            first.factors.noise < 0.005 * np.ptp(some) + 1e-300
-            and len(tracks.track_ids) >= THRESHOLDS.few_points
-            and screen(some, np.random.default_rng(0)).all()
-        ):
-            raise refusals.explain(first.factors, request.camera)
+        is_precise = factors.noise <= THRESHOLDS.plain_miss * np.abs(some).max()  # or bad data may hide the rest
+        if is_precise and screen(some, np.random.default_rng(0)).all():
+            raise refusals.explain(factors, request.camera)
 
 
 def _refine(tracks: Tracks, request: Request, report: Progress) -> Solution:
@@ -139,6 +141,14 @@ def _refuse_if_transposed(tracks: Tracks, request: Request, rms: float) -> None:
             rms = -1.0 if swapped.rms < 0.9 * rms else rms
         if rms < 0:
             raise refusals.transposed()
+
+
+def _refuse_if_distorted(first: Factorization | None, refined: Solution) -> None:
+    """True rotations should fit nearly as well as affine cameras do."""
+    if first and refined.model in ("scaled", "orthographic"):
+        misfit = math.sqrt(max(refined.rms**2 - first.factors.noise**2, 0.0))
+        if misfit > THRESHOLDS.plain_miss * (np.nanmax(refined.points[:, :2]) - np.nanmin(refined.points[:, :2])):
+            raise refusals.distorted(misfit, refined.model)
 
 
 def _confirmed(first: Factorization | None, refined: Solution) -> Solution | None:

@@ -70,7 +70,7 @@ def refine_tracks(seen: ByFrame, picture: Picture, request: Request, report: Pro
         diagnosis.check(estimate, errors, settled.cost_of_request)
     except NothingFitsError:
         raise diagnosis.no_start() from None
-    refusals.check_convergence(outcome)
+    diagnosis.check_convergence(outcome)
     return Refined(estimate, selection, residuals, errors)
 
 

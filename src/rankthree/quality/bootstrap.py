@@ -59,7 +59,7 @@ def bends_of(estimate: Estimate, rng: np.random.Generator) -> Bends:
     if math.isinf(bootstrap.noise.student):
         return Bends(math.inf, np.full(estimate.seen.tracks, math.inf), math.inf, math.inf, math.inf)
     found = bootstrap.of_residuals()
-    if estimate.in_view < FEW_TRACKS:
+    if estimate.in_view < FEW_TRACKS or estimate.variance < estimate.resolution:
         found = _Squares(*map(np.maximum, found, bootstrap.of_noise()))
     found = _Squares(*map(np.add, found, bootstrap.bias()))
     by_track = np.full(estimate.seen.tracks, np.nan)
@@ -89,7 +89,7 @@ class _Bootstrap:
         hidden = (
             1 + (self.noise.repeats - 1) * min(6 / self.estimate.in_view, 1.0) ** 2
         )  # drift that the cameras absorb
-        sigma = math.sqrt(self.share * self.noise.student * hidden * self.estimate.variance)
+        sigma = math.sqrt(self.share * self.noise.student * hidden * self.estimate.resolution)
         return self._mean(lambda: self.system.noise(sigma, self.rng))
 
     def bias(self) -> _Squares:

@@ -23,9 +23,9 @@ def passing(squares: Array, freedom: Array, floor: float, harmless: float = 0.0)
     return passes | (squares < harmless * freedom) if spread > THRESHOLDS.uneven_noise else passes, typical
 
 
-def subspace_draws(frames: int, count: int, rng: np.random.Generator) -> Array:
+def subspace_draws(frames: int, count: int, rng: np.random.Generator, robust: bool) -> Array:
     """Random numbers for a quick least-median fit; none if the scene is too small for one."""
-    return rng.random((SAMPLES // 2 if count >= LEAST_TRACKS and frames >= 3 else 0, 4))
+    return rng.random((SAMPLES // 2 if robust and count >= LEAST_TRACKS and frames >= 3 else 0, 4))
 
 
 def screen(xy: Array, rng: np.random.Generator) -> Array:

@@ -115,10 +115,11 @@ def normalized_coordinates() -> DegenerateSceneError:
     )
 
 
-def distorted(rms: float) -> DegenerateSceneError:
+def distorted(rms: float, camera: str) -> DegenerateSceneError:
+    zoom = " If the scale changes, use camera='scaled'." * (camera == "orthographic")
     return DegenerateSceneError(
         f"no rigid scene fits: whole pictures are stretched or sheared against the best one, by {rms:.2g} px. The cause may be a "
-        f"rolling shutter, stabilisation or a scene that deforms. Otherwise {_CHECK_LAYOUT}."
+        f"rolling shutter, stabilisation or a scene that deforms. Otherwise {_CHECK_LAYOUT}.{zoom}"
     )
 
 
@@ -181,6 +182,11 @@ def _explain_flat(factors: AffineFactors) -> str:
     if np.sqrt(np.mean(similarity.imag**2)) * np.linalg.norm(first) > allowed:
         return f"the camera rotates about its optical axis only. {_MORE_TURN}"
     return f"there is no rotation, so the camera sees one view throughout. {_MORE_TURN}"
+
+
+def is_degenerate(factors: AffineFactors) -> bool:
+    """Whether the tracks lack a third dimension, or a third view."""
+    return factors.dimensions() < 3 or has_two_views(factors.motion, factors.noise)
 
 
 def has_two_views(motion: Array, noise: float) -> bool:

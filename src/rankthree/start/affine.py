@@ -13,7 +13,7 @@ from .._kernels.projection.camera import ASPECT
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import frozen
 from ..affine.complete import affine_factors, window_cameras
-from ..bundle.adjust import affine_cameras
+from ..bundle.affine_steps import affine_cameras
 from ..quality import refusals
 from ..quality.outliers import screen
 from ..quality.refusals import AffineFactors
@@ -34,9 +34,10 @@ class Window(NamedTuple):
     uncertainty: float  # of its depth; infinite if its cameras are only affine
 
     @property
-    def rank(self) -> tuple[float, float]:
-        """The lower, the better a seed."""
-        return self.uncertainty, -self.factors.values[2] / self.factors.noise / sum(map(math.sqrt, self.size))
+    def rank(self) -> tuple[float, float, float]:
+        """The lower, the better a seed. Of flat windows, the longest tells most of the cause."""
+        clarity = self.factors.values[2] / self.factors.noise / sum(map(math.sqrt, self.size))
+        return self.uncertainty, -clarity * (self.factors.dimensions() == 3), -abs(self.frames[-1] - self.frames[0])
 
     @property
     def size(self) -> tuple[int, int]:

@@ -1,0 +1,74 @@
+"""Synthetic shots as the tests need them: spoiled, and refined from the truth."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+import rankthree as r3
+from rankthree import synthetic
+from rankthree.bundle.adjust import adjust
+from rankthree.bundle.triangulate import triangulate
+from rankthree.pipeline.request import by_frame, picture_of
+from rankthree.scene.cameras import Cameras
+from rankthree.scene.estimate import Estimate
+from rankthree.scene.unknowns import Unknowns
+
+
+def tracks_of(shot, xy=None, rows=slice(None), **options):
+    xy = shot.xy if xy is None else xy
+    return r3.Tracks.from_observations(shot.frame[rows], shot.track[rows], xy[rows], **{"size": shot.size} | options)
+
+
+def spoiled(shot, rng, share=0.2):
+    """The pixels with a share of the tracks jumping, creeping or sliding, and which tracks are still good."""
+    lengths, age = np.bincount(shot.track), shot.age[:, None]
+    bad, angle, kind = rng.random(len(lengths)) < share, rng.uniform(0, 7, len(lengths)), rng.integers(0, 3, len(lengths))
+    jumped = age >= (lengths * rng.uniform(0.2, 0.8, len(lengths)))[shot.track, None]
+    size = np.choose(kind[shot.track, None], [15 * jumped, 6 * (age / 40) ** 2, 0.3 * age])
+    return shot.xy + size * (bad[:, None] * np.column_stack([np.cos(angle), np.sin(angle)]))[shot.track], ~bad
+
+
+def at_the_truth(shot, tracks=None, lens=None):
+    """An estimate with the true cameras, the best points for them, and every track that has two views."""
+    seen, frames = by_frame(tracks or shot.tracks), len(shot.rotations)
+    unknowns = Unknowns.of("pinhole", lens or r3.Lens(), picture_of(seen.xy, shot.size))
+    cameras = Cameras.unplaced(frames, unknowns.usual)
+    depths = ((shot.points[shot.track] - shot.centers[shot.frame]) * shot.rotations[shot.frame, 2]).sum(axis=1)
+    typical = np.bincount(shot.frame) / np.bincount(shot.frame, 1 / depths)
+    shifts = -np.einsum("fij,fj->fi", shot.rotations, shot.centers) - typical[:, None] * [0, 0, 1]
+    unit = shot.lens.focal / typical[0]
+    cameras.poses[:] = np.concatenate([shot.rotations, unit * shifts[..., None]], 2) * (typical[0] / typical)[:, None, None]
+    cameras.perspective[:] = 1 / shot.lens.focal
+    cameras.lenses[:, 1] += shot.lens.distortion[0]
+    cameras.mark(np.arange(frames), True)
+    estimate = Estimate.of(seen, np.arange(frames), unknowns, cameras)
+    estimate.variance = 1e-6
+    triangulate(estimate, cut=np.inf)
+    estimate.kept = estimate.points.inliers >= 2
+    return estimate
+
+
+class Optimum(NamedTuple):
+    rotations: np.ndarray
+    centers: np.ndarray
+    focal: float
+    points: np.ndarray  # by the labels of the tracks; NaN without two views
+    rms: float
+
+
+@np.errstate(all="ignore")
+def optimum(shot, tracks=None, lens=None):
+    """What bundle adjustment reaches from the truth, with the focal length and k₁ free. A test holds it to SciPy's."""
+    estimate = at_the_truth(shot, tracks, lens)
+    adjust(estimate, 60, 1e-8)
+    cameras, found, points = estimate.cameras, estimate.points, np.full(shot.points.shape, np.nan)
+    points[(tracks or shot.tracks).track_ids[estimate.tracks]] = found.position[:, :3] / found.position[:, 3:]
+    centers = cameras.look_at - cameras.rotations[:, 2] / (cameras.perspective * cameras.scales)[:, None]
+    rms = np.sqrt(found.squares.sum() / (2 * found.inliers[estimate.kept].sum()))
+    return Optimum(cameras.rotations, centers, 1 / cameras.perspective[0], points, rms)
+
+
+def errors(rotations, centers, focal, shot):
+    """Of the rotations, in degrees; of the path and of the focal length, in percent."""
+    turns = np.sqrt(np.mean(synthetic.rotation_errors(rotations, shot.rotations) ** 2))
+    return turns, 100 * synthetic.shape_error(centers, shot.centers), 100 * abs(focal / shot.lens.focal - 1)
