@@ -32,7 +32,8 @@ def test_the_optimum_is_scipys(motion):
 
 def test_it_says_why_it_stopped():
     estimate = at_the_truth(synthetic.shot("walk", 41, 30, speed=3))
-    estimate.cameras.perspective[:] *= 1.5
+    estimate.cameras.perspective[:] *= 1.1
+    estimate.points.position[:] = np.nan
     triangulate(estimate)
     first, second = adjust(estimate, 1, 1e-6), adjust(estimate, 50, 1e-6)
     assert (first.stop, first.iterations, second.stop) == (Stop.OUT_OF_STEPS, 1, Stop.CONVERGED)

@@ -44,7 +44,7 @@ class ReducedSystem:
         self.estimate, self.unknowns, self._layout = estimate, unknowns, _layout(unknowns.own, unknowns.shared)
         self.own, self.shared = len(unknowns.own), len(unknowns.shared)
         packets, cameras = estimate.packets, estimate.cameras.in_lanes()
-        self.at = Linearization(packets, cameras, estimate.points, estimate.inliers, weights, self._layout.columns)
+        self.at = Linearization(packets, cameras, estimate.points, estimate.inliers, weights, self._layout.columns, estimate.ridge)
         self.groups, self.size = len(cameras), LANES * (len(cameras) * self.own + 1)
         self.blocks, self.work = blocks_for(len(packets.group)), WORK_PER_PACKET * len(packets.group)
         self.longest, fields = int((packets.starts[1:] - packets.starts[:-1]).max()), len(self._layout.fields)

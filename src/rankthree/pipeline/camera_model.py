@@ -21,11 +21,11 @@ class Settled(NamedTuple):
     cost_of_request: float  # the error of shape from a model that ignores the perspective
 
 
-def settle_camera_model(estimate: Estimate, request: Request, rng: np.random.Generator) -> Settled:
+def settle_camera_model(estimate: Estimate, request: Request, is_flat: bool, rng: np.random.Generator) -> Settled:
     choose_lens(estimate)
     first, bends, ambiguity, cost = estimate, bends_of(estimate, rng), 0.0, 0.0
-    if is_in_doubt(estimate, bends):
-        estimate, ambiguity = best_of_rivals(estimate, rng)
+    if is_in_doubt(estimate, bends, is_flat):
+        estimate, ambiguity = best_of_rivals(estimate, is_flat, rng)
         if estimate is not first and estimate.unknowns.has_perspective:
             choose_lens(estimate)
     if request.lens.focal is not None:

@@ -21,7 +21,7 @@ from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Unknowns
 from ..start import affine, two_view
 from ..start.choice import first_estimate, relief
-from ..start.windows import Window
+from ..start.windows import Window, are_homographies
 from .camera_model import Settled
 from .request import WITHOUT_PERSPECTIVE, Request
 
@@ -39,11 +39,8 @@ class Diagnosis:
 
     def check_for_pan(self) -> None:
         """A moving camera can fit a pan nearly as well, with a false lens and false depths. So look first, if in doubt."""
-        is_homography = all(window.parallax < THRESHOLDS.pan_parallax * window.motion for window in self.windows)
         if (
-            self.windows
-            and is_homography
-            and self.request.camera not in ("tripod", "affine")
+            are_homographies(self.windows, THRESHOLDS.pan_parallax) and self.request.camera not in ("tripod", "affine")
             and self._is_pan(THRESHOLDS.equal_fit)
         ):
             raise refusals.turns_on_the_spot()
@@ -111,20 +108,22 @@ class Diagnosis:
     def _moving_variance(self) -> float:
         """Of the noise, under a camera that may move."""
         seed = next(two_view.seeds(self.seen, self.windows, self.unknowns.under("pinhole"), self.rng), None)
-        return math.inf if seed is None else seed.estimate.variance
+        return math.inf if seed is None else seed[0].estimate.variance
 
     def _is_pan(self, misfit: float = THRESHOLDS.tripod_misfit) -> bool:
         """Whether a tripod has at most `misfit` times a moving camera's variance, and does not just stand still."""
-        estimate = first_estimate(self.seen, self.keyframes, self.unknowns.under("tripod"), self.rng, self.windows)
-        if estimate is None or estimate.cameras.placed.sum() < 0.9 * len(self.keyframes):
-            return False
+        noise = max(self._moving_variance(), (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2)
+        # One window rules most shots out, and sooner. Its lens is not settled yet, so it is allowed more.
+        for frames in [*(window.frames for window in self.windows[:1]), self.keyframes]:
+            estimate = first_estimate(self.seen, frames, self.unknowns.under("tripod"), self.rng, self.windows)
+            if estimate is None or estimate.cameras.placed.mean() < 0.9 or estimate.variance > 4 * misfit * noise:
+                return False
+        assert estimate is not None
         try:
             choose_lens(estimate)
         except NothingFitsError:
             return False
-        if estimate.variance > misfit * max(
-            self._moving_variance(), (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2
-        ):
+        if estimate.variance > misfit * noise:
             return False
         found = None if estimate.unknowns.zooms else LensFit(estimate, ()).evidence(PERSPECTIVE)
         is_focused = (

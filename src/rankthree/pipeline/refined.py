@@ -23,13 +23,14 @@ from ..scene.unknowns import Picture, Unknowns
 from ..start.choice import first_estimate
 from ..start.growth import add_frames, grow
 from ..start.keyframes import frame_order, keyframes, thinned
-from ..start.windows import windows_of
+from ..start.windows import are_homographies, windows_of
 from .camera_model import Settled, settle_camera_model
 from .diagnosis import Diagnosis
 from .request import Request
 from .solution import Tally, solution_of
 
 SMALL = 20_000  # observations, up to which the lens and the uncertainty come from all the frames
+QUOTA = 140  # tracks of each keyframe that the start of a larger problem uses
 TOLERANCE, AFFINE_TOLERANCE = 1e-4, 1e-9  # affine fits creep along flat valleys
 
 
@@ -49,7 +50,7 @@ def refine_tracks(seen: ByFrame, picture: Picture, request: Request, report: Pro
     rng, unknowns = np.random.default_rng(request.seed), request.unknowns(picture)
     order = frame_order(seen, picture.width, rng)
     keys = order if request.camera == "affine" else order[keyframes(seen, order, picture.width)]
-    sample = seen if request.camera == "affine" else thinned(seen, keys)
+    sample = seen if request.camera == "affine" else thinned(seen, keys, QUOTA if len(seen.track) > SMALL else SMALL)
     windows = windows_of(sample, keys, unknowns)
     diagnosis = Diagnosis(sample, keys, windows, unknowns, request, rng)
     diagnosis.check_for_pan()
@@ -59,7 +60,7 @@ def refine_tracks(seen: ByFrame, picture: Picture, request: Request, report: Pro
         if request.camera == "affine":
             return _finish_affine(start, request, rng, report)
         report("choosing the lens", 0.3)
-        settled = settle_camera_model(start, request, rng)
+        settled = settle_camera_model(start, request, are_homographies(windows, THRESHOLDS.flat_parallax), rng)
         diagnosis.check_start(settled)
         report("refining", 0.5)
         estimate = _on_all_frames(settled.estimate, seen, order, rng)

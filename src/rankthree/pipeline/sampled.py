@@ -71,7 +71,7 @@ def _with_all_tracks(store: Store, refined: Refined, robust: bool) -> Solution |
     is_whole = sums.views - sums.inliers > 1 + THRESHOLDS.rejected_share * sums.views
     points.views[:], points.inliers[:] = sums.views, np.where(is_whole, sums.views, sums.inliers)
     points.squares[:] = np.where(is_whole, sums.all_squares, sums.squares)
-    step_points(points, np.ascontiguousarray(sums.information), np.ascontiguousarray(sums.gradient))
+    step_points(points, np.ascontiguousarray(sums.information), np.ascontiguousarray(sums.gradient), every.ridge)
     status = judge_tracks(every, robust).status
 
     known = np.column_stack([points.position, np.where(is_whole, np.inf, limits), status == TrackStatus.USED])

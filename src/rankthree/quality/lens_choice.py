@@ -155,10 +155,12 @@ def _score(field: int, found: Evidence, unknowns: Unknowns) -> float:
         return offset / (found.error * (THRESHOLDS.distortion_score if field == K1 else THRESHOLDS.perspective_score))
     if field != K2 and unknowns.allowance[field] == unknowns.leeway[field]:  # it has no usual value to speak of
         return offset / found.error
+    if field == ASPECT and not 1 / THRESHOLDS.most_aspect < found.value < THRESHOLDS.most_aspect:
+        return 0.0
     unit = {K2: 0.0, ASPECT: 1.0}.get(field, unknowns.picture.width)
     score = offset / max(THRESHOLDS.lens_score * found.error, THRESHOLDS.least_offset * unit)
-    # A tracker's drift is partly shared between tracks, and a number that explains less than is left may be only that.
-    return min(score, math.sqrt(found.gain / found.unexplained)) if found.unexplained else score
+    # A tracker's drift is partly shared between tracks, and a number that leaves much unexplained may be only that.
+    return min(score, math.sqrt(found.gain / found.unexplained / THRESHOLDS.lens_gain)) if found.unexplained else score
 
 
 def _zoom_gain(estimate: Estimate) -> float:
@@ -168,10 +170,10 @@ def _zoom_gain(estimate: Estimate) -> float:
     system = ReducedSystem(estimate, estimate.unknowns.zooming(), track_weights(estimate))
     gain = -Solver.undamped(system, 1).solve(system.right_side(), 0.01)[1].cost
     cost, frames = estimate.points.squares[estimate.kept].sum(), estimate.cameras.placed.sum()
-    by_chance = cost * frames / max(estimate.redundancy, 1)
+    by_chance = frames * max(cost / max(estimate.redundancy, 1), estimate.resolution)
     unexplained = (
         noise_of(estimate, estimate.kept).slow * cost - gain
         if gain > THRESHOLDS.zoom_gain * by_chance + THRESHOLDS.zoom_share * cost
         else math.inf
     )
-    return max(gain, 1e-300) if estimate.unknowns.lens.zoom or gain > unexplained else 0.0
+    return max(gain, 1e-300) if estimate.unknowns.lens.zoom or gain > THRESHOLDS.lens_gain * unexplained else 0.0

@@ -32,4 +32,5 @@ def noise_of(estimate: Estimate, tracks: Array, residuals: Residuals | None = No
 
 
 def student_factor(estimate: Estimate) -> float:
-    return (1 + 6 / freedom) ** 2 if (freedom := estimate.redundancy - 1) > 0 else math.inf
+    """Five points fit a camera with little to spare, and many a wrong one too."""
+    return (1 + 6 / freedom) ** 2 * (1 + (5 / estimate.in_view) ** 4) if (freedom := estimate.redundancy - 1) > 0 else math.inf

@@ -15,6 +15,8 @@ from .cameras import MIRROR, Cameras, by_frame
 from .thresholds import THRESHOLDS
 from .unknowns import CENTER, Unknowns
 
+RIDGE = 5e-8  # as much as a parallax of 0.02° tells of a depth
+
 
 @dataclass
 class Estimate:
@@ -81,6 +83,12 @@ class Estimate:
     def freedom(self) -> Array:
         """The degrees of freedom that each track's residuals have."""
         return 2 * self.points.inliers - (2 if self.unknowns.at_infinity else 3)
+
+    @property
+    def ridge(self) -> float:
+        """What damps a point's steps. Without perspective, no depth is too far to be real, so it only guards rounding."""
+        strength = float(self.cameras.perspective[len(self.frames) // 2]) * self.unknowns.picture.width
+        return RIDGE * min(strength**2 + 1e-5, 1.0)
 
     @property
     def resolution(self) -> float:

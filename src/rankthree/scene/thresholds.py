@@ -22,6 +22,7 @@ class Thresholds(NamedTuple):
     # Rival fits are sought where a linearisation cannot be trusted.
     few_points: float = 14.0  # in a frame
     linear_focal: float = 0.03  # the focal length's relative standard error
+    flat_parallax: float = 0.03  # of the motion, against a homography. A plane has a second solution
     linear_tilt: float = 100.0  # the variance of the cameras' tilts over that of their errors
     rival_evidence: float = 12.0  # the χ² by which a rival must fit worse to be ruled out
 
@@ -33,7 +34,7 @@ class Thresholds(NamedTuple):
     plain_miss: float = (
         0.004  # of the picture's width: 5 px in 1280, more than a tracker's noise or a rough lens causes
     )
-    track_excess: float = 3.0  # standard deviations of a track's log variance, over the typical one
+    track_excess: float = 2.5  # standard deviations of a track's log variance, over the typical one
     uneven_noise: float = 0.5  # the standard deviation of the tracks' log variances, beyond what chance gives
     rejected_share: float = 0.15  # a track that loses more of its observations has jumped, and is not merely glitched
     beyond_infinity: float = 2.0  # standard errors, were they all drift, by which a point may lie behind its cameras
@@ -48,8 +49,8 @@ class Thresholds(NamedTuple):
     # Frames.
     frame_points: int = 4  # three points fix a pose, and a fourth checks it
     frame_inliers: float = 1 / 3  # a wrong camera can stand by having the tracks that contradict it dropped
-    frame_turn_error: float = 0.01  # radians. A frame whose rotation has a larger standard error is not placed, if
-    frame_turn_ratio: float = 5.0  # that is also so many times the typical frame's
+    frame_turn_error: float = 0.007  # radians. A frame whose rotation has a larger standard error is not placed, if
+    frame_turn_ratio: float = 4.0  # that is also so many times the typical frame's
     weak_relief: float = 0.03  # the spread of the points' depths over their distance, under which a start is affine
     seed_uncertainty: float = 0.25  # of a window's depth, up to which the refinement corrects what grows from it
 
@@ -58,6 +59,8 @@ class Thresholds(NamedTuple):
     distortion_score: float = 2.0  # nearly every lens has some
     lens_score: float = 4.0  # for k₂, the centre and the aspect, which nearly every camera has at their usual values
     least_offset: float = 0.02  # of the centre over the picture's width, and of the aspect. Drift can feign less
+    most_aspect: float = 2.5  # anamorphic lenses reach 2. Beyond this, an aspect only stands in for some other fault
+    lens_gain: float = 3.0  # how many times more one of those, or a zoom, must explain than the persistent error that it leaves
     zoom_gain: float = 4.0  # how many times more a focal length for each frame must explain than chance would
     zoom_share: float = 0.05  # and the share of the cost besides, as real frames have errors of their own
 

@@ -18,7 +18,7 @@ from . import affine, two_view
 from .growth import grow
 from .windows import Window, windows_of
 
-MOST_SEEDS, OTHER_SEEDS, MOST_PIECES = 5, 3, 4
+MOST_SEEDS, OTHER_SEEDS, MOST_PIECES = 5, 4, 4
 GOOD_SEED = 0.3  # the share of a seed's points that have parallax, at which the search stops
 
 
@@ -44,7 +44,7 @@ def other_starts(estimate: Estimate, rng: np.random.Generator) -> Iterator[Estim
     if flat is not None:
         flat.change_model("pinhole")
     windows = windows_of(seen, frames, unknowns)
-    seeds = (seed for _ in range(OTHER_SEEDS) for seed in two_view.seeds(seen, windows, unknowns, rng))
+    seeds = (seed for _ in range(OTHER_SEEDS) for found in two_view.seeds(seen, windows, unknowns, rng) for seed in found)
     grown = (_from_seed(seed.estimate, frames, rng) for seed in itertools.islice(seeds, OTHER_SEEDS))
     return filter(None, [_refined(flat), *grown])
 
@@ -72,7 +72,7 @@ def _piece(
     flat = _from_window(seen, frames, among, unknowns, rng) if is_weak else None
     if seed is None or _count(flat) == len(frames) or (deep := _from_seed(seed, frames, rng)) is None:
         return flat or (None if is_weak else _from_window(seen, frames, among, unknowns, rng))
-    if shows_perspective(deep):
+    if (unknowns.lens.focal is not None and not is_weak) or shows_perspective(deep):
         return max(flat, deep, key=_count)
     flat = flat if is_weak else _from_window(seen, frames, among, unknowns, rng)
     return flat if flat is not None and flat.variance < THRESHOLDS.equal_fit * deep.variance else deep
@@ -80,7 +80,7 @@ def _piece(
 
 def best_seed(seen: ByFrame, windows: list[Window], unknowns: Unknowns, rng: np.random.Generator) -> Estimate | None:
     best, most = None, 0
-    for seed in itertools.islice(two_view.seeds(seen, windows, unknowns, rng), MOST_SEEDS):
+    for seed, *_ in itertools.islice(two_view.seeds(seen, windows, unknowns, rng), MOST_SEEDS):
         if (used := seed.used * _count(seed.estimate)) > most:
             best, most = seed.estimate, used
         if used >= GOOD_SEED * seed.estimate.observations:

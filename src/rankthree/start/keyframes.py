@@ -12,7 +12,6 @@ OVERLAP = (
 )
 MOTION = 0.05  # of the picture's width, between keyframes
 LEAST_KEYFRAMES = 12
-QUOTA = 140
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly
 PROBES = 12
 SAMPLED_PER_FRAME = 64
@@ -25,8 +24,8 @@ def keyframes(seen: ByFrame, order: Array, width: float) -> Array:
     return np.flatnonzero(is_key)
 
 
-def thinned(seen: ByFrame, frames: Array) -> ByFrame:
-    """Only `frames`, each with about `QUOTA` of its tracks. Those that three of the frames see come first."""
+def thinned(seen: ByFrame, frames: Array, quota: int) -> ByFrame:
+    """Only `frames`, each with about `quota` of its tracks. Those that three of the frames see come first."""
     frames, counts = np.sort(frames), np.zeros(len(seen.starts), np.int64)
     lengths = np.diff(seen.starts)[frames]
     rows = np.arange(lengths.sum()) + np.repeat(seen.starts[frames] - (lengths.cumsum() - lengths), lengths)
@@ -34,11 +33,11 @@ def thinned(seen: ByFrame, frames: Array) -> ByFrame:
     views = np.bincount(track)[track]
     pairs, longer = np.bincount(2 * frame + (views > 2), views > 1, 2 * len(counts)).reshape(-1, 2).T
     wanted = np.where(
-        views > 2, (QUOTA / np.maximum(longer, 1))[frame], ((QUOTA - longer) / np.maximum(pairs, 1))[frame]
+        views > 2, (quota / np.maximum(longer, 1))[frame], ((quota - longer) / np.maximum(pairs, 1))[frame]
     )
     chance = np.zeros(seen.tracks)
     np.maximum.at(chance, track, wanted * (views > 1))  # a track's neediest frame decides
-    is_kept = (track * GOLDEN_RATIO % 1 < chance[track]) | (lengths.repeat(lengths) <= QUOTA)
+    is_kept = (track * GOLDEN_RATIO % 1 < chance[track]) | (lengths.repeat(lengths) <= quota)
     counts[1:], rows = np.bincount(frame[is_kept], minlength=len(counts) - 1), rows[is_kept]
     return seen._replace(
         starts=counts.cumsum(), track=frozen(seen.track[rows], np.int32), xy=frozen(seen.xy.take(rows, axis=0))

@@ -25,10 +25,10 @@ FOCAL_FACTORS, ASPECT_FACTORS = (4.0, 0.5), (16 / 9, 9 / 16)
 MOST_CHANGES = 3
 
 
-def is_in_doubt(estimate: Estimate, bends: Bends) -> bool:
+def is_in_doubt(estimate: Estimate, bends: Bends, is_flat: bool) -> bool:
     if estimate.unknowns.at_infinity:
         return False
-    is_weak = bends.focal > THRESHOLDS.linear_focal**2 or bends.tilt_ratio < THRESHOLDS.linear_tilt
+    is_weak = is_flat or bends.focal > THRESHOLDS.linear_focal**2 or bends.tilt_ratio < THRESHOLDS.linear_tilt
     return (
         estimate.in_view < THRESHOLDS.few_points
         or _lacks_aspect(estimate)
@@ -36,9 +36,9 @@ def is_in_doubt(estimate: Estimate, bends: Bends) -> bool:
     )
 
 
-def best_of_rivals(estimate: Estimate, rng: np.random.Generator) -> tuple[Estimate, float]:
+def best_of_rivals(estimate: Estimate, is_flat: bool, rng: np.random.Generator) -> tuple[Estimate, float]:
     """The best fit, and the standard error of shape that the others which fit nearly as well imply."""
-    starts = [*other_starts(estimate, rng)] if estimate.in_view < THRESHOLDS.few_points else []
+    starts = [*other_starts(estimate, rng)] if is_flat or estimate.in_view < THRESHOLDS.few_points else []
     estimate = max([estimate, *starts], key=lambda start: start.cameras.placed.sum())
     for _ in range(MOST_CHANGES):
         firm, current = estimate.firm, estimate.copy()

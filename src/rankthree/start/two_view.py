@@ -32,8 +32,8 @@ class Seed(NamedTuple):
     used: int  # points with parallax
 
 
-def seeds(seen: ByFrame, windows: list[Window], unknowns: Unknowns, rng: np.random.Generator) -> Iterator[Seed]:
-    """The best seed of each window."""
+def seeds(seen: ByFrame, windows: list[Window], unknowns: Unknowns, rng: np.random.Generator) -> Iterator[list[Seed]]:
+    """Each window's seeds, the best first."""
     for window in windows:
         # Distortion would grow without bound to keep a mirror image from turning back.
         blank, found = (
@@ -47,7 +47,7 @@ def seeds(seen: ByFrame, windows: list[Window], unknowns: Unknowns, rng: np.rand
                 found.append(_refined(blank.copy(), focal, pose, rng))
                 found[-1].estimate.unknowns = unknowns
         if found:
-            yield min(found, key=lambda seed: seed.loss)
+            yield sorted(found, key=lambda seed: seed.loss)
 
 
 def _poses(pixels: Array, unknowns: Unknowns, rng: np.random.Generator) -> Iterator[tuple[float, Array]]:

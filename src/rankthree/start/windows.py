@@ -45,6 +45,11 @@ def windows_of(seen: ByFrame, frames: Array, unknowns: Unknowns) -> list[Window]
     return sorted(found, key=lambda window: -window.promise)
 
 
+def are_homographies(windows: list[Window], tolerance: float) -> bool:
+    """Whether each window's parallax is under that share of its motion."""
+    return bool(windows) and all(window.parallax < tolerance * window.motion for window in windows)
+
+
 def _shared_pixels(seen: ByFrame, first: int, second: int, lens: Array) -> Array:
     """(N, 2, 2), square and about the centre. Distortion is left to the refinement."""
     a, b = (slice(seen.starts[frame], seen.starts[frame + 1]) for frame in (first, second))

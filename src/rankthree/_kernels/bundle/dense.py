@@ -71,10 +71,10 @@ def dense_pass(block: int, blocks: int, xy: Array, known: Known, out: Sums) -> N
 
 
 @kernel
-def step_points(points: Points, information: Array, gradient: Array) -> None:
+def step_points(points: Points, information: Array, gradient: Array, ridge: float) -> None:
     """One Gauss–Newton step for each point, whose gain comes off its squares."""
     for p in range(len(gradient)):
-        whitening = ridged_whitening(mat3(span(information)[p]), points.inliers[p])
+        whitening = ridged_whitening(mat3(span(information)[p]), ridge / points.inliers[p])
         pull, position = whitened(whitening, vec3(span(gradient)[p])), span(points.position)[p]
         position[0], position[1], position[2], position[3] = moved(
             vec4(position), chart_of(points, p), apply(pull, whitening)

@@ -20,6 +20,7 @@ class Linearization(NamedTuple):
     inliers: Array  # 1 or 0 for each lane of each packet
     track_weights: Array
     columns: Array  # for each unknown of a camera, its column; SPARE if it is held
+    ridge: float
 
 
 @inline

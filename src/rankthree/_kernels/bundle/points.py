@@ -27,10 +27,6 @@ from ..runtime.jit import Array, inline, step
 from ..runtime.simd import lane_sum
 from ..runtime.span import Span, span
 
-# Damps a point's steps as much as a parallax of 0.02° would, so that one whose depth is open stays where it is. It fades
-# as the point's own parallax grows, or it would pass for knowledge of the depth of the whole scene.
-RIDGE = 5e-8
-
 Symmetric = tuple[float, float, float, float, float, float]  # 00, 01, 02, 11, 12, 22
 
 
@@ -105,15 +101,19 @@ def summed(lanes: Vec3) -> Vec3:
 
 
 @step
-def whitening_of(information: Symmetric, views: float) -> Mat3:
+def whitening_of(information: Symmetric, ridge: float) -> Mat3:
     """From an information matrix in lanes."""
     (a, b, c), (d, e, f) = summed(information[:3]), summed(information[3:])
-    return ridged_whitening(((a, b, c), (b, d, e), (c, e, f)), views)
+    return ridged_whitening(((a, b, c), (b, d, e), (c, e, f)), ridge)
 
 
 @inline
-def ridged_whitening(matrix: Mat3, views: float) -> Mat3:
-    ridge, size = RIDGE * trace(matrix) / views, trace(matrix) / 2
+def ridged_whitening(matrix: Mat3, share: float) -> Mat3:
+    """With a `share` of the trace as a ridge, so that a point whose depth is open stays where it is.
+
+    The ridge fades as the point's own parallax grows, or it would pass for knowledge of the depth of the whole scene.
+    """
+    ridge, size = share * trace(matrix), trace(matrix) / 2
     weakest = max(inner(matrix[0], cross(matrix[1], matrix[2])), 0.0) / (size * size)  # the least eigenvalue, roughly
     fading = 1 + (weakest / (10 * ridge)) ** 2
     return inverse(lower_root(plus_multiple(matrix, ridge / fading + 1e-100, IDENTITY)))

@@ -93,7 +93,7 @@ def _add_frames(at: Linearization, p: int, groups: Span, inliers: Span, jacobian
             u, v = weight * jacobian[0, FIRST_UNKNOWN + i], weight * jacobian[1, FIRST_UNKNOWN + i]
             for j in range(i, len(own)):
                 own[i, j] += u * jacobian[0, FIRST_UNKNOWN + j] + v * jacobian[1, FIRST_UNKNOWN + j]
-    return whitening_of(information, at.points.inliers[p])
+    return whitening_of(information, at.ridge / at.points.inliers[p])
 
 
 @inline

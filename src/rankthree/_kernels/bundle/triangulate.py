@@ -29,6 +29,7 @@ MAX_EVALUATIONS, REWEIGHTINGS = 8, 7
 
 class Options(NamedTuple):
     tolerance: float  # stop once a step would gain less than this share of the track's squared residuals
+    ridge: float  # as a share of one view's information
     at_infinity: bool
     reset: bool  # whether every observation in a placed frame starts as an inlier again
     variance: float  # of the typical track's noise
@@ -91,13 +92,13 @@ def _solve_track(track: Track, cameras: Span, previous: Span, options: Options, 
     if count < (1 if options.at_infinity else 2):
         position[0] = position[1] = position[2] = position[3] = math.nan
         return
-    anchor, before = local_zeros(FIELDS), local_zeros(FIELDS)
+    ridge, anchor, before = options.ridge / count, local_zeros(FIELDS), local_zeros(FIELDS)
     _copy_middle_camera(track, cameras, anchor)
     _copy_middle_camera(track, previous, before)
     chart, point = chart_at(anchor, options.at_infinity), _carried(vec4(position), before, anchor)
     if math.isnan(point[0]):
-        point = _linear_point(track, cameras, chart, count)
-    fit = _minimize(track, cameras, chart, point, count, options.tolerance)
+        point = _linear_point(track, cameras, chart, ridge)
+    fit = _minimize(track, cameras, chart, point, ridge, options.tolerance)
     if options.reset and count > 2 and _any_over(track, max(options.cut * options.variance, options.least_cut)):
         fit = _without_glitches(track, cameras, chart, fit, count, options)
         points.inliers[p] = _total(track.weights)
@@ -158,7 +159,7 @@ def _copy_middle_camera(track: Track, cameras: Span, out: Span) -> None:
 
 
 @step
-def _linear_point(track: Track, cameras: Span, chart: Chart, count: float) -> Vec4:
+def _linear_point(track: Track, cameras: Span, chart: Chart, ridge: float) -> Vec4:
     """With the division multiplied out: Y₁₂ − p (w + ρ Y₃) = 0."""
     zero = broadcast(0.0, track.weights[0])
     information, gradient = (zero, zero, zero, zero, zero, zero), (zero, zero, zero)
@@ -171,16 +172,16 @@ def _linear_point(track: Track, cameras: Span, chart: Chart, count: float) -> Ve
             row = along_chart(camera, by_seen, by_weight, chart, pivot)
             information = plus_square(information, weight, row)
             gradient = plus(gradient, -weight * (inner(by_seen, pivot) + by_weight * chart.pivot[3]), row)
-    whitening = whitening_of(information, count)
+    whitening = whitening_of(information, ridge)
     return moved(chart.pivot, chart, apply(whitened(whitening, summed(gradient)), whitening))
 
 
 @step
-def _minimize(track: Track, cameras: Span, chart: Chart, point: Vec4, count: float, tolerance: float) -> Fit:
+def _minimize(track: Track, cameras: Span, chart: Chart, point: Vec4, ridge: float, tolerance: float) -> Fit:
     """Gauss–Newton, with a step halved if it fails. The last, small step is credited to the squares but not taken."""
     best, change = Fit(point, ZERO, math.inf), ZERO[0]
     for _ in range(MAX_EVALUATIONS):
-        whitening, gradient, squares = _evaluate(track, cameras, chart, point, count)
+        whitening, gradient, squares = _evaluate(track, cameras, chart, point, ridge)
         gain = inner(gradient, gradient)
         if gain <= tolerance * squares + 1e-24 and squares <= best.squares * (1 + 1e-9):
             return Fit(point, whitening, max(squares - gain, 0.0))
@@ -189,12 +190,12 @@ def _minimize(track: Track, cameras: Span, chart: Chart, point: Vec4, count: flo
         else:
             change = times(0.25, change)
         point = moved(best.point, chart, change)
-    whitening, _, squares = _evaluate(track, cameras, chart, best.point, count)
+    whitening, _, squares = _evaluate(track, cameras, chart, best.point, ridge)
     return Fit(best.point, whitening, squares)
 
 
 @step
-def _evaluate(track: Track, cameras: Span, chart: Chart, point: Vec4, count: float) -> tuple[Mat3, Vec3, float]:
+def _evaluate(track: Track, cameras: Span, chart: Chart, point: Vec4, ridge: float) -> tuple[Mat3, Vec3, float]:
     """The whitening, the whitened gradient, and the weighted sum of the squares, which are left in the track."""
     zero = total = broadcast(0.0, track.weights[0])
     information, gradient = (zero, zero, zero, zero, zero, zero), (zero, zero, zero)
@@ -206,7 +207,7 @@ def _evaluate(track: Track, cameras: Span, chart: Chart, point: Vec4, count: flo
         gradient = plus(plus(gradient, weight * u, u_slope), weight * v, v_slope)
         track.squares[k] = u * u + v * v
         total += weight * track.squares[k]
-    whitening = whitening_of(information, count)
+    whitening = whitening_of(information, ridge)
     return whitening, whitened(whitening, summed(gradient)), lane_sum(total)
 
 
@@ -216,12 +217,12 @@ def _without_glitches(track: Track, cameras: Span, chart: Chart, fit: Fit, count
 
     Weights whose width is twice the weighted mean square settle where that mean is the variance of a coordinate.
     """
-    variance = fit.squares / count
+    variance, ridge = fit.squares / count, options.ridge / count
     for _ in range(REWEIGHTINGS):
         for k in range(len(track.group)):
             root = 1.0 / (1.0 + track.squares[k] * (0.5 / variance))
             track.weights[k] = where(track.weights[k] > 0.0, max(root * root, 1e-30), 0.0)
-        fit = _minimize(track, cameras, chart, fit.point, count, 0.1)
+        fit = _minimize(track, cameras, chart, fit.point, ridge, 0.1)
         previous, variance = variance, max(fit.squares / _total(track.weights), options.variance)
         if variance > 0.8 * previous:
             break
@@ -230,4 +231,4 @@ def _without_glitches(track: Track, cameras: Span, chart: Chart, fit: Fit, count
         track.weights[k] = where((track.weights[k] > 0.0) & (track.squares[k] < limit), 1.0, 0.0)
     if count - _total(track.weights) > 1 + options.most_rejected * count:
         _admit_all(track, cameras)
-    return _minimize(track, cameras, chart, fit.point, count, options.tolerance)
+    return _minimize(track, cameras, chart, fit.point, ridge, options.tolerance)
