@@ -21,8 +21,8 @@ CACHED_BYTES = 2**25  # less input than this is read from the cache, which is no
 def measure(case):
     inputs = case.make()
     peers = [peer for peer in case.peers + case.shown if peer.available]
-    contenders = {"ours": case.run, "read": read} | {peer.name: peer.run for peer in peers}
-    seconds = race({name: partial(run, *inputs) for name, run in contenders.items()})
+    contenders, results = {"ours": case.run, "read": read} | {peer.name: peer.run for peer in peers}, {}
+    seconds = race({name: partial(run, *inputs) for name, run in contenders.items()}, results)
     size = sum(item.nbytes for item in inputs if isinstance(item, np.ndarray))
     return Row(
         case,
@@ -30,7 +30,9 @@ def measure(case):
         reads=seconds["ours"] / seconds["read"] if size > CACHED_BYTES else None,
         speedups={peer.name: seconds[peer.name] / peer.share / seconds["ours"] for peer in peers},
         memory=extra_bytes(partial(case.run, *inputs)) / size if size > CACHED_BYTES else None,
-        error=case.error(case.run(*inputs), *inputs),
+        error=case.error(results["ours"], *inputs),
+        peer_errors={peer.name: peer.error(results[peer.name], *inputs) for peer in peers if peer.error},
+        bytes_each=case.max_bytes and extra_bytes(partial(case.run, *inputs)) / len(inputs[0].observations().xy),
     )
 
 

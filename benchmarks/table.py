@@ -1,6 +1,6 @@
 """One case's results, as a row of Markdown."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .cases.case import Case
 
@@ -23,6 +23,8 @@ class Row:
     speedups: dict[str, float]
     memory: float | None
     error: float
+    peer_errors: dict[str, float] = field(default_factory=dict)
+    bytes_each: float | None = None
 
     @property
     def best_peer(self):
@@ -37,8 +39,19 @@ class Row:
             against(self.reads, case.max_reads, at_most=True) if self.reads else "",
             best or "",
             against(self.speedups[best], case.speedup) if best else "",
-            ", ".join(f"{name} {against(ratio)}" for name, ratio in self.speedups.items() if name != best),
-            f"{self.memory:.1%}" if self.memory else "",
-            f"{self.error:.0e}",
+            ", ".join(
+                self.other(peer) for peer in case.peers + case.shown if peer.name in self.speedups.keys() - {best}
+            ),
+            f"{against(self.bytes_each, case.max_bytes, at_most=True)} B"
+            if self.bytes_each
+            else f"{self.memory:.1%}"
+            if self.memory
+            else "",
+            ", ".join([f"{self.error:.1e}", *(f"{name} {error:.1e}" for name, error in self.peer_errors.items())]),
         ]
         return "| " + " | ".join(cells) + " |"
+
+    def other(self, peer):
+        if self.case.max_ratio and peer.name == self.case.max_ratio[0]:
+            return f"takes {against(1 / self.speedups[peer.name], self.case.max_ratio[1], at_most=True)} × {peer.name}"
+        return f"{peer.name} {against(self.speedups[peer.name], peer.speedup)}"

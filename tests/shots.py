@@ -22,7 +22,11 @@ def tracks_of(shot, xy=None, rows=slice(None), **options):
 def spoiled(shot, rng, share=0.2):
     """The pixels with a share of the tracks jumping, creeping or sliding, and which tracks are still good."""
     lengths, age = np.bincount(shot.track), shot.age[:, None]
-    bad, angle, kind = rng.random(len(lengths)) < share, rng.uniform(0, 7, len(lengths)), rng.integers(0, 3, len(lengths))
+    bad, angle, kind = (
+        rng.random(len(lengths)) < share,
+        rng.uniform(0, 7, len(lengths)),
+        rng.integers(0, 3, len(lengths)),
+    )
     jumped = age >= (lengths * rng.uniform(0.2, 0.8, len(lengths)))[shot.track, None]
     size = np.choose(kind[shot.track, None], [15 * jumped, 6 * (age / 40) ** 2, 0.3 * age])
     return shot.xy + size * (bad[:, None] * np.column_stack([np.cos(angle), np.sin(angle)]))[shot.track], ~bad
@@ -37,7 +41,9 @@ def at_the_truth(shot, tracks=None, lens=None):
     typical = np.bincount(shot.frame) / np.bincount(shot.frame, 1 / depths)
     shifts = -np.einsum("fij,fj->fi", shot.rotations, shot.centers) - typical[:, None] * [0, 0, 1]
     unit = shot.lens.focal / typical[0]
-    cameras.poses[:] = np.concatenate([shot.rotations, unit * shifts[..., None]], 2) * (typical[0] / typical)[:, None, None]
+    cameras.poses[:] = (
+        np.concatenate([shot.rotations, unit * shifts[..., None]], 2) * (typical[0] / typical)[:, None, None]
+    )
     cameras.perspective[:] = 1 / shot.lens.focal
     cameras.lenses[:, 1] += shot.lens.distortion[0]
     cameras.mark(np.arange(frames), True)

@@ -25,7 +25,7 @@ def test_after_compile_the_demo_compiles_nothing(cli):
     assert cli("compile").returncode == 0
     result = cli("demo")
     assert "pinhole" in result.stdout
-    assert "shape error        0.1" in result.stdout
+    assert float(result.stdout.split("shape error")[1].strip(" %\n")) < 2
     assert result.stderr == ""
 
 

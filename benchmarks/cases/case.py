@@ -17,6 +17,8 @@ class Peer:
     run: Callable
     needs: str = "numpy"
     share: float = 1.0  # of the batch that a slow loop covers; its time is scaled up to the whole
+    error: Callable | None = None  # (its result, *inputs) -> a number like the case's own
+    speedup: float | None = None  # a target against this peer alone
 
     @property
     def available(self):
@@ -34,6 +36,8 @@ class Case:
     shown: tuple[Peer, ...] = ()  # for comparison only
     speedup: float | None = None
     max_reads: float | None = None
+    max_ratio: tuple[str, float] | None = None  # of our time, to that of the `shown` peer of this name
+    max_bytes: float | None = None  # of memory, for each observation
     max_seconds: float | None = None
     tracked: bool = True  # by asv, whose environment has no extras
     gated: bool = True  # whether `make regressions` runs it; a quicker case covers the kernels of those it skips

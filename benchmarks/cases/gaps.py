@@ -1,14 +1,11 @@
-"""Long orbits in which no point stays in view. We start from nothing; the peers start near the truth."""
+"""Long orbits with gaps and no perspective. We start from nothing; the peers start near the truth."""
 
-import ctypes
-import os
-import subprocess
 from functools import cache, partial
-from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from . import ceres
 from .case import Case, Peer
 from .library import r3, synthetic
 
@@ -37,24 +34,11 @@ def good_start(orbit):
 
 @cache
 def ceres_problem(orbit):
-    """Compiling and setting up are not held against Ceres."""
-    source = Path(__file__).with_name("ceres_peer.cpp")
-    binary = source.parents[2] / "build" / "ceres_peer.so"
-    binary.parent.mkdir(exist_ok=True)
-    flags = ["-O3", "-DNDEBUG", "-std=c++17", "-shared", "-fPIC", "-I/usr/include/eigen3"]
-    subprocess.run(["g++", *flags, source, "-o", binary, "-lceres", "-lglog"], check=True)
-    library, start = ctypes.CDLL(str(binary)), good_start(orbit)
-    library.build.restype, library.solve.restype = ctypes.c_void_p, ctypes.c_double
-    unknowns = [array.copy() for array in start]
-    pointers = (ctypes.c_void_p(array.ctypes.data) for array in (orbit.frame, orbit.track, orbit.xy, *unknowns))
-    return library, ctypes.c_void_p(library.build(ctypes.c_long(len(orbit.xy)), *pointers)), unknowns, start
+    return ceres.Problem(orbit.frame, orbit.track, orbit.xy, good_start(orbit))
 
 
 def with_ceres(_, orbit):
-    library, problem, unknowns, start = ceres_problem(orbit)
-    for array, values in zip(unknowns, start, strict=True):
-        array[:] = values
-    return library.solve(problem, os.cpu_count())
+    return ceres_problem(orbit).solve()
 
 
 def with_scipy(_, orbit):
@@ -86,11 +70,10 @@ CASES = [
         peers=(peer,),
         speedup=target,
         gated=frames == 200,
-        headline="`factorize`, 2,000 frames with gaps, a million observations" * (frames == 2_000),
     )
     for frames, in_view, peer, target in [
         (200, 500, Peer("scipy least_squares", with_scipy), None),
-        (2_000, 500, Peer("Ceres", with_ceres, "/usr/include/ceres/ceres.h"), 4),
+        (2_000, 500, Peer("Ceres", with_ceres, ceres.HEADER), 12),
     ]
 ]
 

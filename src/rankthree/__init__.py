@@ -1,4 +1,4 @@
-"""3-D shape and camera motion from 2-D feature tracks, by Tomasi–Kanade factorization."""
+"""3-D shape, camera motion and the lens from 2-D feature tracks."""
 
 from . import calibration, geometry
 from ._kernels.status import Status, TrackStatus

@@ -13,7 +13,6 @@ import click
 import numpy as np
 
 from . import synthetic
-from ._kernels.runtime.jit import on_first_compile
 from .io.frames import IMAGE_SUFFIXES, is_footage
 from .io.read import read_tracks
 from .io.read.request import MAX_BYTES
@@ -22,7 +21,7 @@ from .io.write import MODEL_FORMATS, check_output
 from .pipeline.factorize import factorize
 from .pipeline.reconstruction import Reconstruction
 from .pipeline.request import CAMERAS, Request
-from .precompile import precompile
+from .precompile import precompile, with_help
 from .scene.lens import Lens
 from .scene.tracks import as_size, check_track_output
 from .storage.layouts import LAYOUTS
@@ -47,7 +46,7 @@ def app() -> None:
 def demo(outputs: Sequence[Path], as_json: bool) -> None:
     """Reconstruct a synthetic scene, and compare the result with the truth."""
     _check_outputs(outputs, check_output)
-    shot = synthetic.shot("orbit", 30, synthetic.knot(), life=np.inf, speed=3, distortion=-0.1)
+    shot = synthetic.shot("orbit", 30, synthetic.knot(), speed=3, distortion=-0.1)
     with _progress() as report:
         model = factorize(shot.tracks, progress=report)
     error = synthetic.shape_error(model.points[model.used], shot.points[model.used])
@@ -175,7 +174,7 @@ def _roles(assignments: Sequence[str]) -> dict[str, str]:
 def _progress() -> Iterator[Callable[[str, float], None]]:
     """Say so when kernels have to be compiled and, on a terminal, show a bar."""
     notice = "Compiling kernels for this machine; later runs will skip this."
-    with on_first_compile(lambda: print(notice, file=sys.stderr)):
+    with with_help(lambda: print(notice, file=sys.stderr)):
         if not sys.stderr.isatty():
             yield lambda *_: None
             return

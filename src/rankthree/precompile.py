@@ -1,13 +1,24 @@
-"""Fill the disk cache, so that no later call waits for the compiler."""
+"""Fill the disk cache, so that no later call waits. numba compiles on one thread, so each job is a process."""
 
-from collections.abc import Callable
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from . import synthetic
+from ._kernels.runtime.jit import on_first_compile
 from ._kernels.runtime.parallel import always_parallel
+from .bundle.adjust import moved
+from .bundle.resect import resect
+from .bundle.solver import Solver
+from .bundle.system import ReducedSystem
+from .bundle.tally import residual_sums
 from .geometry import fit_homography
 from .linalg.lstsq import lstsq
 from .linalg.metric import metric_matrix
@@ -16,22 +27,42 @@ from .linalg.null_vector import null_vector
 from .linalg.transform import transform
 from .pipeline.factorize import factorize
 from .pipeline.many import factorize_many
+from .pipeline.request import by_frame, picture_of
 from .pipeline.stream import Stream
+from .scene.cameras import Cameras
+from .scene.estimate import Estimate
+from .scene.lens import Lens
+from .scene.report import Progress
 from .scene.tracks import Tracks
+from .scene.unknowns import Unknowns
 
 
-def precompile(progress: Callable[[str, float], object]) -> None:
-    jobs: dict[str, Callable[[], None]] = {
-        "factorization, float64": partial(_factorization, np.float64),
-        "factorization, float32": partial(_factorization, np.float32),
-        "gaps and streams": _gaps,
-        "least squares": _least_squares,
-        "geometry": _geometry,
-    }
-    with always_parallel():
-        for done, (name, job) in enumerate(jobs.items()):
-            progress(name, done / len(jobs))
-            job()
+def precompile(progress: Progress) -> None:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for stage in STAGES:
+            names = {pool.submit(subprocess.run, _command(name), check=True): name for name in stage}
+            for job in as_completed(names):
+                job.result()
+                progress(names[job], (list(JOBS).index(names[job]) + 1) / len(JOBS))
+
+
+@contextlib.contextmanager
+def with_help(notify: Callable[[], None]) -> Iterator[None]:
+    """If the block has to compile, call `notify`, and have a second process do the kernels that a solve needs last."""
+    with contextlib.ExitStack() as stack:
+
+        def start_helper() -> None:
+            notify()
+            helper = subprocess.Popen(_command("adjustment"), stderr=subprocess.DEVNULL)
+            stack.enter_context(helper)
+            stack.callback(helper.terminate)
+
+        with on_first_compile(start_helper):
+            yield
+
+
+def _command(job: str) -> list[str]:
+    return [sys.executable, "-m", f"{__package__}.precompile", job]
 
 
 def _factorization(dtype: Any) -> None:
@@ -42,13 +73,26 @@ def _factorization(dtype: Any) -> None:
     metric_matrix(np.tile(scene.rotations[:, :2], (64, 1, 1, 1)))
 
 
-def _gaps() -> None:
-    orbit = synthetic.orbit(300, 100, life=20, degrees=2)
+def _adjustment() -> None:
+    """On an estimate without points, which needs none of the kernels that a start does."""
+    seen = by_frame(synthetic.shot("walk", 300, 60).tracks)
+    unknowns = Unknowns.of("pinhole", Lens(), picture_of(seen.xy, None))
+    estimate = Estimate.of(seen, np.arange(300), unknowns, Cameras.unplaced(300, unknowns.usual))
+    system = ReducedSystem(estimate, unknowns, np.zeros(len(estimate.tracks)))
+    moved(estimate.cameras, unknowns, Solver.undamped(system, 1).approximate(system.right_side()))
+    residual_sums(estimate, estimate.kept)
+    resect(estimate, estimate.cameras, np.zeros((8, 3), int), np.random.default_rng(0))
+
+
+def _reconstruction() -> None:
+    orbit, walk = synthetic.orbit(300, 100, life=20, degrees=2), synthetic.shot("walk", 120)
     factorize(Tracks.from_observations(orbit.frame, orbit.track, orbit.xy))
-    factorize(synthetic.shot("walk", 120).tracks)
-    stream = Stream()
-    for frame in range(60):
-        stream.update(orbit.track[orbit.frame == frame], orbit.xy[orbit.frame == frame])
+    factorize(walk.tracks)
+    factorize(synthetic.shot("orbit", 200, 2000, life=np.inf).tracks)
+    for shot in (orbit, walk):
+        stream = Stream()
+        for frame in range(120):
+            stream.update(shot.track[shot.frame == frame], shot.xy[shot.frame == frame])
 
 
 def _least_squares() -> None:
@@ -62,3 +106,18 @@ def _geometry() -> None:
     points = np.random.default_rng(0).random((2048, 32, 2))
     fit_homography(points, points)
     transform(np.eye(3), points.astype(np.float32))
+
+
+JOBS: dict[str, Callable[[], None]] = {
+    "factorization": partial(_factorization, np.float64),
+    "adjustment": _adjustment,
+    "least squares": _least_squares,
+    "reconstruction": _reconstruction,
+    "factorization in float32": partial(_factorization, np.float32),
+    "geometry": _geometry,
+}
+STAGES = [*JOBS][:3], [*JOBS][3:]  # the second uses kernels of the first
+
+if __name__ == "__main__":
+    with always_parallel(), np.errstate(all="ignore"):
+        JOBS[sys.argv[1]]()

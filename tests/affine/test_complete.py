@@ -112,8 +112,7 @@ def test_bad_values(value, message):
 def test_hotel(data):
     path = data / "hotel" / "measurement_matrix.txt"
     model = r3.factorize(r3.read_tracks(path, "interleaved"))
-    assert model.rms <= 0.84
-    assert model.turn_degrees == pytest.approx(26, abs=1)
+    assert (model.model, round(model.rms, 3), round(model.turn_degrees, 1)) == ("scaled", 0.833, 26.4)
     assert r3.factorize(r3.read_tracks(path, "interleaved"), camera="affine").rms == pytest.approx(0.811264)
     with pytest.raises(r3.DegenerateSceneError, match="layout"):
         r3.factorize(r3.read_tracks(path, "stacked"))
@@ -127,5 +126,5 @@ def test_tilt_series(data):
     model = r3.factorize(r3.Tracks.from_observations(table.z.round(), table.contour_id, table[["x", "y"]]))
     tilts = np.loadtxt(folder / "BBa.tlt")
     views = model.rotations[:, 2]
-    np.testing.assert_allclose(np.degrees(np.arccos(np.minimum(views @ views[0], 1))), tilts[0] - tilts, atol=0.3)
-    assert naive.shape_error(model.points, np.loadtxt(folder / "BBafid.xyz", usecols=(1, 2, 3))) < 0.003
+    np.testing.assert_allclose(np.degrees(np.arccos(np.minimum(views @ views[0], 1))), tilts[0] - tilts, atol=0.15)
+    assert naive.shape_error(model.points, np.loadtxt(folder / "BBafid.xyz", usecols=(1, 2, 3))) < 0.0012

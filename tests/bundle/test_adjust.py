@@ -22,9 +22,16 @@ def test_the_optimum_is_scipys(motion):
         (focal, k1), cameras, points = unknowns[:2], unknowns[2:44].reshape(7, 6), unknowns[44:].reshape(-1, 3)
         seen = Rotation.from_rotvec(cameras[frame, :3]).apply(points[track] - cameras[frame, 3:])
         rays = seen[:, :2] / seen[:, 2:]
-        return (focal * rays * (1 + k1 * np.square(rays).sum(axis=1, keepdims=True)) + shot.lens.center - shot.xy[rows]).ravel()
+        return (
+            focal * rays * (1 + k1 * np.square(rays).sum(axis=1, keepdims=True)) + shot.lens.center - shot.xy[rows]
+        ).ravel()
 
-    start = np.r_[shot.lens.focal, -0.1, np.c_[Rotation.from_matrix(shot.rotations).as_rotvec(), shot.centers].ravel(), shot.points.ravel()]
+    start = np.r_[
+        shot.lens.focal,
+        -0.1,
+        np.c_[Rotation.from_matrix(shot.rotations).as_rotvec(), shot.centers].ravel(),
+        shot.points.ravel(),
+    ]
     expected, found = least_squares(residuals, start, method="lm", x_scale="jac", ftol=1e-12), optimum(shot)
     assert found.rms == pytest.approx(np.sqrt(np.mean(expected.fun**2)), rel=1e-4)
     assert found.focal == pytest.approx(expected.x[0], rel=1e-4)

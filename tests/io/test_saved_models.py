@@ -27,7 +27,9 @@ def test_version_1_loads_whole(name, tmp_path):
     assert_agree(r3.Reconstruction.load(tmp_path / "again.npz"), model, 0)
 
 
-@pytest.mark.parametrize(("motion", "camera", "fov"), [("walk", "auto", 65), ("walk", "auto", (50, 65)), ("pan", "tripod", 65)])
+@pytest.mark.parametrize(
+    ("motion", "camera", "fov"), [("walk", "auto", 65), ("walk", "auto", (50, 65)), ("pan", "tripod", 65)]
+)
 def test_a_lens_and_a_missing_frame_reach_every_format(motion, camera, fov, tmp_path):
     shot = synthetic.shot(motion, 80, 100, fov=fov, distortion=-0.1)
     xy = shot.tracks.to_array()

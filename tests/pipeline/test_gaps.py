@@ -128,7 +128,12 @@ def test_the_largest_piece_is_solved_and_the_rest_is_named():
     model = r3.factorize(tracks_of(orbit))
     assert model.placed[:100].all() != model.placed[400:].all()
     assert not model.placed[250]
-    assert naive.rotation_error(*(part[model.placed] @ part[model.placed][0].T for part in (model.rotations, orbit.rotations))) < 0.3
+    assert (
+        naive.rotation_error(
+            *(part[model.placed] @ part[model.placed][0].T for part in (model.rotations, orbit.rotations))
+        )
+        < 0.3
+    )
     orbit = synthetic.orbit(200, 100)
     cut = r3.Tracks.from_observations(orbit.frame + 1000, orbit.track + 10**5 * (orbit.frame >= 80), orbit.xy)
     for camera in ("auto", "affine"):
@@ -149,7 +154,10 @@ def test_one_bad_frame_costs_only_itself(fault, rng):
 
 
 def test_one_bad_observation_costs_only_itself(rng):
-    xy, spoiled = synthetic.scene(40, 200).xy, np.column_stack([np.sort(rng.choice(40, 16, False)), rng.choice(200, 16)])
+    xy, spoiled = (
+        synthetic.scene(40, 200).xy,
+        np.column_stack([np.sort(rng.choice(40, 16, False)), rng.choice(200, 16)]),
+    )
     xy[*spoiled.T] = 0
     model = r3.factorize(xy)
     assert model.used.all()

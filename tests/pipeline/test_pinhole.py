@@ -19,7 +19,15 @@ def worst_degrees(model, shot):
 @pytest.mark.parametrize("bad_share", [0, 0.2])
 @pytest.mark.parametrize(
     ("motion", "fov", "life"),
-    [("orbit", 3, 60), ("orbit", 20, np.inf), ("orbit", 100, 60), ("walk", 40, 60), ("walk", 100, 60), ("dolly", 40, 60), ("dolly", 100, 60)],
+    [
+        ("orbit", 3, 60),
+        ("orbit", 20, np.inf),
+        ("orbit", 100, 60),
+        ("walk", 40, 60),
+        ("walk", 100, 60),
+        ("dolly", 40, 60),
+        ("dolly", 100, 60),
+    ],
 )
 def test_as_good_as_the_optimum(motion, fov, life, bad_share):
     ours, best = [], []
@@ -27,7 +35,10 @@ def test_as_good_as_the_optimum(motion, fov, life, bad_share):
         rng = np.random.default_rng(seed)
         shot = synthetic.shot(motion, fov=fov, life=life, distortion=rng.uniform(-0.2, 0.05), seed=seed)
         xy, good = spoiled(shot, rng, bad_share)
-        model, target = r3.factorize(tracks_of(shot, xy), seed=seed), optimum(shot, tracks_of(shot, xy, good[shot.track]))
+        model, target = (
+            r3.factorize(tracks_of(shot, xy), seed=seed),
+            optimum(shot, tracks_of(shot, xy, good[shot.track])),
+        )
         assert model.rms < 1.01 * target.rms
         ours.append(errors(model.rotations, model.centers, model.lens.focal, shot))
         best.append(errors(*target[:3], shot))
@@ -40,7 +51,9 @@ def test_conventions(motion):
     shot = synthetic.shot(motion, 200, 60, distortion=-0.1, noise=0)
     model = r3.factorize(shot.tracks)
     np.testing.assert_allclose(model.rotations, shot.rotations, atol=1e-6)
-    np.testing.assert_allclose(np.hstack(dataclasses.astuple(model.lens)), np.hstack(dataclasses.astuple(shot.lens)), atol=1e-3)
+    np.testing.assert_allclose(
+        np.hstack(dataclasses.astuple(model.lens)), np.hstack(dataclasses.astuple(shot.lens)), atol=1e-3
+    )
     shifts = -np.einsum("fij,fj->fi", model.rotations, model.centers)
     np.testing.assert_allclose(model.cameras, model.lens.K @ np.dstack([model.rotations, shifts]), atol=1e-6)
     assert (model.scales[0], shifts[0, 2]) == pytest.approx((1, model.lens.focal))
@@ -61,7 +74,9 @@ def test_the_unit_when_the_centroid_is_behind_the_first_camera():
 
 @pytest.mark.parametrize("motion", ["orbit", "walk"])
 @pytest.mark.parametrize(
-    "lens", [{"fov": (35, 65)}, {"center": (831.5, 359.5)}, {"center": (639.5, 551.5)}, {"aspect": 1.33}, {"aspect": 2}], ids=str
+    "lens",
+    [{"fov": (35, 65)}, {"center": (831.5, 359.5)}, {"center": (639.5, 551.5)}, {"aspect": 1.33}, {"aspect": 2}],
+    ids=str,
 )
 def test_an_unusual_lens_is_found(motion, lens):
     shot = synthetic.shot(motion, **lens)
@@ -84,8 +99,13 @@ def test_what_is_given_is_held():
 
 @pytest.mark.parametrize("degrees", [-1, 1])
 def test_a_matrix_gives_the_focal_length_centre_aspect_and_skew(degrees):
-    orbit, K = synthetic.orbit(60, 100, life=40, degrees=degrees, focal=900), np.array([[990, 9, 354.4], [0, 900, 240], [0, 0, 1]])
-    model = r3.factorize(r3.Tracks.from_observations(orbit.frame, orbit.track, orbit.xy @ [[1.1, 0], [0.01, 1]]), intrinsics=K)
+    orbit, K = (
+        synthetic.orbit(60, 100, life=40, degrees=degrees, focal=900),
+        np.array([[990, 9, 354.4], [0, 900, 240], [0, 0, 1]]),
+    )
+    model = r3.factorize(
+        r3.Tracks.from_observations(orbit.frame, orbit.track, orbit.xy @ [[1.1, 0], [0.01, 1]]), intrinsics=K
+    )
     np.testing.assert_allclose(model.rotations, orbit.rotations, atol=0.005)
     camera = r3.geometry.Camera.from_matrix(model.cameras)
     np.testing.assert_allclose(camera.K - K, 0, atol=1e-8)
@@ -107,13 +127,19 @@ def test_awkward_motions(motion, options):
     shot = synthetic.shot(motion, **options)
     model = r3.factorize(shot.tracks)
     assert worst_degrees(model, shot) < 0.15
-    assert (model.lens.focal, model.lens.aspect, model.lens.center) == (pytest.approx(shot.lens.focal, rel=0.01), 1, shot.lens.center)
+    assert (model.lens.focal, model.lens.aspect, model.lens.center) == (
+        pytest.approx(shot.lens.focal, rel=0.01),
+        1,
+        shot.lens.center,
+    )
 
 
 def test_a_stretch_of_pure_panning_and_points_at_infinity(rng):
     pan, points = synthetic.shot("pan", 240, 5, speed=0.2), rng.uniform([-1, -0.3, 1], [1, 0.3, 1], (300, 3))
     centers = np.outer(np.repeat([0.02, 0, 0.02], 80).cumsum(), [1, 0, 0.3])
-    seen = (points * np.where(np.arange(300) < 200, rng.uniform(5, 20, 300), 1e9)[:, None] - centers[:, None]) @ pan.rotations.mT
+    seen = (
+        points * np.where(np.arange(300) < 200, rng.uniform(5, 20, 300), 1e9)[:, None] - centers[:, None]
+    ) @ pan.rotations.mT
     xy = rng.normal(1000 * seen[..., :2] / seen[..., 2:] + (639.5, 359.5), 0.5)
     model = r3.factorize(r3.Tracks.from_array(xy, ((xy > 0) & (xy < (1280, 720))).all(axis=2), size=(1280, 720)))
     assert worst_degrees(model, pan) < 0.03
@@ -153,7 +179,7 @@ def test_a_pan_is_refused_and_its_advice_works(fov):
 
 
 def test_a_moving_camera_is_no_tripod():
-    with pytest.raises(r3.DegenerateSceneError, match='does not only turn.*camera="auto"'):
+    with pytest.raises(r3.DegenerateSceneError, match=r'does not only turn.*camera="auto"'):
         r3.factorize(synthetic.shot("walk", 100).tracks, camera="tripod")
 
 
@@ -182,7 +208,7 @@ def test_a_model_by_name_counts_the_cost_of_ignoring_perspective(life):
     long = model.used & (np.bincount(shot.track) > 30)
     assert (model.model, model.lens, model.centers, model.focal_uncertainty) == ("scaled", None, None, None)
     assert 0.02 < synthetic.shape_error(model.points[long], shot.points[long]) < model.depth_uncertainty
-    with pytest.raises(r3.DegenerateSceneError, match='show perspective.*camera="auto"'):
+    with pytest.raises(r3.DegenerateSceneError, match=r'show perspective.*camera="auto"'):
         r3.factorize(synthetic.shot("orbit", 100, life=life).tracks, camera="scaled")
 
 
@@ -227,7 +253,9 @@ def real_shot(data, name):
         truth = np.loadtxt(data / "film" / f"{name}_rotations.csv", delimiter=",", skiprows=1)[:, 1:].reshape(-1, 3, 3)
         return r3.read_tracks(data / "film" / f"{name}_tracks.csv", size=FILMS[name]), truth
     with np.load(data / "shots" / f"{name}.npz") as shot:
-        return r3.Tracks.from_observations(shot["frame"], shot["track"], shot["xy"], size=shot["size"]), shot["rotations"]
+        return r3.Tracks.from_observations(shot["frame"], shot["track"], shot["xy"], size=shot["size"]), shot[
+            "rotations"
+        ]
 
 
 FILMS = {"wide_lens": (4096, 2160), "long_lens": (2048, 1080)}

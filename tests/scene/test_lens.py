@@ -6,7 +6,10 @@ import rankthree as r3
 
 
 def test_distortion_is_opencvs(rng):
-    lens, rays = r3.Lens(800, (320, 240), (-0.2, 0.05, 0.003, -0.002, 0.01), aspect=1.2), rng.uniform(-0.5, 0.5, (20, 3))
+    lens, rays = (
+        r3.Lens(800, (320, 240), (-0.2, 0.05, 0.003, -0.002, 0.01), aspect=1.2),
+        rng.uniform(-0.5, 0.5, (20, 3)),
+    )
     rays[:, 2] = 1
     expected = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), lens.K, np.array(lens.distortion))[0][:, 0]
     np.testing.assert_allclose(lens.distort((rays @ lens.K.T)[:, :2], lens.focal), expected)

@@ -89,7 +89,11 @@ def test_select(gaps, rng):
     some = tracks.select(frames=[30, 10], tracks=[True, False, True])
     assert (some.frame_ids.tolist(), some.track_ids.tolist(), some.size) == ([10, 30], ["a", "c"], (640, 480))
     np.testing.assert_array_equal(some.to_array(), xy[1::2, ::2])
-    for options, message in [({"frames": [5]}, "no frame 5"), ({"tracks": [True]}, "shape"), ({"frames": []}, "no frame is")]:
+    for options, message in [
+        ({"frames": [5]}, "no frame 5"),
+        ({"tracks": [True]}, "shape"),
+        ({"frames": []}, "no frame is"),
+    ]:
         with pytest.raises(ValueError, match=message):
             tracks.select(**options)
 

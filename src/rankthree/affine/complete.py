@@ -50,7 +50,7 @@ def tomasi_kanade(
     xy: Measurements, camera: str, robust: bool, rng: np.random.Generator, report: Progress
 ) -> Factorization:
     """Fit every track of `xy`, (F, P, 2), and examine the fit. Raises `OutOfRangeError` if it has gaps, or worse."""
-    draws = outliers.subspace_draws(*xy.shape[:2], rng, robust)
+    draws = outliers.subspace_draws(len(xy), xy.shape[1], rng, robust)
     source, factors = affine_factors(xy, camera, rng, report)
     if (model := _model(source, factors, camera)) is None:
         return Factorization(factors, None, Doubt.DEPTH)

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels.bundle.move import move_cameras
+from .._kernels.bundle.points import Points
 from .._kernels.runtime.jit import Array
 from ..scene.cameras import Cameras
 from ..scene.estimate import Estimate
@@ -85,7 +86,7 @@ def _cost(estimate: Estimate, loss_width: float) -> float:
 def _stepped(system: ReducedSystem, step: Array, rows: Array) -> Estimate:
     """It shares the scratch of squared residuals, which a rejected step leaves stale."""
     estimate = system.estimate
-    points = estimate.points._make(part.copy() for part in estimate.points)
+    points = Points(*(part.copy() for part in estimate.points))
     trial = replace(estimate, cameras=moved(estimate.cameras, estimate.unknowns, step), points=points)
     triangulate(trial, rows, previous=system.at.cameras)
     points.position[~estimate.kept] = np.nan  # they have been left behind

@@ -17,7 +17,7 @@ def moved_affinely(cameras: Cameras, step: Array) -> Cameras:
 
 
 def matrix_metric(estimate: Estimate) -> Array:
-    """(F, 8, 8): the squared change of each 2×4 matrix for a step, weighted as an average frame's points would weigh it."""
+    """(F, 8, 8): the squared change of each 2×4 matrix for a step, weighted as by an average frame's points."""
     poses, size = estimate.cameras.poses, estimate.unknowns.picture.width / 4
     changes = (_change(poses[:, None], np.eye(8)) * [size, size, size, 1]).reshape(-1, 8, 8)
     return estimate.in_view * changes @ changes.mT

@@ -1,4 +1,4 @@
-"""Passes over complete tracks under known cameras. The tracks stay where they are: in memory, in a file or on a cluster."""
+"""Passes over complete tracks under known cameras. They stay in memory, in their file or on their cluster."""
 
 from typing import Any, NamedTuple
 
@@ -43,8 +43,10 @@ def dense_sums(xy: Store, cameras: Cameras, unknowns: Unknowns, tracks: Array, c
     rejected = np.concatenate([pairs + _corner(tile) for tile, (_, pairs) in parts])
     own = [kernels.BY_POSE + [*range(TURN, UNKNOWNS), *fields].index(unknown) for unknown in unknowns.own]
     gradient, information = sums[kernels.GRADIENT : kernels.INFORMATION].T, sums[kernels.INFORMATION + UPPER].T
+    (views, all_squares, inliers, squares), (counts, frame_squares) = sums[:4], by_frames.T[:2]
+    rejected = rejected[np.lexsort(rejected.T[::-1])]
     return DenseSums(
-        *sums[:4], gradient, information, *by_frames.T[:2], by_frames[:, own], rejected[np.lexsort(rejected.T[::-1])]
+        views, all_squares, inliers, squares, gradient, information, counts, frame_squares, by_frames[:, own], rejected
     )
 
 

@@ -26,7 +26,8 @@ def resect(
 ) -> Array:
     """Place frames among the kept points, and tell which could be. The others get the pose that they started from.
 
-    A row of `jobs` is a frame, its row of `cameras`, and the row to start from. If `chained`, that may be an earlier job's.
+    A row of `jobs` is a frame, its row of `cameras`, and the row to start from. If `chained`, that may be an earlier
+    job's.
     """
     unknowns = estimate.unknowns
     search = kernels.Search(

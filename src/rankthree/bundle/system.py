@@ -44,7 +44,9 @@ class ReducedSystem:
         self.estimate, self.unknowns, self._layout = estimate, unknowns, _layout(unknowns.own, unknowns.shared)
         self.own, self.shared = len(unknowns.own), len(unknowns.shared)
         packets, cameras = estimate.packets, estimate.cameras.in_lanes()
-        self.at = Linearization(packets, cameras, estimate.points, estimate.inliers, weights, self._layout.columns, estimate.ridge)
+        self.at = Linearization(
+            packets, cameras, estimate.points, estimate.inliers, weights, self._layout.columns, estimate.ridge
+        )
         self.groups, self.size = len(cameras), LANES * (len(cameras) * self.own + 1)
         self.blocks, self.work = blocks_for(len(packets.group)), WORK_PER_PACKET * len(packets.group)
         self.longest, fields = int((packets.starts[1:] - packets.starts[:-1]).max()), len(self._layout.fields)
@@ -101,6 +103,11 @@ class ReducedSystem:
         lanes[:, self._layout.own] = vector[:-LANES].reshape(self.groups, LANES, self.own).mT
         lanes[:, self._layout.shared] = self.shared_part(vector)[:, None]
         return lanes.reshape(self.groups, -1)
+
+
+def dot(a: Array, b: Array) -> float:
+    """Without BLAS, whose threads would spin against the kernels'."""
+    return float(np.einsum("i,i", a, b))
 
 
 @functools.cache

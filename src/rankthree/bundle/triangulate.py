@@ -30,7 +30,9 @@ def triangulate(
     rows = np.arange(len(estimate.tracks)) if rows is None else rows
     unknowns = estimate.unknowns
     least_cut = (THRESHOLDS.least_glitch * unknowns.picture.width) ** 2
-    options = kernels.Options(tolerance, estimate.ridge,
+    options = kernels.Options(
+        tolerance,
+        estimate.ridge,
         unknowns.at_infinity,
         cut is not None,
         estimate.variance,

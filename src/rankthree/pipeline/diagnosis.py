@@ -38,9 +38,10 @@ class Diagnosis:
     rng: np.random.Generator
 
     def check_for_pan(self) -> None:
-        """A moving camera can fit a pan nearly as well, with a false lens and false depths. So look first, if in doubt."""
+        """A moving camera can fit a pan nearly as well, with a false lens and false depths, so look first."""
         if (
-            are_homographies(self.windows, THRESHOLDS.pan_parallax) and self.request.camera not in ("tripod", "affine")
+            are_homographies(self.windows, THRESHOLDS.pan_parallax)
+            and self.request.camera not in ("tripod", "affine")
             and self._is_pan(THRESHOLDS.equal_fit)
         ):
             raise refusals.turns_on_the_spot()

@@ -110,8 +110,13 @@ def _factorize_if_complete(tracks: Tracks, request: Request, report: Progress) -
 
 
 def _refuse_if_flat(tracks: Tracks, first: Factorization | None, request: Request) -> None:
-    """Perspective would add a third dimension to the tracks. Without one, or without a third view, no refinement helps."""
-    if first is None or tracks.dense is None or request.camera == "affine" or len(tracks.track_ids) < THRESHOLDS.few_points:
+    """No refinement helps tracks without a third view, or a third dimension, which perspective would add."""
+    if (
+        first is None
+        or tracks.dense is None
+        or request.camera == "affine"
+        or len(tracks.track_ids) < THRESHOLDS.few_points
+    ):
         return
     factors = first.factors
     if refusals.is_degenerate(factors):
@@ -129,7 +134,7 @@ def _refine(tracks: Tracks, request: Request, report: Progress) -> Solution:
 
 
 def _refuse_if_transposed(tracks: Tracks, request: Request, rms: float) -> None:
-    """A (P, F, 2) array is of low rank too. Its sign is that points move less from track to track than from frame to frame."""
+    """A (P, F, 2) array is of low rank too. Its points move less from track to track than from frame to frame."""
     if not isinstance(xy := tracks.dense, np.ndarray) or np.ndim(request.lens.focal):
         return
     corner = xy[:64, :64]

@@ -68,7 +68,8 @@ def by_frame(tracks: Tracks) -> ByFrame:
     if not math.isfinite(extent):
         row = np.isinf(xy).any(axis=1).argmax()
         raise ValueError(
-            f"track {tracks.track_ids[track[row]]} is infinite in frame {tracks.frame_ids[frame[row]]}; coordinates must be finite"
+            f"track {tracks.track_ids[track[row]]} is infinite in frame {tracks.frame_ids[frame[row]]}; "
+            "coordinates must be finite"
         )
     if extent and not 1e-9 < extent < 1e30:
         raise ValueError(f"the tracks span {extent:.3g} units, too far from pixels to compute with; rescale them")

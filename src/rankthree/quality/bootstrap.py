@@ -1,7 +1,7 @@
 """How an estimate's cameras, and with them its whole shape, may be bent; docs/method/uncertainty.md has the reasons.
 
-A wild bootstrap flips the signs of whole tracks' residuals and solves for the change, so it sees drift as well as noise.
-Every number of the lens that was not given is free in it, admitted or not.
+A wild bootstrap flips the signs of whole tracks' residuals and solves for the change, so it sees drift as well as
+noise. Every number of the lens that was not given is free in it, admitted or not.
 """
 
 import math

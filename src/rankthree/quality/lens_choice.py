@@ -89,7 +89,7 @@ class LensFit:
 
 
 def choose_lens(estimate: Estimate) -> None:
-    """Admit or drop one number of a refined estimate at a time, and refine again. Cameras without perspective may become pinholes."""
+    """Admit or drop one number of a refined estimate at a time. Cameras without perspective may become pinholes."""
     may_zoom = estimate.unknowns.lens.zoom is not False
     admitted: list[int] = []
     for _ in range(MAX_CHANGES):

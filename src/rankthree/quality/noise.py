@@ -1,4 +1,4 @@
-"""How the residuals differ from independent noise of a known variance. Each way leaves less to be gained by averaging."""
+"""How the residuals differ from independent noise of a known variance. Each way makes averaging less useful."""
 
 import math
 from typing import NamedTuple
@@ -33,4 +33,8 @@ def noise_of(estimate: Estimate, tracks: Array, residuals: Residuals | None = No
 
 def student_factor(estimate: Estimate) -> float:
     """Five points fit a camera with little to spare, and many a wrong one too."""
-    return (1 + 6 / freedom) ** 2 * (1 + (5 / estimate.in_view) ** 4) if (freedom := estimate.redundancy - 1) > 0 else math.inf
+    return (
+        (1 + 6 / freedom) ** 2 * (1 + (5 / estimate.in_view) ** 4)
+        if (freedom := estimate.redundancy - 1) > 0
+        else math.inf
+    )

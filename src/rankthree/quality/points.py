@@ -54,7 +54,7 @@ class Parallax(NamedTuple):
 
 
 def judge_parallax(estimate: Estimate) -> Parallax:
-    """In a pause, errors in the cameras pass for parallax: one that rests on n points tilts by 1 / √n of a point's noise."""
+    """In a pause, the cameras' errors pass for parallax: one on n points tilts by 1 / √n of a point's noise."""
     errors, sigma, cameras = point_errors(estimate), math.sqrt(estimate.variance), estimate.cameras
     errors.relative[~estimate.kept] = np.nan
     size = scene_size(errors, estimate.variance)

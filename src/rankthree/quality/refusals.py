@@ -62,7 +62,8 @@ def too_uncertain(uncertainty: float) -> DegenerateSceneError:
 
 def share_too_few_tracks() -> DegenerateSceneError:
     return DegenerateSceneError(
-        f"the frames share too few tracks: no three have five in common. Track more features for longer, and {_CHECK_LAYOUT}."
+        f"the frames share too few tracks: no three have five in common. "
+        f"Track more features for longer, and {_CHECK_LAYOUT}."
     )
 
 
@@ -89,8 +90,8 @@ def needs_focal_length(cause: str) -> DegenerateSceneError:
 def wrong_focal_length(given: float, found: float, change: float) -> DegenerateSceneError:
     shown = f"a focal length of {found:.4g} px" if 0 < found < 100 * given else "no perspective, and so no focal length"
     return DegenerateSceneError(
-        f"the tracks contradict the given focal length of {given:.5g} px, which changes the shape by {change:.0%}: they show "
-        f"{shown}. Check that it is in pixels of this picture's size, or leave it out."
+        f"the tracks contradict the given focal length of {given:.5g} px, which changes the shape by "
+        f"{change:.0%}: they show {shown}. Check that it is in pixels of this picture's size, or leave it out."
     )
 
 
@@ -110,16 +111,18 @@ def ignores_perspective(camera: str, cost: float) -> DegenerateSceneError:
 
 def normalized_coordinates() -> DegenerateSceneError:
     return DegenerateSceneError(
-        "the coordinates seem to be divided by the picture's width and height, and the motion does not reveal the pixels' "
-        "aspect. Multiply x by the width and y by the height or, if both are in one unit, give intrinsics=Lens(aspect=1)."
+        "the coordinates seem to be divided by the picture's width and height, and the motion does not reveal "
+        "the pixels' aspect. Multiply x by the width and y by the height or, if both are in one unit, "
+        "give intrinsics=Lens(aspect=1)."
     )
 
 
 def distorted(rms: float, camera: str) -> DegenerateSceneError:
     zoom = " If the scale changes, use camera='scaled'." * (camera == "orthographic")
     return DegenerateSceneError(
-        f"no rigid scene fits: whole pictures are stretched or sheared against the best one, by {rms:.2g} px. The cause may be a "
-        f"rolling shutter, stabilisation or a scene that deforms. Otherwise {_CHECK_LAYOUT}.{zoom}"
+        f"no rigid scene fits: whole pictures are stretched or sheared against the best one, by {rms:.2g} px. "
+        "The cause may be a rolling shutter, stabilisation or a scene that deforms. "
+        f"Otherwise {_CHECK_LAYOUT}.{zoom}"
     )
 
 

@@ -25,7 +25,7 @@ SETTLED = 0.005  # the share of the observations whose tracks may still change s
 
 
 class NothingFitsError(Exception):
-    """An estimate has lost all its tracks, or all its parallax. Its caller tries another start, or looks for the cause."""
+    """An estimate has lost all its tracks, or all its parallax. Another start is tried, or the cause is sought."""
 
 
 class Selection(NamedTuple):
@@ -130,7 +130,7 @@ def _has_loose_rotation(estimate: Estimate) -> Array:
 
 
 def _is_supported(estimate: Estimate, status: Array, slack: float) -> Array:
-    """Which frames have inliers enough and, after the start, are in the largest piece that firm points hold together."""
+    """Which frames have inliers enough and, after the start, are in the largest piece that firm points join."""
     inliers, least = inliers_by_frame(estimate, estimate.kept), THRESHOLDS.frame_points - estimate.unknowns.at_infinity
     tested = views_by_frame(estimate, estimate.kept | (status == TrackStatus.OUTLIER))
     supported = inliers >= np.maximum(least, THRESHOLDS.frame_inliers * tested)

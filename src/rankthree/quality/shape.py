@@ -29,7 +29,7 @@ class Shape:
         self.scatter = np.einsum("ip,jp->ij", self.weighted, self.points)
         self.size = np.trace(self.scatter)
         self._compliance = np.linalg.inv((1 + 1e-9) * self.size * np.eye(3) - self.scatter)
-        # Where perspective is weak, a scale that was fitted in depth too would hide the very error of a stretched scene.
+        # Where perspective is weak, a scale fitted in depth too would hide the very error of a stretched scene.
         nearness = estimate.cameras.perspective[first] * estimate.cameras.scales[first] / THRESHOLDS.clear_perspective
         self._counted = np.array([1, 1, min(nearness**2 * self.scatter[2, 2], 1)])
 

@@ -86,7 +86,7 @@ class Estimate:
 
     @property
     def ridge(self) -> float:
-        """What damps a point's steps. Without perspective, no depth is too far to be real, so it only guards rounding."""
+        """What damps a point's steps. Without perspective, any depth may be real, so it only guards against rounding."""
         strength = float(self.cameras.perspective[len(self.frames) // 2]) * self.unknowns.picture.width
         return RIDGE * min(strength**2 + 1e-5, 1.0)
 
@@ -133,7 +133,7 @@ class Estimate:
         return int(np.diff(self.seen.starts)[self.frames].sum())
 
     def change_model(self, model: str) -> None:
-        """Keep the poses. Without perspective, the lens goes back to its usual values, and the points are found anew."""
+        """Keep the poses. Without perspective, the lens takes its usual values, and the points are found anew."""
         self.unknowns = self.unknowns.under(model)
         held = [field for field in range(POSE) if field not in self.unknowns.shared and field not in CENTER]
         self.cameras.lenses[:, held] = self.unknowns.usual[held]

@@ -70,7 +70,7 @@ class Lens:
         """The 3×3 intrinsic matrix, or (F, 3, 3) if the lens zooms."""
         if self.focal is None or self.center is None:
             raise ValueError("K needs the lens's focal length and center")
-        K = np.multiply.outer(self.focal, [[1.0, self.skew, 0], [0, self.aspect or 1.0, 0], [0, 0, 0]])
+        K = np.multiply.outer(self.focal, np.array([[1.0, self.skew, 0], [0, self.aspect or 1.0, 0], [0, 0, 0]]))
         K[..., 2] = *self.center, 1.0
         return K
 

@@ -60,7 +60,9 @@ class Thresholds(NamedTuple):
     lens_score: float = 4.0  # for k₂, the centre and the aspect, which nearly every camera has at their usual values
     least_offset: float = 0.02  # of the centre over the picture's width, and of the aspect. Drift can feign less
     most_aspect: float = 2.5  # anamorphic lenses reach 2. Beyond this, an aspect only stands in for some other fault
-    lens_gain: float = 3.0  # how many times more one of those, or a zoom, must explain than the persistent error that it leaves
+    lens_gain: float = (
+        3.0  # how many times more one of those, or a zoom, must explain than the persistent error that it leaves
+    )
     zoom_gain: float = 4.0  # how many times more a focal length for each frame must explain than chance would
     zoom_share: float = 0.05  # and the share of the cost besides, as real frames have errors of their own
 

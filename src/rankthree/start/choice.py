@@ -44,7 +44,9 @@ def other_starts(estimate: Estimate, rng: np.random.Generator) -> Iterator[Estim
     if flat is not None:
         flat.change_model("pinhole")
     windows = windows_of(seen, frames, unknowns)
-    seeds = (seed for _ in range(OTHER_SEEDS) for found in two_view.seeds(seen, windows, unknowns, rng) for seed in found)
+    seeds = (
+        seed for _ in range(OTHER_SEEDS) for found in two_view.seeds(seen, windows, unknowns, rng) for seed in found
+    )
     grown = (_from_seed(seed.estimate, frames, rng) for seed in itertools.islice(seeds, OTHER_SEEDS))
     return filter(None, [_refined(flat), *grown])
 

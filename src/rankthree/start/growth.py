@@ -48,7 +48,7 @@ def grow(estimate: Estimate, selection: Selection, rng: np.random.Generator) -> 
 
 
 def add_frames(estimate: Estimate, seen: ByFrame, order: Array, rng: np.random.Generator) -> Estimate:
-    """An estimate on all that is `seen`, in that `order`, with each new frame resected from the nearest that is placed."""
+    """An estimate on all that is `seen`, in that `order`. Each new frame is resected from the nearest placed."""
     places = np.argsort(order)[estimate.frames]
     cameras = Cameras.unplaced(len(order), estimate.cameras.lenses[0])
     cameras.table[places] = estimate.cameras.table
@@ -70,7 +70,7 @@ def _nearest(placed: Array, frames: Array) -> Array:
 
 
 def _place(estimate: Estimate, wave: Array, rng: np.random.Generator) -> Array:
-    """Each frame starts from its neighbour in the order or, if that fails, from the placed frame that looks most like it."""
+    """Each frame starts from its neighbour in the order or, if that fails, from the placed frame most like it."""
     cameras, frames = estimate.cameras, estimate.frames
     sources = _nearest(cameras.placed, wave)
     inwards = wave + np.sign(sources - wave)

@@ -45,7 +45,7 @@ def thinned(seen: ByFrame, frames: Array, quota: int) -> ByFrame:
 
 
 def compare(seen: ByFrame, first: Array, second: Array, width: float) -> tuple[Array, Array]:
-    """For pairs of frames, the number of shared tracks, and a distance: 0 for equal frames, and 2 if they share nothing."""
+    """For pairs of frames, how many tracks they share, and a distance from 0 to 2, if they share none."""
     first, second = np.broadcast_arrays(first, second)
     shared, motion, counts = np.empty(first.shape), np.empty(first.shape), np.diff(seen.starts)
     kernels.compare_frames(seen, first.flatten(), second.flatten(), width / 2, shared.reshape(-1), motion.reshape(-1))
@@ -79,7 +79,7 @@ def _path(seen: ByFrame, width: float) -> Array:
 
 
 def _pairs_worth_comparing(seen: ByFrame) -> tuple[Array, Array]:
-    """Frames in which some track is at neighbouring places. Among many tracks, a frame's true neighbours are sure to be."""
+    """Frames in which some track is at neighbouring places. With many tracks, true neighbours are sure to be."""
     frames = len(seen.starts) - 1
     frame = np.repeat(np.arange(frames), np.diff(seen.starts))
     sampled = np.flatnonzero(seen.track % (len(frame) // (SAMPLED_PER_FRAME * frames) + 1) == 0)

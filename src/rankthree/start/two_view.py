@@ -1,4 +1,4 @@
-"""A seed for any motion: the relative pose of two frames under a guessed focal length, refined with those between them."""
+"""A seed for any motion: two frames' relative pose under a guessed focal length, refined with those between."""
 
 import contextlib
 import math

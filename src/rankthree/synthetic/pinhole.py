@@ -79,10 +79,11 @@ def shot(
     """Film a rigid scene with a hand-held pinhole camera. A track that ends is replaced at once.
 
     Args:
-        motion: `"orbit"` circles a cloud by 0.5° a frame. `"walk"` goes forwards and `"dolly"` sideways, by 5 cm a frame,
-            among points 3 to 30 m away. `"pan"` turns on the spot by 0.3° a frame.
+        motion: `"orbit"` circles a cloud by 0.5° a frame. `"walk"` goes forwards and `"dolly"` sideways, by 5 cm a
+            frame, among points 3 to 30 m away. `"pan"` turns on the spot by 0.3° a frame.
         frames: The number of frames.
-        in_view: The number of points in each frame; or, for an orbit, the points themselves, (P, 3).
+        in_view: The number of points in each frame; or, for an orbit, the points themselves, (P, 3), each of
+            which starts a new track when its old one ends.
         fov: The horizontal field of view in degrees, or its first and last values for a zoom.
         life: The mean length of a track that stays in view. With `inf`, an orbit's tracks are complete.
         speed: A factor on the motion, or one for each frame. 0 is a pause.
@@ -103,7 +104,10 @@ def shot(
         ((5000, 2), 640)
     """
     check_choice(motion, "motion", MOTIONS)
-    rng, half_angles = np.random.default_rng(seed), np.radians(np.linspace(*np.broadcast_to(fov, 2), frames)) / 2
+    rng, half_angles = (
+        np.random.default_rng(seed),
+        np.radians(np.linspace(np.ravel(fov)[0], np.ravel(fov)[-1], frames)) / 2,
+    )
     focals = size[0] / 2 / np.tan(half_angles)
     middle = ((size[0] - 1) / 2, (size[1] - 1) / 2) if center is None else center
     zooms = bool(np.ptp(focals))
@@ -136,7 +140,9 @@ def shot(
     rows = []
     for frame in range(frames):
         ended = (rng.random(count) < (frame > 0) / life) | ~(camera.sees(frame, current) | (motion == "orbit"))
-        points.append(fresh := new_points(frame, int(ended.sum())))
+        points.append(
+            fresh := current[ended] if isinstance(in_view, np.ndarray) else new_points(frame, int(ended.sum()))
+        )
         current[ended], ids[ended], ages[ended], wander[ended] = fresh, ids.max() + 1 + np.arange(len(fresh)), 0, 0.0
         order = ids.argsort()
         rows.append((ids[order], (camera.pixels(frame, current) + wander)[order], ages[order]))
@@ -199,7 +205,9 @@ class _Camera(NamedTuple):
             )
             normal = np.array([0.0, 0.6, 0.8])
             to_floor = (20 - center @ normal) / np.maximum(rays @ normal, 0.05)
-            distances = to_floor ** (1 - depth) * np.exp(depth * rng.uniform(*np.log(DEPTHS), len(rays)))
+            distances = to_floor ** (1 - depth) * np.exp(
+                depth * rng.uniform(np.log(DEPTHS[0]), np.log(DEPTHS[1]), len(rays))
+            )
             points = (center + distances[:, None] * rays)[rays @ normal > 0.05 * (depth < 1) - (depth >= 1)]
             found = np.concatenate([found, points[self.sees(frame, points)]])
         return found[:count]

@@ -15,9 +15,9 @@ TWO_VECTORS = 2 * LANES
 
 # What is known of each track: its homogeneous point, its inliers' largest squared residual, and 1 if it counts.
 LIMIT, COUNTS, KNOWN = 4, 5, 6
-# By track: of all its observations and of its inliers, the count and the squares; then the gradient and the information.
+# By track: the count and the squares of its observations and of its inliers, the gradient, and the information.
 VIEWS, ALL_SQUARES, INLIERS, SQUARES, GRADIENT, INFORMATION, BY_TRACK = 0, 1, 2, 3, 4, 7, 13
-# By frame, over the inliers of the tracks that count: their count, their squares, and the gradient by a pose and a lens.
+# By frame, over the inliers of the tracks that count: their count, their squares, and the gradient.
 BY_POSE, BY_LENS = 2, 8
 
 
@@ -100,9 +100,8 @@ def _add_to_point(
     across = along_chart(camera, image.by_seen[0], image.by_weight[0], chart, pivot)
     down = along_chart(camera, image.by_seen[1], image.by_weight[1], chart, pivot)
     zero = broadcast(0.0, weight)
-    terms = plus(times(u, across), v, down) + plus_square(
-        plus_square((zero, zero, zero, zero, zero, zero), weight, across), weight, down
-    )
+    information = plus_square(plus_square((zero, zero, zero, zero, zero, zero), weight, across), weight, down)
+    terms = plus(times(u, across), v, down) + information
     for j in range(len(terms)):
         sums[GRADIENT + j] += terms[j]
 
@@ -110,11 +109,8 @@ def _add_to_point(
 @inline
 def _add_to_camera(camera: Span, image: Image, fields: Span, u: Vector, v: Vector, sums: Span) -> None:
     by_seen = plus(times(u, image.by_seen[0]), v, image.by_seen[1])
-    terms = cross(image.seen, by_seen) + (
-        image.weight * by_seen[0],
-        image.weight * by_seen[1],
-        inner(by_seen, image.seen),
-    )  # noqa: RUF005
+    a, b, c = cross(image.seen, by_seen)
+    terms = a, b, c, image.weight * by_seen[0], image.weight * by_seen[1], inner(by_seen, image.seen)
     for j in range(len(terms)):
         sums[BY_POSE + j] += terms[j]
     for j in range(len(fields)):

@@ -9,7 +9,7 @@ from ..runtime.span import Span, local_zeros, section, span
 
 @kernel
 def move_cameras(cameras: Array, own: Array, shared: Array, change: Array) -> None:
-    """`own` and `shared` list the unknowns. `change` holds each frame's own in turn, and ends in a tile of shared ones."""
+    """`own` and `shared` list the unknowns. `change` holds each frame's own, and then a tile of shared ones."""
     full, spread = local_zeros(UNKNOWNS), _spread(span(cameras))
     for j in range(len(shared)):
         full[shared[j]] = change[len(change) - LANES + j]

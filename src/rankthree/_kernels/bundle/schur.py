@@ -1,7 +1,7 @@
 """The reduced camera system as a band matrix, with the shared unknowns of the lens as its border.
 
-Its nodes are single frames, or else runs of whole groups of frames that move together along a few modes. A track that is longer
-than the band is cut into pieces, so that lasting tracks and closed loops cause no fill-in.
+Its nodes are single frames, or else runs of whole groups of frames that move together along a few modes. A track that
+is longer than the band is cut into pieces, so that lasting tracks and closed loops cause no fill-in.
 """
 
 from typing import NamedTuple

@@ -48,7 +48,7 @@ def add_by_track(packets: Packets, lanes: Array, by_frame: Array, out: Array) ->
 
 @kernel
 def mark_ends(packets: Packets, inliers: Array, chosen: Array, out: Array) -> None:
-    """For each `chosen` track, which must have inliers, add 1 at the frame of its first, and take 1 from that of its last."""
+    """Add 1 at the frame of each `chosen` track's first inlier, and take 1 from that of its last. It must have one."""
     for p in range(len(chosen)):
         if chosen[p]:
             first, last = LANES * packets.starts[p], LANES * packets.starts[p + 1] - 1

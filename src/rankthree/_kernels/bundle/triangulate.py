@@ -66,7 +66,8 @@ def triangulate(
 ) -> None:
     """Improve the `chosen` points in place, or find them afresh where they are NaN.
 
-    `cameras` are the present ones and those under which the points were last found: a point first moves with its anchor.
+    `cameras` are the present ones and those under which the points were last found: a point first moves with its
+    anchor.
     `lanes` holds each observation's weight, 1 for an inlier and else 0, and gets its squared residual.
     """
     first, last = share(len(chosen), block, blocks)

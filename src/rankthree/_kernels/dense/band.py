@@ -1,7 +1,7 @@
 """A symmetric band matrix with a border: updates of rank four, Cholesky's factor, and solves.
 
-Rows are cut into tiles of `LANES` items at fixed columns, so every operation is on whole vectors. A row is stored from the
-tile that holds its diagonal, and its last tile is the border. The border's own `LANES` rows come last.
+Rows are cut into tiles of `LANES` items at fixed columns, so every operation is on whole vectors. A row is stored from
+the tile that holds its diagonal, and its last tile is the border. The border's own `LANES` rows come last.
 """
 
 import math

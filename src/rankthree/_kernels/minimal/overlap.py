@@ -29,8 +29,8 @@ def compare_frames(seen: ByFrame, first: Array, second: Array, limit: float, sha
 def choose_keyframes(
     seen: ByFrame, order: Array, overlap: float, motion: float, most_apart: int, is_key: Array
 ) -> None:
-    """Each keyframe is the last in `order` to move less than `motion` from the one before, and to share `overlap` of the
-    tracks that the next frame does."""
+    """Each keyframe is the last in `order` to move less than `motion` from the one before, and to share `overlap` of
+    the tracks that the next frame does."""
     key, frames = 0, len(order)
     while key < frames - 1:
         is_key[key] = True

@@ -1,7 +1,7 @@
 """Place a camera among known points, by robust Gauss–Newton from a neighbour's pose.
 
-Eight guesses run side by side, one to a lane. All but the first begin on a few random points, as in RANSAC, and some are
-rolled, for photographs that were taken upright. A point counts in each direction for as much as it is known.
+Eight guesses run side by side, one to a lane. All but the first begin on a few random points, as in RANSAC, and some
+are rolled, for photographs that were taken upright. A point counts in each direction for as much as it is known.
 """
 
 import math
@@ -121,7 +121,7 @@ def _start_on_samples(scene: Scene, search: Search, known: Span, work: Work) -> 
 
 @step
 def _descend(scene: Scene, search: Search, known: Span, work: Work) -> tuple[int, int]:
-    """Reweighted least squares under a Geman–McClure loss that narrows with the residuals. Gives the best lane and its inliers."""
+    """Under a Geman–McClure loss that narrows with the residuals. Gives the best lane and its inliers."""
     zero = sharpness = broadcast(0.0, as_lanes(work.change)[0])
     best, least, count = 0, math.inf, 0
     for _ in range(MAX_STEPS):

@@ -160,7 +160,8 @@ def move_pose(camera: Span, change: Span, reach: float) -> None:
     """Take a step of three turns, two shifts and the scale. The camera's position is linear in the last three.
 
     A change of scale is a move along the optical axis. The look-at point stays behind, as suits an orbit, unless the
-    world's points lie further apart than the camera is from them: `reach` is their squared spread, in the camera's units.
+    world's points lie further apart than the camera is from them: `reach` is their squared spread, in the camera's
+    units.
     """
     rotation, before, shift, rho = rotation_by(vec3(change)), axes(camera), offset(camera), camera[PERSPECTIVE]
     staying = change[5] / (1.0 + rho * rho * reach)

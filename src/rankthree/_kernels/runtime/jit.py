@@ -20,7 +20,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Fused multiply-adds only: `nnan` and `ninf` delete the tests for bad input, and `reassoc` deletes
 # compensated sums. Sums are vectorised by hand instead, in an order that no processor changes.
-OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "no_cfunc_wrapper": True, "boundscheck": CHECKED}
+OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract"},
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+    "boundscheck": CHECKED,
+}
 
 
 def step(function: Function) -> Function:

@@ -1,0 +1,210 @@
+"""Real cameras at 65°. We and COLMAP start from nothing, with the lens unknown; Ceres starts near the truth."""
+
+import os
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+from . import ceres, colmap
+from .case import Case, Peer
+from .library import r3, synthetic
+
+DATA = Path(os.environ.get("RANKTHREE_DATA", Path(__file__).parents[3] / "shared" / "data"))
+FILM_SIZES = {"wide_lens": (4096, 2160), "long_lens": (2048, 1080)}
+
+
+def make_shot(motion, frames, in_view, **options):
+    shot = synthetic.shot(motion, frames, in_view, **options)
+    return shot.tracks, shot
+
+
+def factorize(tracks, *_):
+    return r3.factorize(tracks)
+
+
+def median_degrees(rotations, _, truth, *__):
+    return np.nanmedian(
+        synthetic.rotation_errors(getattr(rotations, "rotations", rotations), getattr(truth, "rotations", truth))
+    )
+
+
+@cache
+def ceres_problem(shot):
+    """With the sum of squares that is 0.1% above the optimum's RMS."""
+    model, lengths = r3.factorize(shot.tracks, robust=False), np.bincount(shot.track)
+    return ceres.near_the_truth(shot), 2 * lengths[lengths >= 2].sum() * (1.001 * model.rms) ** 2
+
+
+def with_ceres(_, shot, solver="ITERATIVE_SCHUR"):
+    problem, enough = ceres_problem(shot)
+    problem.solve(solver, 1e-9, enough)
+    return problem.rotations
+
+
+colmap_project = cache(colmap.Project)
+
+
+def with_colmap(mapper, tracks, _):
+    return colmap_project(tracks).map(mapper)[0]
+
+
+def mappers(*names, speedup=None):
+    return tuple(
+        Peer(f"COLMAP {name}", partial(with_colmap, name), "pycolmap", error=median_degrees, speedup=speedup)
+        for name in names
+    )
+
+
+def make_real_shot(name):
+    if name in FILM_SIZES:
+        truth = np.loadtxt(DATA / "film" / f"{name}_rotations.csv", delimiter=",", skiprows=1)[:, 1:].reshape(-1, 3, 3)
+        return r3.read_tracks(DATA / "film" / f"{name}_tracks.csv", size=FILM_SIZES[name]), truth
+    with np.load(DATA / "shots" / f"{name}.npz") as shot:
+        return r3.Tracks.from_observations(shot["frame"], shot["track"], shot["xy"], size=shot["size"]), shot[
+            "rotations"
+        ]
+
+
+def make_refused(motion, **options):
+    return synthetic.shot(motion, **options).tracks, [synthetic.shot("walk").tracks]
+
+
+def refuse(tracks, _):
+    try:
+        return r3.factorize(tracks)
+    except r3.DegenerateSceneError as error:
+        return error
+
+
+def make_complete():
+    tracks, shot = make_shot("orbit", 1_000, 5_000, life=np.inf, speed=0.15)
+    return tracks, shot, [synthetic.scene(1_000, 5_000).xy]
+
+
+def make_long(motion):
+    """With a tenth of it to compare with."""
+    if motion == "orbit without perspective":
+        shots = synthetic.orbit(20_000), synthetic.orbit(2_000)
+        long, short = (r3.Tracks.from_observations(shot.frame, shot.track, shot.xy) for shot in shots)
+        return long, shots[0], [short]
+    return *make_shot(motion, 20_000, 500), [synthetic.shot(motion, 2_000, 500).tracks]
+
+
+def either_mirror(model, _, shot, __):
+    return min(median_degrees(option, _, shot) for option in [model, *([] if model.lens else [model.mirrored()])])
+
+
+def make_clips(count=100):
+    """A tenth of each clip's tracks jump halfway."""
+    shots = [synthetic.shot("orbit", 30, 100, life=np.inf, speed=2, seed=seed) for seed in range(count)]
+    xy = np.array([shot.xy.reshape(30, 100, 2) for shot in shots])
+    xy[:, 15:, :10] += np.random.default_rng(0).normal(0, 10, (count, 1, 10, 2))
+    return xy, tuple(shots)
+
+
+def clip_degrees(result, _, shots):
+    return np.median(
+        [synthetic.rotation_errors(found, shot.rotations) for found, shot in zip(result.rotations, shots, strict=True)]
+    )
+
+
+def ceres_loop(_, shots):
+    """It gets the clips without their jumps."""
+    return [with_ceres(_, shot, "DENSE_SCHUR") for shot in shots]
+
+
+def ourselves(name, most):
+    """Options that compare a case with `factorize` on its last input."""
+    return {"shown": (Peer(name, lambda *inputs: r3.factorize(inputs[-1][0])),), "max_ratio": (name, most)}
+
+
+CERES = Peer("Ceres", with_ceres, ceres.HEADER, error=median_degrees)
+
+CASES = [
+    *(
+        Case(
+            f"factorize pinhole {motion} 300x200 in view",
+            partial(make_shot, motion, 300, 200),
+            factorize,
+            median_degrees,
+            0.05,
+            peers=(CERES,),
+            shown=mappers("global", speedup=100),
+            speedup=3,
+            gated=motion == "walk",
+            headline="`factorize`, a walk of 300 frames, lens unknown" * (motion == "walk"),
+        )
+        for motion in ("orbit", "walk", "dolly")
+    ),
+    *(
+        Case(
+            f"factorize pinhole {motion} 2000x500 in view",
+            partial(make_shot, motion, 2_000, 500),
+            factorize,
+            median_degrees,
+            0.05,
+            peers=(CERES,),
+            speedup=12,
+            max_bytes=150,
+            gated=False,
+            headline="`factorize`, an orbit of a million observations, lens unknown" * (motion == "orbit"),
+        )
+        for motion in ("orbit", "walk")
+    ),
+    *(
+        Case(
+            f"factorize real shot {name}",
+            partial(make_real_shot, name),
+            factorize,
+            median_degrees,
+            0.0,
+            peers=mappers("global", "incremental"),
+            tracked=False,
+        )
+        for name in ["driving", "office", "temple", "desktop", *FILM_SIZES] * DATA.is_dir()
+    ),
+    *(
+        Case(
+            f"factorize refusal of {name} 300x200 in view",
+            make,
+            refuse,
+            lambda result, *_: 0.0 if isinstance(result, ValueError) else np.nan,
+            1.0,
+            gated=False,
+            **ourselves("a solve", 2),
+        )
+        for name, make in [("a pan", partial(make_refused, "pan")), ("rails", partial(make_refused, "walk", shake=0))]
+    ),
+    Case(
+        "factorize pinhole 1000x5000",
+        make_complete,
+        factorize,
+        median_degrees,
+        0.05,
+        gated=False,
+        **ourselves("no perspective", 15),
+    ),
+    *(
+        Case(
+            f"factorize {motion} 20000x500 in view",
+            partial(make_long, motion),
+            factorize,
+            either_mirror,
+            0.1,
+            gated=False,
+            **ourselves("2,000 frames", 11.5),
+        )
+        for motion in ("orbit", "walk", "orbit without perspective")
+    ),
+    Case(
+        "factorize_many pinhole 100x30x100",
+        make_clips,
+        lambda xy, _: r3.factorize_many(xy, size=(1280, 720)),
+        clip_degrees,
+        0.1,
+        peers=(Peer("Ceres loop", ceres_loop, ceres.HEADER),),
+        speedup=8,
+        gated=False,
+    ),
+]
