@@ -29,7 +29,22 @@ class Status(IntEnum):
 
 
 class TrackStatus(IntEnum):
-    """Whether the fit kept a track, and why not."""
+    """Whether a track has a point, and why not.
+
+    Attributes:
+        USED: It has one.
+        TOO_FEW_VIEWS: It is seen in under two placed frames.
+        NO_PARALLAX: The views leave its depth open.
+        OUTLIER: It does not fit the rigid scene.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> from rankthree import synthetic
+        >>> xy = synthetic.scene().xy
+        >>> xy[25:, 7] += 20
+        >>> r3.TrackStatus(r3.factorize(xy).track_status[7]).name
+        'OUTLIER'
+    """
 
     USED = 0
     TOO_FEW_VIEWS = 1

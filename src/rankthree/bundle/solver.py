@@ -54,34 +54,40 @@ class Solver:
         return self
 
     def factor(self, damping: float) -> bool:
-        """Add `damping` times the frames' diagonal, and the prior. False if rounding leaves that indefinite."""
-        system, own, blocks = self.system, damping * self._own_diagonal + (self._own_diagonal == 0), self.frames
-        if self._metric is not None:
-            own, self._damping = LEAST_DAMPING * self._own_diagonal + (self._own_diagonal == 0), damping * self._metric
-            blocks = blocks + in_lanes(self._damping)
-        self._diagonal = np.concatenate([own.ravel(), np.zeros(LANES)])
-        system.shared_part(self._diagonal)[:] = (
-            damping * self._shared_diagonal + system.estimate.prior(system.unknowns)[0] + 1e-300
-        )
+        """With that share of the frames' diagonal added, and the prior. False if rounding leaves it indefinite."""
+        system, (groups, modes, _) = self.system, self.nodes.modes.shape
+        own, blocks = self._damp(damping)
         band = aligned_zeros(self._band.shape, np.float64)
         band[:] = self._band
-        frames = aligned_zeros((len(self.nodes.modes), system.own, (system.own + 1) * LANES), np.float64)
-        groups = np.zeros((-(-len(self.nodes.modes) // self.nodes.groups), *[self.nodes.modes.shape[1]] * 2))
-        self._factors = Factors(band, np.empty(len(band) - LANES), np.zeros((LANES, LANES)), frames, groups)
+        frames = aligned_zeros((groups, system.own, (system.own + 1) * LANES), np.float64)
+        nodes = np.zeros((-(-groups // self.nodes.groups), modes, modes))
+        self._factors = Factors(band, np.empty(len(band) - LANES), np.zeros((LANES, LANES)), frames, nodes)
         add_frames(blocks, in_lanes(own), self.nodes, self._factors)
-        if len(groups):
-            fix_gauge(band, groups)
-            groups[:] = np.linalg.inv(groups * (1 + 1e-8 * np.eye(groups.shape[1])))
+        if len(nodes):
+            fix_gauge(band, nodes)
+            nodes[:] = np.linalg.inv(nodes * (1 + 1e-8 * np.eye(modes)))
         if not factor_band(band, self._factors.reciprocals):
             return False
-        border = band[-LANES:, -LANES:][: system.shared, : system.shared] + np.diag(system.shared_part(self._diagonal))
-        # What rounding leaves of a number that the tracks do not fix at all may be negative.
-        scale = np.outer(*[np.maximum(border.diagonal(), system.shared_part(self._diagonal)) ** -0.5] * 2)
-        values, vectors = np.linalg.eigh(np.nan_to_num(border * scale))
-        self._factors.border_inverse[: system.shared, : system.shared] = (
-            vectors / np.maximum(abs(values), 1e-12) @ vectors.T * scale
-        )
+        lens = np.s_[: system.shared, : system.shared]
+        self._factors.border_inverse[lens] = _inverse(band[-LANES:, -LANES:][lens], system.shared_part(self._diagonal))
         return True
+
+    def _damp(self, damping: float) -> tuple[Array, Array]:
+        """Set what is added to the system. Gives that for the frames' diagonals, and their blocks with the rest."""
+        system, blocks, on_diagonal = self.system, self.frames, damping
+        if self._metric is not None:
+            self._damping, on_diagonal = damping * self._metric, LEAST_DAMPING
+            blocks = blocks + in_lanes(self._damping)
+        own = on_diagonal * self._own_diagonal + (self._own_diagonal == 0)
+        self._diagonal, stiffness = np.append(own, np.zeros(LANES)), system.estimate.prior(system.unknowns)[0]
+        system.shared_part(self._diagonal)[:] = damping * self._shared_diagonal + stiffness + 1e-300
+        return own, blocks
+
+    def _times(self, step: Array) -> Array:
+        image = self.system.times(step).vector + self._diagonal * step
+        if self._metric is not None:
+            self.system.own_part(image)[:] += np.einsum("fij,fj->fi", self._damping, self.system.own_part(step))
+        return image
 
     def lens_columns(self, tolerance: float) -> Array:
         """The columns of the system's inverse that belong to the shared unknowns, as rows."""
@@ -106,11 +112,7 @@ class Solver:
         step, residual, direction = np.zeros_like(right), right.copy(), smoothed
         gains: list[float] = []
         for count in range(1, MAX_PRODUCTS + 1):
-            image = self.system.times(direction).vector + self._diagonal * direction
-            if self._metric is not None:
-                self.system.own_part(image)[:] += np.einsum(
-                    "fij,fj->fi", self._damping, self.system.own_part(direction)
-                )
+            image = self._times(direction)
             if not (curvature := dot(direction, image)) > 0:
                 return step, SolveReport(-sum(gains), count, Stop.STALLED)
             step += size / curvature * direction
@@ -123,6 +125,13 @@ class Solver:
                 return step, SolveReport(-sum(gains), count, Stop.CONVERGED)
             direction = smoothed + size / previous * direction
         return step, SolveReport(-sum(gains), MAX_PRODUCTS, Stop.OUT_OF_STEPS)
+
+
+def _inverse(matrix: Array, added: Array) -> Array:
+    """With a diagonal `added`. What rounding leaves of a number that the tracks do not fix at all may be negative."""
+    scale = np.outer(*[(np.maximum(matrix.diagonal(), 0) + added) ** -0.5] * 2)
+    values, vectors = np.linalg.eigh(np.nan_to_num((matrix + np.diag(added)) * scale))
+    return vectors / np.maximum(abs(values), 1e-12) @ vectors.T * scale
 
 
 def _build(system: ReducedSystem, nodes: Nodes) -> tuple[Array, Array]:

@@ -81,7 +81,9 @@ def _factors(matrix: Array) -> tuple[Array, Array]:
         return motion, shape
     motion, shape = motion @ q, np.linalg.inv(q) @ shape
     if matrix.shape[1] > 4 and not _uncertainty(matrix, svd.mean, motion, shape) <= THRESHOLDS.depth_uncertainty:
-        _warn(f"W does not fix the depth to {THRESHOLDS.depth_uncertainty:.0%}, so R and S are not that accurate")
+        _warn(
+            f"W does not fix the depth to {THRESHOLDS.depth_uncertainty:.0%}, so R and S are not metric to that level"
+        )
     return motion, shape
 
 

@@ -86,7 +86,7 @@ class Estimate:
 
     @property
     def ridge(self) -> float:
-        """What damps a point's steps. Without perspective, any depth may be real, so it only guards against rounding."""
+        """What damps a point's steps. Without perspective any depth may be real, so it is then next to nothing."""
         strength = float(self.cameras.perspective[len(self.frames) // 2]) * self.unknowns.picture.width
         return RIDGE * min(strength**2 + 1e-5, 1.0)
 

@@ -12,7 +12,7 @@ def rotation_errors(rotations: Array, truth: Array) -> Array:
         rotations: (F, 3, 3), world to camera. A frame that is NaN stays NaN.
         truth: The same shape.
 
-    Example:
+    Examples:
         >>> from rankthree import synthetic
         >>> truth = synthetic.scene().rotations
         >>> bool(synthetic.rotation_errors(truth @ truth[9], truth).max() < 1e-9)

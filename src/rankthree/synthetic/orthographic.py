@@ -12,7 +12,19 @@ IMAGE_CENTER = 320.0, 240.0
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """Tracks `xy`, (F, P, 2), and the truth behind them, in a `Reconstruction`'s axes and unit."""
+    """Complete tracks without perspective, and the truth behind them, in a `Reconstruction`'s axes and unit.
+
+    Attributes:
+        xy: (F, P, 2) the tracks.
+        points: (P, 3).
+        rotations: (F, 3, 3) world to camera.
+        scales: (F,).
+
+    Examples:
+        >>> from rankthree import synthetic
+        >>> synthetic.scene(zoom=0.5).scales[[0, -1]]
+        array([1. , 1.5])
+    """
 
     xy: Array
     points: Array
@@ -32,10 +44,23 @@ def scene(
     seed: int = 0,
     dtype: Any = np.float64,
 ) -> Scene:
-    """The given points, or that many in a box 400 px wide, filmed by a hand-held camera that turns by `turn` degrees.
+    """Complete tracks from a hand-held camera without perspective.
 
-    `depth` is the box's thickness over its width, and `zoom` the relative growth in scale. `noise` is
-    independent and `drift` a random walk's step, both in pixels.
+    Args:
+        frames: The number of frames.
+        points: The points, (P, 3), or their number, in a box 400 px wide.
+        turn: How far the camera turns, in degrees.
+        depth: The box's thickness over its width.
+        zoom: The relative growth in scale.
+        noise: The standard deviation of each coordinate, in pixels.
+        drift: The step of a random walk that each track adds, in pixels.
+        seed: For the random numbers.
+        dtype: Of the tracks.
+
+    Examples:
+        >>> from rankthree import synthetic
+        >>> synthetic.scene(frames=10, points=30).xy.shape
+        (10, 30, 2)
     """
     rng = np.random.default_rng(seed)
     cloud = (points if isinstance(points, np.ndarray) else rng.uniform(-200, 200, (points, 3))) * (1, 1, depth)
@@ -46,7 +71,17 @@ def scene(
 
 
 def knot(count: int = 2000, seed: int = 0) -> Array:
-    """Points on a trefoil knot's tube, about 400 px wide: a shape whose depth the eye can check."""
+    """Points on a trefoil knot's tube, about 400 px wide: a shape whose depth the eye can check.
+
+    Args:
+        count: The number of points.
+        seed: For the random numbers.
+
+    Examples:
+        >>> from rankthree import synthetic
+        >>> synthetic.knot(100).shape
+        (100, 3)
+    """
     rng = np.random.default_rng(seed)
     t = rng.uniform(0, 2 * np.pi, count)
     spine = np.column_stack([np.sin(t) + 2 * np.sin(2 * t), np.cos(t) - 2 * np.cos(2 * t), -1.5 * np.sin(3 * t)])
@@ -65,7 +100,22 @@ def film(
     seed: int | np.random.Generator = 0,
     dtype: Any = np.float64,
 ) -> Scene:
-    """Track any `points`, (P, 3), through scaled orthographic cameras with any `rotations`, (F, 3, 3)."""
+    """Track any points through any scaled orthographic cameras.
+
+    Args:
+        points: (P, 3).
+        rotations: (F, 3, 3) world to camera.
+        scales: One number, or (F,).
+        noise: The standard deviation of each coordinate, in pixels.
+        drift: The step of a random walk that each track adds, in pixels.
+        seed: For the random numbers, or a generator of them.
+        dtype: Of the tracks.
+
+    Examples:
+        >>> from rankthree import synthetic
+        >>> synthetic.film(synthetic.knot(100), synthetic.scene(frames=8).rotations).xy.shape
+        (8, 100, 2)
+    """
     rng = np.random.default_rng(seed)
     points, scales = points - points.mean(axis=0), np.broadcast_to(scales, len(rotations))
     centers = IMAGE_CENTER + rng.normal(0, 1, (len(rotations), 2)).cumsum(axis=0)
@@ -79,7 +129,21 @@ def film(
 
 @dataclass(frozen=True, eq=False)
 class Orbit:
-    """Observations by frame, and the truth behind them. `age` counts a track's frames so far."""
+    """Observations by frame, and the truth behind them.
+
+    Attributes:
+        frame: (N,) the frame of each observation.
+        track: (N,) its track.
+        xy: (N, 2) its pixel.
+        age: (N,) the frames since its track began.
+        points: (P, 3).
+        rotations: (F, 3, 3) world to camera.
+
+    Examples:
+        >>> from rankthree import synthetic
+        >>> int(synthetic.orbit(frames=5).age.max())
+        4
+    """
 
     frame: Array
     track: Array
@@ -101,10 +165,23 @@ def orbit(
     focal: float = np.inf,
     seed: int = 0,
 ) -> Orbit:
-    """A hand-held orbit, by `degrees` a frame, in which tracks die at random and are replaced at once.
+    """A hand-held orbit, by default without perspective, in which tracks end at random and are replaced at once.
 
-    They live `life` frames on average, but a share of those in view are `lasting`. A finite `focal`
-    length, in pixels, adds perspective about the image's center.
+    Args:
+        frames: The number of frames.
+        in_view: The number of points in each frame.
+        life: The mean length of a track.
+        degrees: The turn from frame to frame: one number, or (F,).
+        zoom: The relative growth in scale.
+        noise: The standard deviation of each coordinate, in pixels.
+        lasting: The share of the points in view whose tracks never end.
+        focal: A finite one, in pixels, adds perspective about (320, 240).
+        seed: For the random numbers.
+
+    Examples:
+        >>> from rankthree import synthetic
+        >>> synthetic.orbit(frames=10, in_view=30).xy.shape
+        (300, 2)
     """
     rng = np.random.default_rng(seed)
     born = rng.random((frames, in_view)) < (np.arange(in_view) >= lasting * in_view) / life

@@ -31,7 +31,7 @@ class Shot:
         rotations: (F, 3, 3) world to camera.
         centers: (F, 3) the cameras' positions.
 
-    Example:
+    Examples:
         >>> from rankthree import synthetic
         >>> synthetic.shot("walk", frames=20).tracks.size
         (1280, 720)
@@ -97,7 +97,7 @@ def shot(
         size: The picture's width and height.
         seed: For the random numbers.
 
-    Example:
+    Examples:
         >>> from rankthree import synthetic
         >>> walk = synthetic.shot("walk", frames=50, in_view=100, fov=90)
         >>> walk.xy.shape, round(walk.lens.focal)
