@@ -9,11 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels.bundle.move import move_cameras
+from .._kernels.bundle.points import Points
 from .._kernels.runtime.jit import Array
 from ..scene.cameras import Cameras
 from ..scene.estimate import Estimate
 from ..scene.report import SolveReport, Stop
 from ..scene.unknowns import Unknowns
+from .affine_steps import moved_affinely
 from .solver import LEAST_DAMPING, Solver
 from .system import ReducedSystem
 from .triangulate import triangulate
@@ -84,7 +86,7 @@ def _cost(estimate: Estimate, loss_width: float) -> float:
 def _stepped(system: ReducedSystem, step: Array, rows: Array) -> Estimate:
     """It shares the scratch of squared residuals, which a rejected step leaves stale."""
     estimate = system.estimate
-    points = estimate.points._make(part.copy() for part in estimate.points)
+    points = Points(*(part.copy() for part in estimate.points))
     trial = replace(estimate, cameras=moved(estimate.cameras, estimate.unknowns, step), points=points)
     triangulate(trial, rows, previous=system.at.cameras)
     points.position[~estimate.kept] = np.nan  # they have been left behind
@@ -93,29 +95,7 @@ def _stepped(system: ReducedSystem, step: Array, rows: Array) -> Estimate:
 
 def moved(cameras: Cameras, unknowns: Unknowns, step: Array) -> Cameras:
     if unknowns.model == "affine":
-        return _moved_affinely(cameras, step[: 8 * len(cameras)].reshape(-1, 8))
+        return moved_affinely(cameras, step[: 8 * len(cameras)].reshape(-1, 8))
     cameras = cameras.copy()
     move_cameras(cameras.table, np.array(unknowns.own), np.array(unknowns.shared, np.int64), step)
-    return cameras
-
-
-def _moved_affinely(cameras: Cameras, step: Array) -> Cameras:
-    """Linearly in the matrices, which is what gives variable projection its wide basin."""
-    (a, b, c, across, down, scale, aspect, skew), poses = step.T, cameras.poses
-    mixing = np.array([[1 + scale, skew - c, b], [c, 1 + scale + aspect, -a]]).transpose(2, 0, 1)
-    rows = mixing @ poses
-    rows[..., 3] += np.column_stack([across, down])
-    return affine_cameras(rows, cameras)
-
-
-def affine_cameras(rows: Array, like: Cameras) -> Cameras:
-    """From 2×4 matrices, in world axes that make their columns orthonormal, and with the origin amid the scene."""
-    cameras, placed = like.copy(), like.placed
-    flat = rows[placed].reshape(-1, 4)
-    axes = np.linalg.qr(flat[:, :3])[0]
-    shifts = flat[:, 3] - axes @ (flat[:, 3] @ axes)
-    rows = np.column_stack([axes * math.sqrt(len(flat) / 3), shifts]).reshape(-1, 2, 4)
-    normals = np.cross(rows[:, 0, :3], rows[:, 1, :3])
-    cameras.poses[placed, :2], cameras.poses[placed, 2, 3] = rows, 0.0
-    cameras.poses[placed, 2, :3] = normals / np.square(normals).sum(axis=1, keepdims=True) ** 0.25
     return cameras

@@ -32,6 +32,7 @@ def triangulate(
     least_cut = (THRESHOLDS.least_glitch * unknowns.picture.width) ** 2
     options = kernels.Options(
         tolerance,
+        estimate.ridge,
         unknowns.at_infinity,
         cut is not None,
         estimate.variance,

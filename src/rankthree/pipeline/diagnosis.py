@@ -16,11 +16,12 @@ from ..quality.noise import noise_of
 from ..quality.selection import NothingFitsError, select
 from ..quality.uncertainty import Uncertainty, uncertainty
 from ..scene.estimate import Estimate
+from ..scene.report import SolveReport
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Unknowns
 from ..start import affine, two_view
 from ..start.choice import first_estimate, relief
-from ..start.windows import Window
+from ..start.windows import Window, are_homographies
 from .camera_model import Settled
 from .request import WITHOUT_PERSPECTIVE, Request
 
@@ -37,11 +38,9 @@ class Diagnosis:
     rng: np.random.Generator
 
     def check_for_pan(self) -> None:
-        """A moving camera can fit a pan nearly as well, with a false lens and false depths. So look first, if in doubt."""
-        is_homography = all(window.parallax < THRESHOLDS.pan_parallax * window.motion for window in self.windows)
+        """A moving camera can fit a pan nearly as well, with a false lens and false depths, so look first."""
         if (
-            self.windows
-            and is_homography
+            are_homographies(self.windows, THRESHOLDS.pan_parallax)
             and self.request.camera not in ("tripod", "affine")
             and self._is_pan(THRESHOLDS.equal_fit)
         ):
@@ -60,7 +59,7 @@ class Diagnosis:
         if unknowns.at_infinity:
             return self._check_tripod(estimate, errors)
         if errors.noise.distortion > THRESHOLDS.plain_miss * unknowns.picture.width and not cost_of_request:
-            raise refusals.distorted(errors.noise.distortion)
+            raise refusals.distorted(errors.noise.distortion, self.request.camera)
         lacks_focal = unknowns.has_perspective and self.request.lens.focal is None
         is_unfocused = lacks_focal and not (
             errors.bends.turns and errors.bends.focal < 0.5**2 and self.request.camera not in WITHOUT_PERSPECTIVE
@@ -84,6 +83,13 @@ class Diagnosis:
             )
         raise self._explain(factors, errors.depth if errors.depth > THRESHOLDS.depth_uncertainty else math.inf)
 
+    def check_convergence(self, report: SolveReport) -> None:
+        """A refinement that creeps on is usually in a valley that the tracks leave open."""
+        factors = None if report.converged else self._clearest_factors()
+        if factors and refusals.is_degenerate(factors):
+            raise self._explain(factors, math.inf)
+        refusals.check_convergence(report)
+
     def no_start(self) -> DegenerateSceneError:
         if self.unknowns.model not in ("tripod", "affine") and self._is_pan():
             return refusals.turns_on_the_spot()
@@ -103,20 +109,22 @@ class Diagnosis:
     def _moving_variance(self) -> float:
         """Of the noise, under a camera that may move."""
         seed = next(two_view.seeds(self.seen, self.windows, self.unknowns.under("pinhole"), self.rng), None)
-        return math.inf if seed is None else seed.estimate.variance
+        return math.inf if seed is None else seed[0].estimate.variance
 
     def _is_pan(self, misfit: float = THRESHOLDS.tripod_misfit) -> bool:
         """Whether a tripod has at most `misfit` times a moving camera's variance, and does not just stand still."""
-        estimate = first_estimate(self.seen, self.keyframes, self.unknowns.under("tripod"), self.rng, self.windows)
-        if estimate is None or estimate.cameras.placed.sum() < 0.9 * len(self.keyframes):
-            return False
+        noise = max(self._moving_variance(), (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2)
+        # One window rules most shots out, and sooner. Its lens is not settled yet, so it is allowed more.
+        for frames in [*(window.frames for window in self.windows[:1]), self.keyframes]:
+            estimate = first_estimate(self.seen, frames, self.unknowns.under("tripod"), self.rng, self.windows)
+            if estimate is None or estimate.cameras.placed.mean() < 0.9 or estimate.variance > 4 * misfit * noise:
+                return False
+        assert estimate is not None
         try:
             choose_lens(estimate)
         except NothingFitsError:
             return False
-        if estimate.variance > misfit * max(
-            self._moving_variance(), (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2
-        ):
+        if estimate.variance > misfit * noise:
             return False
         found = None if estimate.unknowns.zooms else LensFit(estimate, ()).evidence(PERSPECTIVE)
         is_focused = (

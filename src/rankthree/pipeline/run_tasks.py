@@ -28,9 +28,9 @@ from ..scene.lens import Lens
 from ..scene.thresholds import THRESHOLDS
 from ..scene.tracks import Observations, Size, Tracks
 from ..scene.unknowns import Unknowns
-from ..start.keyframes import GOLDEN_RATIO, QUOTA, keyframes, thinned
+from ..start.keyframes import GOLDEN_RATIO, keyframes, thinned
 from ..storage.pieces import Rows
-from .refined import TOLERANCE, on_all_frames
+from .refined import QUOTA, TOLERANCE, on_all_frames
 from .request import Request, by_frame, picture_of
 from .solution import Tally
 
@@ -118,7 +118,7 @@ def polish_run(
     seen, rng = seen_in(rows, run.frames, run.tracks), np.random.default_rng(request.seed)
     held = replace(unknowns.holding(*unknowns.shared), lens=lens_on(unknowns.lens, run.frames))
     places = run.frames.searchsorted(keys)
-    start = Estimate.of(thinned(seen, places), places, held, cameras.copy())
+    start = Estimate.of(thinned(seen, places, QUOTA), places, held, cameras.copy())
     start.variance = (THRESHOLDS.plain_miss * unknowns.picture.width) ** 2 / THRESHOLDS.glitch
     try:
         select(start, slack=START_SLACK)

@@ -15,6 +15,8 @@ from .cameras import MIRROR, Cameras, by_frame
 from .thresholds import THRESHOLDS
 from .unknowns import CENTER, Unknowns
 
+RIDGE = 5e-8  # as much as a parallax of 0.02° tells of a depth
+
 
 @dataclass
 class Estimate:
@@ -83,6 +85,12 @@ class Estimate:
         return 2 * self.points.inliers - (2 if self.unknowns.at_infinity else 3)
 
     @property
+    def ridge(self) -> float:
+        """What damps a point's steps. Without perspective any depth may be real, so it is then next to nothing."""
+        strength = float(self.cameras.perspective[len(self.frames) // 2]) * self.unknowns.picture.width
+        return RIDGE * min(strength**2 + 1e-5, 1.0)
+
+    @property
     def resolution(self) -> float:
         """The variance, or for noise-free tracks a small one, without which rounding would outweigh any prior."""
         return max(self.variance, (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2)
@@ -125,7 +133,7 @@ class Estimate:
         return int(np.diff(self.seen.starts)[self.frames].sum())
 
     def change_model(self, model: str) -> None:
-        """Keep the poses. Without perspective, the lens goes back to its usual values, and the points are found anew."""
+        """Keep the poses. Without perspective, the lens takes its usual values, and the points are found anew."""
         self.unknowns = self.unknowns.under(model)
         held = [field for field in range(POSE) if field not in self.unknowns.shared and field not in CENTER]
         self.cameras.lenses[:, held] = self.unknowns.usual[held]

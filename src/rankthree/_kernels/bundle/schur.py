@@ -1,7 +1,7 @@
 """The reduced camera system as a band matrix, with the shared unknowns of the lens as its border.
 
-Its nodes are single frames, or else runs of whole groups of frames that move together along a few modes. A track that is longer
-than the band is cut into pieces, so that lasting tracks and closed loops cause no fill-in.
+Its nodes are single frames, or else runs of whole groups of frames that move together along a few modes. A track that
+is longer than the band is cut into pieces, so that lasting tracks and closed loops cause no fill-in.
 """
 
 from typing import NamedTuple
@@ -93,7 +93,7 @@ def _add_frames(at: Linearization, p: int, groups: Span, inliers: Span, jacobian
             u, v = weight * jacobian[0, FIRST_UNKNOWN + i], weight * jacobian[1, FIRST_UNKNOWN + i]
             for j in range(i, len(own)):
                 own[i, j] += u * jacobian[0, FIRST_UNKNOWN + j] + v * jacobian[1, FIRST_UNKNOWN + j]
-    return whitening_of(information, at.points.inliers[p])
+    return whitening_of(information, at.ridge / at.points.inliers[p])
 
 
 @inline
