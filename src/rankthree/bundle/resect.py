@@ -23,10 +23,12 @@ def resect(
     *,
     chained: bool = False,
     most_points: int = MOST_POINTS,
+    scene: kernels.Scene | None = None,
 ) -> Array:
     """Place frames among the kept points, and tell which could be. The others get the pose that they started from.
 
     A row of `jobs` is a frame, its row of `cameras`, and the row to start from. If `chained`, that may be an earlier job's.
+    A `scene` takes the place of the estimate's own frames and points.
     """
     unknowns = estimate.unknowns
     search = kernels.Search(
@@ -38,7 +40,8 @@ def resect(
         THRESHOLDS.frame_inliers,
         rng.random((LANES, kernels.SAMPLE)),
     )
-    scene, inliers = kernels.Scene(estimate.seen, estimate.rows_of_kept(), estimate.points), np.zeros(len(jobs), int)
+    scene = scene or kernels.Scene(estimate.seen, estimate.rows_of_kept(), estimate.points)
+    inliers = np.zeros(len(jobs), int)
     blocks = 1 if chained else count_blocks(len(jobs), 4)
     kernels.resect(
         blocks, scene, search, jobs, cameras.table, inliers, work=WORK_PER_POINT * most_points * len(jobs), types_key=0

@@ -27,7 +27,7 @@ def in_gauge(cameras: Cameras, unknowns: Unknowns, homogeneous: Array, in_first_
     placed = cameras.placed
     cameras = Cameras(np.where(placed[:, None], cameras.table, np.nan))
     first, axes = cameras.table[placed.argmax()], cameras.rotations[placed.argmax()]
-    lens = _lens(cameras, first, unknowns) if unknowns.has_perspective else None
+    lens = lens_of(cameras, first, unknowns) if unknowns.has_perspective else None
     if lens is not None and unknowns.at_infinity:
         directions, rotations = np.einsum("ij,pj->pi", axes, homogeneous[:, :3]), cameras.rotations @ axes.T
         matrices = lens.K @ np.concatenate([rotations, 0 * rotations[..., :1]], axis=2)
@@ -66,7 +66,7 @@ def _without_perspective(cameras: Cameras, first: Array, points: Array, origins:
     return Gauged(points, matrices, rotations, scales, None, unit)
 
 
-def _lens(cameras: Cameras, first: Array, unknowns: Unknowns) -> Lens:
+def lens_of(cameras: Cameras, first: Array, unknowns: Unknowns) -> Lens:
     given = unknowns.lens
     zooms = unknowns.zooms or bool(np.ndim(given.focal))
     focal = 1 / (cameras.perspective if zooms else first[0]) if given.focal is None else given.focal

@@ -72,5 +72,16 @@ class Thresholds(NamedTuple):
     frame_jump: float = 1.5  # a frame's variance over its neighbours', beyond what chance gives
     least_freedom: float = 60.0  # degrees of freedom, under which the noise itself is poorly known
 
+    # Streams. A start is tried at so much parallax, as a share of the picture's width: the first at once, since it
+    # nearly always succeeds, and the second once the stream has waited. Less is within a tracker's drift.
+    start_parallax: tuple[float, float] = 0.1, 0.002
+    parallax_over_noise: float = 3.0  # a pause, a pan and a plane show about 1.2
+    stuck_speed: float = 0.08  # of the livelier tracks' speed, under which a track is left out of a start
+    stream_start: float = 0.06  # a start's depth uncertainty. Its poses go out at once, so it must beat a batch's limit
+    final_start: float = 0.02  # the same, up to which a start without perspective gains little from a window
+    filtered_point: float = 0.05  # of the scene's size, to be known without a window. 0.25 costs a degree after a pause
+    stream_points: int = 8  # known points in a frame. With fewer, a wrong pose could fit them by chance
+    keyframe_baseline: float = 0.015  # of the scene's distance, about a degree: less adds nothing to a window's depth
+
 
 THRESHOLDS = Thresholds()

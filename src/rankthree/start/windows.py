@@ -41,7 +41,7 @@ def windows_of(seen: ByFrame, frames: Array, unknowns: Unknowns) -> list[Window]
             chosen = later[np.linspace(0, reach[-1] + 1, min(WINDOW_FRAMES, reach[-1] + 2)).round().astype(int)]
             pixels = _shared_pixels(seen, chosen[0], chosen[-1], unknowns.usual)
             motion = median(np.abs(pixels[:, 1] - pixels[:, 0]).sum(axis=1))
-            found.append(Window(chosen, pixels, width * _off_homography(pixels / width), motion))
+            found.append(Window(chosen, pixels, width * off_homography(pixels / width), motion))
     return sorted(found, key=lambda window: -window.promise)
 
 
@@ -57,7 +57,8 @@ def _shared_pixels(seen: ByFrame, first: int, second: int, lens: Array) -> Array
     return np.stack([xy[..., 0] - lens[SKEW] * y, y], axis=-1)
 
 
-def _off_homography(pixels: Array) -> float:
+def off_homography(pixels: Array) -> float:
+    """The median distance of pairs of pixels, (N, 2, 2), from their best homography."""
     (x, y), (u, v) = pixels.transpose(1, 2, 0)
     one, zero = np.ones(len(x)), np.zeros(len(x))
     rows = np.hstack(

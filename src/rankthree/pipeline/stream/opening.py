@@ -1,0 +1,132 @@
+"""A stream's first frames, kept until they fix the depth."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels.bundle.packets import ByFrame
+from ..._kernels.runtime.jit import Array
+from ...linalg.records import DegenerateSceneError
+from ...scene.estimate import Estimate
+from ...scene.gauge import Gauged, in_gauge
+from ...scene.thresholds import THRESHOLDS
+from ...scene.tracks import Size
+from ...scene.unknowns import Picture
+from ...start.keyframes import keyframes
+from ...start.windows import WINDOW_FRAMES, Window, off_homography, windows_of
+from ..refined import refine_tracks
+from ..request import Request, picture_of
+from .frames import Frame, find, gathered
+
+KEPT_FRAMES, RECENT_FRAMES = 64, 96
+LOOK_EVERY = 4  # frames
+PATIENCE = 48  # frames, after which any clear parallax is worth a try
+FIRST_WAIT, LONGEST_WAIT = 8, 128  # frames after a refusal; the wait doubles with each
+
+
+class Start(NamedTuple):
+    frames: list[Frame]  # keyframes, of which the last is the present frame
+    serials: Array  # of the estimate's tracks
+    estimate: Estimate
+    status: Array
+    gauged: Gauged  # with the estimate's rows
+    uncertainty: float  # of the depth
+
+
+class Opening:
+    def __init__(self, request: Request, size: Size | None) -> None:
+        self.count, self._request, self._size = 0, request, size
+        self._kept: list[Frame] = []
+        self._next_try, self._wait = 0, FIRST_WAIT
+
+    def add(self, frame: Frame) -> None:
+        self.count += 1
+        if len(frame.xy) >= THRESHOLDS.frame_points:
+            self._kept.append(frame)
+        self._is_usable = bool(self._kept) and self._kept[-1] is frame
+        if len(self._kept) > KEPT_FRAMES:  # older frames are kept ever further apart
+            numbers = np.array([kept.number for kept in self._kept])
+            crowding = (numbers[2:] - numbers[:-2]) / (frame.number - numbers[1:-1] + KEPT_FRAMES)
+            del self._kept[1 + crowding.argmin()]
+
+    def solve(self) -> Start | None:
+        """A model of a stretch that ends now, if that fixes the depth and the lens."""
+        if self.count % LOOK_EVERY or self.count < self._next_try or not self._is_usable or len(self._kept) < 3:
+            return None
+        with np.errstate(all="ignore"):
+            picture = picture_of(np.concatenate([self._kept[0].xy, self._kept[-1].xy]), self._size)
+            if not self._is_promising(picture):
+                return None
+            start = self._attempt(picture)
+        self._next_try, self._wait = self.count + self._wait, min(2 * self._wait, LONGEST_WAIT)
+        return start
+
+    def _is_promising(self, picture: Picture) -> bool:
+        """A cheap test that spares a pause, a pan and a plane the attempt, which takes as long as many frames do."""
+        if (window := self._last_window(picture)) is None:
+            return False
+        signal = window.motion if self._request.camera == "tripod" else window.parallax
+        least = THRESHOLDS.start_parallax[self.count >= PATIENCE] * picture.width
+        return signal > least and signal > THRESHOLDS.parallax_over_noise * _noise(self._kept[-3:], picture.width)
+
+    def _last_window(self, picture: Picture) -> Window | None:
+        """From now back to as far as enough tracks reach. Frames from before that are let go, unless they are recent."""
+        back = np.unique(np.geomspace(1, len(self._kept), WINDOW_FRAMES).round().astype(int))
+        frames = [self._kept[-count] for count in back]
+        seen = gathered([frames[0], *(frame.only(np.isin(frame.serials, frames[0].serials)) for frame in frames[1:])])[
+            0
+        ]
+        windows = windows_of(seen, np.arange(len(frames)), self._request.unknowns(picture))
+        reach = min(windows[0].frames[-1] + 1, len(frames) - 1) if windows else 0
+        oldest = min(frames[reach].number, frames[0].number - RECENT_FRAMES)
+        self._kept = [frame for frame in self._kept if frame.number >= oldest]
+        return windows[0] if windows else None
+
+    def _attempt(self, picture: Picture) -> Start | None:
+        seen = gathered(self._kept)[0]
+        frames = [self._kept[key] for key in keyframes(seen, np.arange(len(self._kept)), picture.width)]
+        frames = _without_stuck_tracks(frames)
+        seen, serials = gathered(frames)
+        try:
+            estimate, selection, _, errors = refine_tracks(seen, picture, self._request, lambda *_: None)
+        except (DegenerateSceneError, np.linalg.LinAlgError):
+            return None
+        assert errors is not None
+        uncertainty = 0.0 if estimate.unknowns.at_infinity else errors.depth
+        is_in_order = bool((np.diff(estimate.frames) > 0).all())
+        if uncertainty > THRESHOLDS.stream_start or estimate.unknowns.zooms or not is_in_order:
+            return None
+        if not estimate.cameras.placed[-1]:
+            return None
+        first = estimate.cameras.placed.argmax()
+        in_first = np.isin(estimate.tracks, seen.track[seen.starts[first] : seen.starts[first + 1]])
+        points = np.where(selection.used[:, None], estimate.points.position, np.nan)
+        gauged = in_gauge(estimate.cameras, estimate.unknowns, points, in_first)
+        return Start(frames, serials, estimate, selection.status, gauged, uncertainty)
+
+
+def _noise(frames: list[Frame], width: float) -> float:
+    """The parallax that noise alone gives: that of the middle of three frames against the mean of the others."""
+    before, middle, after = (frame.only(frame.serials.argsort()) for frame in frames)
+    a, b = find(before.serials, middle.serials), find(after.serials, middle.serials)
+    if (in_all := (a >= 0) & (b >= 0)).sum() <= THRESHOLDS.frame_points:
+        return np.inf
+    pixels = np.stack([middle.xy[in_all], (before.xy[a[in_all]] + after.xy[b[in_all]]) / 2], axis=1)
+    return width * off_homography((pixels - pixels.mean(axis=0)) / width)
+
+
+def _without_stuck_tracks(frames: list[Frame]) -> list[Frame]:
+    """Over a short turn, dirt on the lens nearly fits as a point, and stretches the depth."""
+    seen, serials = gathered(frames)
+    times = np.repeat([float(frame.number) for frame in frames], np.diff(seen.starts))
+    speeds = np.hypot(*(_spread(seen, values) for values in seen.xy.T)) / _spread(seen, times)
+    if not (moving := speeds[np.isfinite(speeds)]).size:
+        return frames
+    stuck = serials[speeds < THRESHOLDS.stuck_speed * np.percentile(moving, 75)]
+    return [frame.only(~np.isin(frame.serials, stuck)) for frame in frames]
+
+
+def _spread(seen: ByFrame, values: Array) -> Array:
+    """For each track, the root of the sum of squares of its `values` about their mean."""
+    means = np.bincount(seen.track, values) / np.bincount(seen.track)
+    return np.sqrt(np.bincount(seen.track, np.square(values - means[seen.track])))

@@ -1,0 +1,111 @@
+"""The sliding window: recent keyframes, refined one stage at a time so that no update has to wait for it all."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._kernels.projection.camera import K1
+from ..._kernels.runtime.jit import Array
+from ..._kernels.runtime.memory import frozen
+from ...bundle.adjust import LIGHT_DAMPING, adjust
+from ...quality.lens_choice import LensFit
+from ...quality.selection import FIRST_SLACK, LOSS_WIDTH, ROUGH_TOLERANCE, NothingFitsError, select
+from ...scene.cameras import Cameras
+from ...scene.estimate import Estimate
+from ...scene.thresholds import THRESHOLDS
+from ...scene.unknowns import CENTER, Unknowns
+from .frames import Frame, find, gathered
+from .opening import Start
+
+KEYFRAMES = 16
+LENS_EVERY = 4  # keyframes
+
+
+class SlidingWindow:
+    """Between refinements, `estimate` is of `frames`, and `serials` names its tracks."""
+
+    def __init__(self, start: Start) -> None:
+        self.frames, self.serials, self.status = start.frames, start.serials, start.status
+        self.estimate = replace(start.estimate, unknowns=_with_free_lens(start.estimate.unknowns))
+        self._stages: list[str] = []  # names, so that a stream can be pickled in the midst of them
+        self._next: tuple[list[Frame], Cameras] | None = None
+        self._count = 0
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Kernels are compiled for read-only observations, which pickling makes writable."""
+        vars(self).update(state)
+        seen = self.estimate.seen
+        self.estimate.seen = seen._replace(track=frozen(seen.track, np.int32), xy=frozen(seen.xy))
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._stages)
+
+    def add(self, frame: Frame, camera: Array) -> None:
+        """Begin a refinement with one more keyframe."""
+        rows = self._rows_to_keep()
+        cameras = Cameras(np.vstack([self.estimate.cameras.table[rows], camera]))
+        self._next, self._count = ([*(self.frames[row] for row in rows), frame], cameras), self._count + 1
+        learns = self._count % LENS_EVERY == 0 and bool(self.estimate.unknowns.shared)
+        self._stages = ["_gather", "_triangulate", "_adjust", "_judge", *["_learn_lens"] * learns]
+
+    def advance(self) -> None:
+        """Do one stage. Raises `NothingFitsError` if the window has lost its scene."""
+        getattr(self, self._stages.pop(0))()
+
+    def _rows_to_keep(self) -> Array:
+        """A keyframe that adds no parallax goes first, so that a pause cannot push the depth out of the window."""
+        rows = np.flatnonzero(self.estimate.cameras.placed)
+        if len(rows) >= KEYFRAMES and _baseline(self.estimate, rows[-2:]) < THRESHOLDS.keyframe_baseline:
+            rows = rows[:-1]
+        return rows[1 - KEYFRAMES :]
+
+    def _gather(self) -> None:
+        assert self._next is not None
+        (self.frames, cameras), old, self._next = self._next, self.estimate, None
+        seen, serials = gathered(self.frames)
+        self.estimate = new = Estimate.of(seen, np.arange(len(cameras)), old.unknowns, cameras)
+        rows = np.append(old.rows_of_kept(), -1)[find(self.serials, serials)[new.tracks]]
+        self.serials, new.kept, new.variance = serials, rows >= 0, old.variance
+        new.points.position[new.kept] = old.points.position[rows[new.kept]]
+
+    def _triangulate(self) -> None:
+        select(self.estimate, slack=FIRST_SLACK)
+
+    def _adjust(self) -> None:
+        """One step is enough, as each keyframe stays for many. Its damping keeps the axes where they are."""
+        adjust(self.estimate, 1, ROUGH_TOLERANCE, loss_width=LOSS_WIDTH, damping=LIGHT_DAMPING)
+        if self.estimate.unknowns.has_perspective and not self.estimate.cameras.perspective[0] > 0:
+            raise NothingFitsError
+
+    def _judge(self) -> None:
+        self.status = select(self.estimate).status
+
+    def _learn_lens(self) -> None:
+        """Add the newest keyframes' share of what the window says of the lens to the prior, in which it outlasts them."""
+        estimate, unknowns = self.estimate, self.estimate.unknowns
+        fields, fit, share = list(unknowns.shared), LensFit(estimate, ()), LENS_EVERY / KEYFRAMES
+        variances = estimate.resolution * np.array([fit.system.shared_part(c)[k] for k, c in enumerate(fit.columns)])
+        usual, leeway = unknowns.usual.copy(), unknowns.leeway.copy()
+        before, now = (1 - share) / leeway[fields] ** 2, share / np.minimum(variances, leeway[fields] ** 2)
+        usual[fields] = (before * usual[fields] + now * estimate.cameras.table[0, fields]) / (before + now)
+        leeway[fields] = (before + now) ** -0.5
+        if np.isfinite(usual).all() and np.isfinite(leeway).all():
+            estimate.unknowns = replace(unknowns, usual=usual, leeway=leeway)
+
+
+def _with_free_lens(unknowns: Unknowns) -> Unknowns:
+    """What the start was too short to show, a long stream may."""
+    if not unknowns.has_perspective:
+        return unknowns
+    return unknowns.freeing(*unknowns.among(K1, *([] if unknowns.picture.is_known else CENTER)))
+
+
+def _baseline(estimate: Estimate, rows: Array) -> float:
+    """The distance between two cameras over that of the scene or, on a tripod, the angle between them."""
+    cameras = estimate.cameras[rows]
+    nearness = 0.0 if estimate.unknowns.at_infinity else cameras.perspective[0] * cameras.scales.mean()
+    reach = cameras.rotations[:, 2] * (cameras.scales.mean() / cameras.scales if nearness else np.ones(2))[:, None]
+    return math.dist(*(nearness * cameras.look_at - reach))

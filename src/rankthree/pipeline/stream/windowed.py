@@ -1,0 +1,131 @@
+"""Follow any camera: resect each frame among the points of a sliding window of keyframes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels.bundle.packets import ByFrame
+from ..._kernels.bundle.points import Points
+from ..._kernels.minimal.resect import Scene
+from ..._kernels.runtime.jit import Array
+from ..._kernels.runtime.memory import frozen
+from ..._kernels.status import TrackStatus
+from ...bundle.resect import resect
+from ...linalg.records import DegenerateSceneError
+from ...quality.selection import NothingFitsError
+from ...scene.gauge import lens_of
+from ...scene.lens import Lens
+from ...scene.thresholds import THRESHOLDS
+from ...start.keyframes import MOTION, OVERLAP
+from .frames import Frame, StreamFrame, StreamState, find
+from .opening import Start
+from .window import SlidingWindow
+from .world import World
+
+MOST_POINTS = 512  # that a pose rests on
+KEYFRAME_GAP = 16  # frames, at most
+_ONE_JOB = np.zeros((1, 3), np.int64)
+
+
+class _Map(NamedTuple):
+    """The last refinement's points, by track in the window, and then a row for any other track."""
+
+    serials: Array
+    rows: Array  # of `points`, or -1 for a track that may not be used
+    points: Points
+    reported: Array  # (P + 1, 3)
+    status: Array
+    lens: Lens | None
+
+
+class WindowedFollower:
+    def __init__(self, start: Start, seed: int | None) -> None:
+        self._window, self._world, self._rng = SlidingWindow(start), World.of(start), np.random.default_rng(seed)
+        self._first = start.frames[start.estimate.cameras.placed.argmax()].number
+        self._camera, self._is_lost = start.estimate.cameras[np.array([-1])], False
+        self._set_keyframe(start.frames[-1])
+        self._publish()
+
+    def follow(self, frame: Frame) -> StreamFrame | None:
+        """None if the frame cannot be placed."""
+        with np.errstate(all="ignore"):
+            self._refine()
+            if (found := self.place(frame)) is None or self._is_keyframe(frame):
+                if self._window.is_busy:  # the stream has outrun its window
+                    while self._window.is_busy and not self._is_lost:
+                        self._refine()
+                    found = self.place(frame)
+                if found:
+                    self._window.add(frame, self._camera.table[0])
+                    self._set_keyframe(frame)
+        return found
+
+    def place(self, frame: Frame) -> StreamFrame | None:
+        if self._is_lost or not len(frame.xy):
+            return None
+        known, camera, estimate = self._map, self._camera.copy(), self._window.estimate
+        tracks, count = find(known.serials, frame.serials), len(frame.xy)
+        seen = ByFrame(np.array([0, count]), frozen(np.arange(count), np.int32), frozen(frame.xy), count, count)
+        scene = Scene(seen, known.rows[tracks], known.points)
+        if not resect(estimate, camera, _ONE_JOB, self._rng, most_points=MOST_POINTS, scene=scene)[0]:
+            return None
+        rotation, matrix, center = self._world.pose(camera.table[0])
+        points, status = known.reported.take(tracks, axis=0), known.status[tracks]
+        squares = self._squared_residuals(matrix, points, frame.xy)
+        is_off = squares > estimate.largest_square
+        points[is_off], status[is_off] = np.nan, TrackStatus.OUTLIER
+        least = max(THRESHOLDS.frame_points, min(THRESHOLDS.stream_points, count // 8))
+        if np.count_nonzero(squares <= estimate.largest_square) < least:
+            return None
+        self._camera = camera
+        return StreamFrame(StreamState.TRACKING, rotation, matrix, points, status, center, known.lens)
+
+    def _squared_residuals(self, matrix: Array, points: Array, xy: Array) -> Array:
+        images = points @ matrix[:, :3].T + matrix[:, 3]
+        pixels, lens = images[:, :2] / images[:, 2:], self._map.lens
+        misses = (pixels if lens is None else lens.distort(pixels, lens.focal)) - xy
+        return np.einsum("pi,pi->p", misses, misses)
+
+    def _refine(self) -> None:
+        if not self._window.is_busy or self._is_lost:
+            return
+        try:
+            self._window.advance()
+        except (NothingFitsError, DegenerateSceneError, np.linalg.LinAlgError):
+            self._is_lost = True
+        else:
+            if not self._window.is_busy:
+                self._publish()
+
+    def _publish(self) -> None:
+        """Take over what the window has found. While the first frame is in it, that frame keeps defining the axes."""
+        window, estimate = self._window, self._window.estimate
+        cameras, count = estimate.cameras, estimate.seen.tracks + 1
+        for row, frame in enumerate(window.frames):
+            if frame.number == self._first and cameras.placed[row]:
+                self._world = self._world.aligned_with(cameras.rotations[row])
+        used = window.status == TrackStatus.USED
+        reported, status = np.full((count, 3), np.nan), np.full(count, TrackStatus.TOO_FEW_VIEWS, np.int8)
+        reported[estimate.tracks[used]] = self._world.points(estimate.points.position[used])
+        status[estimate.tracks] = window.status
+        lens = lens_of(cameras, cameras.table[0], estimate.unknowns) if estimate.unknowns.has_perspective else None
+        self._map = _Map(
+            window.serials, np.append(estimate.rows_of_kept(), -1), estimate.points, reported, status, lens
+        )
+        self._camera.lenses[:] = cameras.lenses[0]
+
+    def _set_keyframe(self, frame: Frame) -> None:
+        self._keyframe, self._shared_at_first = frame.only(frame.serials.argsort()), 0
+
+    def _is_keyframe(self, frame: Frame) -> bool:
+        """By the measures that `start.keyframes` takes for a whole shot."""
+        rows = find(self._keyframe.serials, frame.serials)
+        shared = np.flatnonzero(rows >= 0)
+        self._shared_at_first = self._shared_at_first or len(shared)
+        if len(shared) <= OVERLAP * self._shared_at_first or frame.number - self._keyframe.number >= KEYFRAME_GAP:
+            return True
+        limit = MOTION * self._window.estimate.unknowns.picture.width
+        some = shared[:: len(shared) // 32 + 1]
+        motion = np.abs(frame.xy[some] - self._keyframe.xy[rows[some]]).sum(axis=1)
+        is_far = np.minimum(motion, 2 * limit).mean() > limit
+        return bool(is_far) and not self._window.is_busy
