@@ -28,11 +28,11 @@ class FilteredFollower:
         lens = start.estimate.cameras.lenses[0]
         return bool(lens[ASPECT] == 1 and lens[SKEW] == 0)
 
-    def replay(self, start: Start) -> StreamFrame | None:
+    def replay(self, start: Start, last: Frame) -> StreamFrame | None:
         """Learn every track of the start's frames, under the cameras that were found for them."""
-        found = None
+        found, frames = None, [*start.frames[:-1], last]  # the last in the caller's order, with all its tracks
         for row in np.flatnonzero(start.estimate.cameras.placed):
-            found = self.follow(start.frames[row], start.gauged.cameras[row].copy())
+            found = self.follow(frames[row], start.gauged.cameras[row].copy())
         return found
 
     def follow(self, frame: Frame, given: Array | None = None) -> StreamFrame | None:

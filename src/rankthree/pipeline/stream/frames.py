@@ -80,7 +80,10 @@ class Frame(NamedTuple):
         return self.serials & (1 << SLOT_BITS) - 1
 
     def only(self, rows: Array) -> "Frame":
-        return Frame(self.number, self.serials[rows], self.xy[rows])
+        return Frame(self.number, self.serials[rows], self.xy.take(rows, axis=0))
+
+    def sorted(self) -> "Frame":
+        return self.only(self.serials.argsort(kind="stable"))
 
 
 class Slots:
@@ -90,21 +93,33 @@ class Slots:
         self._of: dict[Any, int] = {}
         self._free: list[int] = []
         self.serials, self._last_seen = np.zeros(0, np.int64), np.zeros(0, np.int64)
+        self._previous = np.zeros(0, np.int64), np.zeros(0, np.int64)  # the last frame's labels and slots
 
-    def assign(self, labels: list[Any], number: int) -> Array:
+    def assign(self, labels: Array, number: int) -> Array:
         """The tracks' serial numbers: the frame in which each got its slot, and then the slot."""
         if number % MEMORY_FRAMES == 0:
             is_stale = self._last_seen[list(self._of.values())] < number - MEMORY_FRAMES
             self._free += map(self._of.pop, list(itertools.compress(self._of, is_stale.tolist())))
-        slots = np.fromiter(map(self._of.get, labels, itertools.repeat(-1)), np.int64, len(labels))
+        slots = self._slots_of(labels)
         if (new := np.flatnonzero(slots < 0)).size:
             if len(new) > len(self._free):
                 self._grow(len(new) + len(self.serials) // 2)
             slots[new] = taken = [self._free.pop() for _ in new]
-            self._of.update(zip((labels[row] for row in new.tolist()), taken, strict=True))
+            self._of.update(zip(labels[new].tolist(), taken, strict=True))
             self.serials[taken] = number << SLOT_BITS | slots[new]
-        self._last_seen[slots] = number
+        self._last_seen[slots], self._previous = number, (labels.copy(), slots)
         return self.serials[slots]
+
+    def _slots_of(self, labels: Array) -> Array:
+        """-1 for a new track. Trackers mostly list their labels in order, and a search then beats the dictionary."""
+        before, slots = self._previous
+        if len(before) and before.dtype == labels.dtype and _ascends(before):
+            slots = np.append(slots, -1)[find(before, labels)]
+        else:
+            slots = np.full(len(labels), -1)
+        rest = np.flatnonzero(slots < 0)
+        slots[rest] = np.fromiter(map(self._of.get, labels[rest].tolist(), itertools.repeat(-1)), np.int64, len(rest))
+        return slots
 
     def _grow(self, count: int) -> None:
         self._free += range(len(self.serials), len(self.serials) + count)
@@ -112,10 +127,9 @@ class Slots:
 
 
 def gathered(frames: Sequence[Frame]) -> tuple[ByFrame, Array]:
-    """The frames as the batch stages read them, and the serial number of each track there."""
-    ordered = [frame.only(frame.serials.argsort(kind="stable")) for frame in frames]
-    serials, track = np.unique(np.concatenate([frame.serials for frame in ordered]), return_inverse=True)
-    starts, xy = np.cumsum([0, *(len(frame.xy) for frame in ordered)]), np.concatenate([frame.xy for frame in ordered])
+    """Sorted frames as the batch stages read them, and the serial number of each track there."""
+    serials, track = np.unique(np.concatenate([frame.serials for frame in frames]), return_inverse=True)
+    starts, xy = np.cumsum([0, *(len(frame.xy) for frame in frames)]), np.concatenate([frame.xy for frame in frames])
     return ByFrame(starts, frozen(track, np.int32), frozen(xy), len(serials), len(xy)), serials
 
 
@@ -125,21 +139,25 @@ def find(serials: Array, wanted: Array) -> Array:
     return np.where(serials.take(places, mode="clip") == wanted, places, -1)
 
 
-def checked(track_ids: ArrayLike, xy: ArrayLike) -> tuple[list[Any], Array, Array]:
+def _ascends(labels: Array) -> bool:
+    return labels.dtype.kind in "iu" and bool((labels[1:] > labels[:-1]).all())
+
+
+def checked(track_ids: ArrayLike, xy: ArrayLike) -> tuple[Array, Array, Array]:
     """The labels and a copy of the pixels of the points that are seen, and which those are."""
     ids, pixels = as_labels(track_ids, "track_ids"), real_array(xy, "xy").astype(np.float64, order="C")
     if pixels.shape != (len(ids), 2) and (pixels.size or len(ids)):
         raise ValueError(f"xy must have shape ({len(ids)}, 2), a row for each of track_ids, not {pixels.shape}")
-    labels, pixels, seen = ids.tolist(), pixels.reshape(-1, 2), np.ones(len(ids), bool)
-    if len(set(labels)) < len(labels):
+    pixels, seen = pixels.reshape(-1, 2), np.ones(len(ids), bool)
+    if not _ascends(ids) and len(set(ids.tolist())) < len(ids):
         distinct, counts = np.unique(ids, return_counts=True)
         raise ValueError(f"track {distinct[counts.argmax()]} is observed twice in this frame")
     if np.abs(pixels).max(initial=0) < LARGEST_COORDINATE:
-        return labels, pixels, seen
+        return ids, pixels, seen
     if (wild := (np.abs(pixels) >= LARGEST_COORDINATE).any(axis=1)).any():
         raise ValueError(f"track {ids[wild.argmax()]} is at {pixels[wild.argmax()]}; coordinates must be finite pixels")
     seen = np.isfinite(pixels.sum(axis=1))
-    return ids[seen].tolist(), pixels[seen], seen
+    return ids[seen], pixels[seen], seen
 
 
 def without_pose(state: StreamState, count: int) -> StreamFrame:

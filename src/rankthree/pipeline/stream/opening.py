@@ -19,7 +19,7 @@ from ..request import Request, picture_of
 from .frames import Frame, find, gathered
 
 KEPT_FRAMES, RECENT_FRAMES = 64, 96
-LOOK_EVERY = 4  # frames
+LOOK_EVERY, LOOKED_AT = 8, 256  # frames; tracks
 PATIENCE = 48  # frames, after which any clear parallax is worth a try
 FIRST_WAIT, LONGEST_WAIT = 8, 128  # frames after a refusal; the wait doubles with each
 
@@ -37,13 +37,13 @@ class Opening:
     def __init__(self, request: Request, size: Size | None) -> None:
         self.count, self._request, self._size = 0, request, size
         self._kept: list[Frame] = []
-        self._next_try, self._wait = 0, FIRST_WAIT
+        self._next_try, self._wait, self._is_usable = 0, FIRST_WAIT, False
 
     def add(self, frame: Frame) -> None:
         self.count += 1
-        if len(frame.xy) >= THRESHOLDS.frame_points:
-            self._kept.append(frame)
-        self._is_usable = bool(self._kept) and self._kept[-1] is frame
+        self._is_usable = len(frame.xy) >= THRESHOLDS.frame_points
+        if self._is_usable:
+            self._kept.append(frame.sorted())
         if len(self._kept) > KEPT_FRAMES:  # older frames are kept ever further apart
             numbers = np.array([kept.number for kept in self._kept])
             crowding = (numbers[2:] - numbers[:-2]) / (frame.number - numbers[1:-1] + KEPT_FRAMES)
@@ -73,9 +73,8 @@ class Opening:
         """From now back to as far as enough tracks reach. Frames from before that are let go, unless they are recent."""
         back = np.unique(np.geomspace(1, len(self._kept), WINDOW_FRAMES).round().astype(int))
         frames = [self._kept[-count] for count in back]
-        seen = gathered([frames[0], *(frame.only(np.isin(frame.serials, frames[0].serials)) for frame in frames[1:])])[
-            0
-        ]
+        some = frames[0].serials[:: len(frames[0].serials) // LOOKED_AT + 1]
+        seen = gathered([frame.only(np.flatnonzero(find(some, frame.serials) >= 0)) for frame in frames])[0]
         windows = windows_of(seen, np.arange(len(frames)), self._request.unknowns(picture))
         reach = min(windows[0].frames[-1] + 1, len(frames) - 1) if windows else 0
         oldest = min(frames[reach].number, frames[0].number - RECENT_FRAMES)
@@ -107,7 +106,7 @@ class Opening:
 
 def _noise(frames: list[Frame], width: float) -> float:
     """The parallax that noise alone gives: that of the middle of three frames against the mean of the others."""
-    before, middle, after = (frame.only(frame.serials.argsort()) for frame in frames)
+    before, middle, after = frames
     a, b = find(before.serials, middle.serials), find(after.serials, middle.serials)
     if (in_all := (a >= 0) & (b >= 0)).sum() <= THRESHOLDS.frame_points:
         return np.inf
@@ -123,7 +122,7 @@ def _without_stuck_tracks(frames: list[Frame]) -> list[Frame]:
     if not (moving := speeds[np.isfinite(speeds)]).size:
         return frames
     stuck = serials[speeds < THRESHOLDS.stuck_speed * np.percentile(moving, 75)]
-    return [frame.only(~np.isin(frame.serials, stuck)) for frame in frames]
+    return [frame.only(np.flatnonzero(~np.isin(frame.serials, stuck))) for frame in frames]
 
 
 def _spread(seen: ByFrame, values: Array) -> Array:

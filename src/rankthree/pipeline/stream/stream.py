@@ -91,7 +91,7 @@ class Stream:
         is_final = not start.estimate.unknowns.has_perspective and start.uncertainty <= THRESHOLDS.final_start
         if found and is_final and FilteredFollower.suits(start):
             filtered = FilteredFollower(start)
-            if replayed := filtered.replay(start):
+            if replayed := filtered.replay(start, frame):
                 self._follower = filtered
                 return replayed
         self._follower = windowed if found else None

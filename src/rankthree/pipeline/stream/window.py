@@ -49,7 +49,7 @@ class SlidingWindow:
         cameras = Cameras(np.vstack([self.estimate.cameras.table[rows], camera]))
         self._next, self._count = ([*(self.frames[row] for row in rows), frame], cameras), self._count + 1
         learns = self._count % LENS_EVERY == 0 and bool(self.estimate.unknowns.shared)
-        self._stages = ["_gather", "_triangulate", "_adjust", "_judge", *["_learn_lens"] * learns]
+        self._stages = ["_gather", "_triangulate", "_adjust", *["_learn_lens"] * learns]
 
     def advance(self) -> None:
         """Do one stage. Raises `NothingFitsError` if the window has lost its scene."""
@@ -72,16 +72,13 @@ class SlidingWindow:
         new.points.position[new.kept] = old.points.position[rows[new.kept]]
 
     def _triangulate(self) -> None:
-        select(self.estimate, slack=FIRST_SLACK)
+        self.status = select(self.estimate, slack=FIRST_SLACK).status
 
     def _adjust(self) -> None:
         """One step is enough, as each keyframe stays for many. Its damping keeps the axes where they are."""
         adjust(self.estimate, 1, ROUGH_TOLERANCE, loss_width=LOSS_WIDTH, damping=LIGHT_DAMPING)
         if self.estimate.unknowns.has_perspective and not self.estimate.cameras.perspective[0] > 0:
             raise NothingFitsError
-
-    def _judge(self) -> None:
-        self.status = select(self.estimate).status
 
     def _learn_lens(self) -> None:
         """Add the newest keyframes' share of what the window says of the lens to the prior, in which it outlasts them."""

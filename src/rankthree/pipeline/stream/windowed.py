@@ -7,6 +7,7 @@ import numpy as np
 from ..._kernels.bundle.packets import ByFrame
 from ..._kernels.bundle.points import Points
 from ..._kernels.minimal.resect import Scene
+from ..._kernels.projection.residuals import squared_residuals
 from ..._kernels.runtime.jit import Array
 from ..._kernels.runtime.memory import frozen
 from ..._kernels.status import TrackStatus
@@ -56,8 +57,8 @@ class WindowedFollower:
                         self._refine()
                     found = self.place(frame)
                 if found:
-                    self._window.add(frame, self._camera.table[0])
                     self._set_keyframe(frame)
+                    self._window.add(self._keyframe, self._camera.table[0])
         return found
 
     def place(self, frame: Frame) -> StreamFrame | None:
@@ -69,22 +70,16 @@ class WindowedFollower:
         scene = Scene(seen, known.rows[tracks], known.points)
         if not resect(estimate, camera, _ONE_JOB, self._rng, most_points=MOST_POINTS, scene=scene)[0]:
             return None
-        rotation, matrix, center = self._world.pose(camera.table[0])
-        points, status = known.reported.take(tracks, axis=0), known.status[tracks]
-        squares = self._squared_residuals(matrix, points, frame.xy)
+        points, status, squares = known.reported.take(tracks, axis=0), known.status[tracks], np.empty(count)
+        squared_residuals(camera.table[0], known.points.position, scene.rows, frame.xy, squares)
         is_off = squares > estimate.largest_square
         points[is_off], status[is_off] = np.nan, TrackStatus.OUTLIER
         least = max(THRESHOLDS.frame_points, min(THRESHOLDS.stream_points, count // 8))
-        if np.count_nonzero(squares <= estimate.largest_square) < least:
+        if np.count_nonzero(status == TrackStatus.USED.value) < least:
             return None
+        rotation, matrix, center = self._world.pose(camera.table[0])
         self._camera = camera
         return StreamFrame(StreamState.TRACKING, rotation, matrix, points, status, center, known.lens)
-
-    def _squared_residuals(self, matrix: Array, points: Array, xy: Array) -> Array:
-        images = points @ matrix[:, :3].T + matrix[:, 3]
-        pixels, lens = images[:, :2] / images[:, 2:], self._map.lens
-        misses = (pixels if lens is None else lens.distort(pixels, lens.focal)) - xy
-        return np.einsum("pi,pi->p", misses, misses)
 
     def _refine(self) -> None:
         if not self._window.is_busy or self._is_lost:
@@ -115,7 +110,7 @@ class WindowedFollower:
         self._camera.lenses[:] = cameras.lenses[0]
 
     def _set_keyframe(self, frame: Frame) -> None:
-        self._keyframe, self._shared_at_first = frame.only(frame.serials.argsort()), 0
+        self._keyframe, self._shared_at_first = frame.sorted(), 0
 
     def _is_keyframe(self, frame: Frame) -> bool:
         """By the measures that `start.keyframes` takes for a whole shot."""
