@@ -28,20 +28,30 @@ STALE = 3.0  # a preconditioner is kept unless it foresees this many times the g
 
 
 def adjust(
-    estimate: Estimate, steps: int, tolerance: float, *, loss_width: float = math.inf, damping: float = LEAST_DAMPING
+    estimate: Estimate,
+    steps: int,
+    tolerance: float,
+    *,
+    loss_width: float = math.inf,
+    damping: float = LEAST_DAMPING,
+    prepared: Solver | None = None,
 ) -> SolveReport:
     """Improve a triangulated estimate in place, until what is left to gain is under `tolerance` of the cost.
 
-    A track's cost is Cauchy's loss on its variance, `loss_width` typical variances wide.
+    A track's cost is Cauchy's loss on its variance, `loss_width` typical variances wide. A caller that has built the
+    first step's solver already passes it as `prepared`.
     """
     cost, solver, rows = _cost(estimate, loss_width), None, np.flatnonzero(estimate.kept)
     floor, share_left = ROUNDING * estimate.unknowns.picture.rounding * estimate.points.inliers.sum(), STEP_TOLERANCE
     gain = surprise = 0.0
     for count in range(1, steps + 1):
-        system = ReducedSystem(estimate, estimate.unknowns, track_weights(estimate, loss_width))
+        ready, prepared = prepared, None
+        system = (
+            ready.system if ready else ReducedSystem(estimate, estimate.unknowns, track_weights(estimate, loss_width))
+        )
         right, enough, first_damping = system.right_side(), tolerance * cost + floor, damping
         is_reusable = solver and len(solver.nodes.modes) and solver.foreseen_gain(right) < STALE * surprise < gain
-        solver = solver.reused_for(system) if solver and is_reusable else Solver(system)
+        solver = solver.reused_for(system) if solver and is_reusable else ready or Solver(system)
         estimate.information = solver.frames
         # A slow bend of the whole path holds no more of the cost than one pixel does, however many frames there are.
         negligible = min(enough / 10, BEND_TOLERANCE * tolerance * estimate.variance + floor)

@@ -79,6 +79,7 @@ class Thresholds(NamedTuple):
     stuck_speed: float = 0.08  # of the livelier tracks' speed, under which a track is left out of a start
     stream_start: float = 0.06  # a start's depth uncertainty. Its poses go out at once, so it must beat a batch's limit
     final_start: float = 0.02  # the same, up to which a start without perspective gains little from a window
+    start_correction: float = 0.01  # radians. A smaller error of the start stays in the axes, so that poses do not jump
     filtered_point: float = 0.05  # of the scene's size, to be known without a window. 0.25 costs a degree after a pause
     stream_points: int = 8  # known points in a frame. With fewer, a wrong pose could fit them by chance
     keyframe_baseline: float = 0.015  # of the scene's distance, about a degree: less adds nothing to a window's depth

@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ..._kernels.bundle.packets import ByFrame
 from ..._kernels.projection.camera import K1
 from ..._kernels.runtime.jit import Array
 from ..._kernels.runtime.memory import frozen
-from ...bundle.adjust import LIGHT_DAMPING, adjust
+from ...bundle.adjust import LIGHT_DAMPING, adjust, track_weights
+from ...bundle.solver import Solver
+from ...bundle.system import ReducedSystem
 from ...quality.lens_choice import LensFit
 from ...quality.selection import FIRST_SLACK, LOSS_WIDTH, ROUGH_TOLERANCE, NothingFitsError, select
 from ...scene.cameras import Cameras
@@ -18,9 +21,11 @@ from ...scene.thresholds import THRESHOLDS
 from ...scene.unknowns import CENTER, Unknowns
 from .frames import Frame, find, gathered
 from .opening import Start
+from .world import World
 
 KEYFRAMES = 16
 LENS_EVERY = 4  # keyframes
+STEADY = 4  # the newest keyframes, which a refinement leaves where they were reported
 
 
 class SlidingWindow:
@@ -31,7 +36,9 @@ class SlidingWindow:
         self.estimate = replace(start.estimate, unknowns=_with_free_lens(start.estimate.unknowns))
         self._stages: list[str] = []  # names, so that a stream can be pickled in the midst of them
         self._next: tuple[list[Frame], Cameras] | None = None
-        self._count = 0
+        self._solver: Solver | None = None
+        self.world, self._count = World.of(start), 0
+        self._first = start.frames[start.estimate.cameras.placed.argmax()].number
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Kernels are compiled for read-only observations, which pickling makes writable."""
@@ -49,7 +56,7 @@ class SlidingWindow:
         cameras = Cameras(np.vstack([self.estimate.cameras.table[rows], camera]))
         self._next, self._count = ([*(self.frames[row] for row in rows), frame], cameras), self._count + 1
         learns = self._count % LENS_EVERY == 0 and bool(self.estimate.unknowns.shared)
-        self._stages = ["_gather", "_triangulate", "_adjust", *["_learn_lens"] * learns]
+        self._stages = ["_gather", "_triangulate", "_linearize", "_adjust", *["_learn_lens"] * learns]
 
     def advance(self) -> None:
         """Do one stage. Raises `NothingFitsError` if the window has lost its scene."""
@@ -66,6 +73,7 @@ class SlidingWindow:
         assert self._next is not None
         (self.frames, cameras), old, self._next = self._next, self.estimate, None
         seen, serials = gathered(self.frames)
+        seen = _worth_refining(seen)
         self.estimate = new = Estimate.of(seen, np.arange(len(cameras)), old.unknowns, cameras)
         rows = np.append(old.rows_of_kept(), -1)[find(self.serials, serials)[new.tracks]]
         self.serials, new.kept, new.variance = serials, rows >= 0, old.variance
@@ -74,11 +82,21 @@ class SlidingWindow:
     def _triangulate(self) -> None:
         self.status = select(self.estimate, slack=FIRST_SLACK).status
 
+    def _linearize(self) -> None:
+        estimate = self.estimate
+        self._solver = Solver(ReducedSystem(estimate, estimate.unknowns, track_weights(estimate, LOSS_WIDTH)))
+
     def _adjust(self) -> None:
-        """One step is enough, as each keyframe stays for many. Its damping keeps the axes where they are."""
-        adjust(self.estimate, 1, ROUGH_TOLERANCE, loss_width=LOSS_WIDTH, damping=LIGHT_DAMPING)
-        if self.estimate.unknowns.has_perspective and not self.estimate.cameras.perspective[0] > 0:
+        """One step is enough, as each keyframe stays for many."""
+        estimate, placed = self.estimate, np.flatnonzero(self.estimate.cameras.placed)
+        before = estimate.cameras[placed[-STEADY:]]
+        adjust(estimate, 1, ROUGH_TOLERANCE, loss_width=LOSS_WIDTH, damping=LIGHT_DAMPING, prepared=self._solver)
+        self._solver = None
+        if estimate.unknowns.has_perspective and not estimate.cameras.perspective[0] > 0:
             raise NothingFitsError
+        self.world = self.world.carried(before, estimate.cameras[placed[-STEADY:]])
+        if self.frames[placed[0]].number == self._first:
+            self.world = self.world.corrected(estimate.cameras.rotations[placed[0]])
 
     def _learn_lens(self) -> None:
         """Add the newest keyframes' share of what the window says of the lens to the prior, in which it outlasts them."""
@@ -91,6 +109,15 @@ class SlidingWindow:
         leeway[fields] = (before + now) ** -0.5
         if np.isfinite(usual).all() and np.isfinite(leeway).all():
             estimate.unknowns = replace(unknowns, usual=usual, leeway=leeway)
+
+
+def _worth_refining(seen: ByFrame) -> ByFrame:
+    """Without the tracks that ended after two keyframes or one. They are many, and say little of the cameras."""
+    views = np.bincount(seen.track)
+    views[seen.track[seen.starts[-2] :]] += 1
+    rows = np.flatnonzero(views[seen.track] > 2)
+    track, xy = frozen(seen.track[rows], np.int32), frozen(seen.xy.take(rows, axis=0))
+    return ByFrame(rows.searchsorted(seen.starts), track, xy, seen.tracks, len(rows))
 
 
 def _with_free_lens(unknowns: Unknowns) -> Unknowns:

@@ -37,12 +37,12 @@ class _Map(NamedTuple):
     reported: Array  # (P + 1, 3)
     status: Array
     lens: Lens | None
+    world: World
 
 
 class WindowedFollower:
     def __init__(self, start: Start, seed: int | None) -> None:
-        self._window, self._world, self._rng = SlidingWindow(start), World.of(start), np.random.default_rng(seed)
-        self._first = start.frames[start.estimate.cameras.placed.argmax()].number
+        self._window, self._rng = SlidingWindow(start), np.random.default_rng(seed)
         self._camera, self._is_lost = start.estimate.cameras[np.array([-1])], False
         self._set_keyframe(start.frames[-1])
         self._publish()
@@ -77,7 +77,7 @@ class WindowedFollower:
         least = max(THRESHOLDS.frame_points, min(THRESHOLDS.stream_points, count // 8))
         if np.count_nonzero(status == TrackStatus.USED.value) < least:
             return None
-        rotation, matrix, center = self._world.pose(camera.table[0])
+        rotation, matrix, center = known.world.pose(camera.table[0])
         self._camera = camera
         return StreamFrame(StreamState.TRACKING, rotation, matrix, points, status, center, known.lens)
 
@@ -93,19 +93,22 @@ class WindowedFollower:
                 self._publish()
 
     def _publish(self) -> None:
-        """Take over what the window has found. While the first frame is in it, that frame keeps defining the axes."""
+        """Take over what the window has found."""
         window, estimate = self._window, self._window.estimate
         cameras, count = estimate.cameras, estimate.seen.tracks + 1
-        for row, frame in enumerate(window.frames):
-            if frame.number == self._first and cameras.placed[row]:
-                self._world = self._world.aligned_with(cameras.rotations[row])
         used = window.status == TrackStatus.USED
         reported, status = np.full((count, 3), np.nan), np.full(count, TrackStatus.TOO_FEW_VIEWS, np.int8)
-        reported[estimate.tracks[used]] = self._world.points(estimate.points.position[used])
+        reported[estimate.tracks[used]] = window.world.points(estimate.points.position[used])
         status[estimate.tracks] = window.status
         lens = lens_of(cameras, cameras.table[0], estimate.unknowns) if estimate.unknowns.has_perspective else None
         self._map = _Map(
-            window.serials, np.append(estimate.rows_of_kept(), -1), estimate.points, reported, status, lens
+            window.serials,
+            np.append(estimate.rows_of_kept(), -1),
+            estimate.points,
+            reported,
+            status,
+            lens,
+            window.world,
         )
         self._camera.lenses[:] = cameras.lenses[0]
 

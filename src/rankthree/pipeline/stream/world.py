@@ -6,6 +6,8 @@ import numpy as np
 
 from ..._kernels.projection.camera import ASPECT, CENTER_X, CENTER_Y, PERSPECTIVE, PLACED, POSE, SKEW
 from ..._kernels.runtime.jit import Array
+from ...scene.cameras import Cameras
+from ...scene.thresholds import THRESHOLDS
 from .opening import Start
 
 
@@ -31,8 +33,17 @@ class World(NamedTuple):
         mirror[2] = np.copysign(1, (points - origin) @ axes[2] @ gauged.points[used, 2])
         return cls(mirror * axes, origin, gauged.unit, mirror, False)
 
-    def aligned_with(self, rotation: Array) -> "World":
-        return self._replace(axes=self.mirror * rotation)
+    def carried(self, before: Cameras, after: Cameras) -> "World":
+        """The world in which cameras that a refinement has moved are, on average, reported as they were."""
+        left, _, right = np.linalg.svd(np.einsum("fij,fik->jk", after.rotations, before.rotations))
+        turn = left @ right
+        origin = after.look_at.mean(axis=0) - turn @ (before.look_at.mean(axis=0) - self.origin)
+        return self._replace(axes=self.axes @ turn.T, origin=origin)
+
+    def corrected(self, first: Array) -> "World":
+        """With the axes of the `first` frame's rotation again, if the start has proved plainly wrong about it."""
+        angle = np.linalg.norm(self.mirror * first - self.axes) / np.sqrt(2)
+        return self._replace(axes=self.mirror * first) if angle > THRESHOLDS.start_correction else self
 
     def points(self, homogeneous: Array) -> Array:
         if self.at_infinity:
