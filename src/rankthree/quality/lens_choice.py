@@ -120,6 +120,11 @@ def shows_perspective(estimate: Estimate) -> bool:
     return found.value > THRESHOLDS.perspective_score * found.error
 
 
+def shows_zoom(estimate: Estimate) -> bool:
+    """Whether a fit with one focal length calls for one in each frame."""
+    return _zoom_gain(estimate) > 0
+
+
 def _next_change(fit: LensFit, admitted: list[int]) -> tuple[int | None, float]:
     """The number that gains most by being admitted or, failing that, one that should not have been.
 
@@ -168,7 +173,8 @@ def _zoom_gain(estimate: Estimate) -> float:
     system = ReducedSystem(estimate, estimate.unknowns.zooming(), track_weights(estimate))
     gain = -Solver.undamped(system, 1).solve(system.right_side(), 0.01)[1].cost
     cost, frames = estimate.points.squares[estimate.kept].sum(), estimate.cameras.placed.sum()
-    by_chance = cost * frames / max(estimate.redundancy, 1)
+    least = (THRESHOLDS.least_noise * estimate.unknowns.picture.width) ** 2  # or rounding would pass for a zoom
+    by_chance = frames * max(cost / max(estimate.redundancy, 1), least)
     unexplained = (
         noise_of(estimate, estimate.kept).slow * cost - gain
         if gain > THRESHOLDS.zoom_gain * by_chance + THRESHOLDS.zoom_share * cost

@@ -76,12 +76,14 @@ class Thresholds(NamedTuple):
     # nearly always succeeds, and the second once the stream has waited. Less is within a tracker's drift.
     start_parallax: tuple[float, float] = 0.1, 0.002
     parallax_over_noise: float = 3.0  # a pause, a pan and a plane show about 1.2
+    one_way_flow: float = 0.9  # the mean sign of the flow, over which a camera slides; a turntable's goes both ways
     stuck_speed: float = 0.08  # of the livelier tracks' speed, under which a track is left out of a start
     stream_start: float = 0.06  # a start's depth uncertainty. Its poses go out at once, so it must beat a batch's limit
     final_start: float = 0.02  # the same, up to which a start without perspective gains little from a window
     start_correction: float = 0.01  # radians. A smaller error of the start stays in the axes, so that poses do not jump
     filtered_point: float = 0.05  # of the scene's size, to be known without a window. 0.25 costs a degree after a pause
     stream_points: int = 8  # known points in a frame. With fewer, a wrong pose could fit them by chance
+    zoom_suspicion: float = 1.1  # the window's variance over the start's, from which a zoom is looked for
     keyframe_baseline: float = 0.015  # of the scene's distance, about a degree: less adds nothing to a window's depth
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..._kernels.bundle.packets import ByFrame
 from ..._kernels.runtime.jit import Array
 from ...linalg.records import DegenerateSceneError
+from ...quality.outliers import median
 from ...scene.estimate import Estimate
 from ...scene.gauge import Gauged, in_gauge
 from ...scene.thresholds import THRESHOLDS
@@ -22,6 +23,7 @@ KEPT_FRAMES, RECENT_FRAMES = 64, 96
 LOOK_EVERY, LOOKED_AT = 8, 256  # frames; tracks
 PATIENCE = 48  # frames, after which any clear parallax is worth a try
 FIRST_WAIT, LONGEST_WAIT = 8, 128  # frames after a refusal; the wait doubles with each
+SLIDING_WAIT = 512
 
 
 class Start(NamedTuple):
@@ -31,6 +33,7 @@ class Start(NamedTuple):
     status: Array
     gauged: Gauged  # with the estimate's rows
     uncertainty: float  # of the depth
+    focal_uncertainty: float
 
 
 class Opening:
@@ -62,12 +65,19 @@ class Opening:
         return start
 
     def _is_promising(self, picture: Picture) -> bool:
-        """A cheap test that spares a pause, a pan and a plane the attempt, which takes as long as many frames do."""
+        """A cheap test that spares hopeless frames the attempt, which takes as long as hundreds of updates do."""
         if (window := self._last_window(picture)) is None:
             return False
         signal = window.motion if self._request.camera == "tripod" else window.parallax
         least = THRESHOLDS.start_parallax[self.count >= PATIENCE] * picture.width
-        return signal > least and signal > THRESHOLDS.parallax_over_noise * _noise(self._kept[-3:], picture.width)
+        if not signal > least:
+            return False
+        noise = THRESHOLDS.parallax_over_noise * _noise(self._kept[-3:], picture.width)
+        needs_turn = self._request.lens.focal is None and self._request.camera != "tripod"
+        # A distant turntable that also slides along looks the same, and so is still tried now and then.
+        if needs_turn and self.count % SLIDING_WAIT and _only_slides(window.pixels / picture.width, noise / picture.width):
+            return False
+        return signal > noise
 
     def _last_window(self, picture: Picture) -> Window | None:
         """From now back to as far as enough tracks reach. Frames from before that are let go, unless they are recent."""
@@ -101,7 +111,7 @@ class Opening:
         in_first = np.isin(estimate.tracks, seen.track[seen.starts[first] : seen.starts[first + 1]])
         points = np.where(selection.used[:, None], estimate.points.position, np.nan)
         gauged = in_gauge(estimate.cameras, estimate.unknowns, points, in_first)
-        return Start(frames, serials, estimate, selection.status, gauged, uncertainty)
+        return Start(frames, serials, estimate, selection.status, gauged, uncertainty, errors.bends.focal**0.5)
 
 
 def _noise(frames: list[Frame], width: float) -> float:
@@ -112,6 +122,17 @@ def _noise(frames: list[Frame], width: float) -> float:
         return np.inf
     pixels = np.stack([middle.xy[in_all], (before.xy[a[in_all]] + after.xy[b[in_all]]) / 2], axis=1)
     return width * off_homography((pixels - pixels.mean(axis=0)) / width)
+
+
+def _only_slides(pixels: Array, tolerance: float) -> bool:
+    """Whether pairs of pixels, (N, 2, 2), all flow one way along lines through one epipole, as without any turn."""
+    first, second = np.concatenate([pixels, np.ones((len(pixels), 2, 1))], axis=2).transpose(1, 0, 2)
+    lines = np.cross(first, second)
+    epipole = np.linalg.eigh(lines.T @ lines)[1][:, 0]
+    towards = epipole[:2] - epipole[2] * pixels[:, 0]
+    misses = np.abs(lines @ epipole) / np.linalg.norm(towards, axis=1)
+    one_way = np.sign(((pixels[:, 1] - pixels[:, 0]) * towards).sum(axis=1)).mean()
+    return median(misses) < tolerance / 2 and abs(one_way) > THRESHOLDS.one_way_flow
 
 
 def _without_stuck_tracks(frames: list[Frame]) -> list[Frame]:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.bundle.packets import ByFrame
-from ..._kernels.projection.camera import K1
+from ..._kernels.projection.camera import K1, PERSPECTIVE
 from ..._kernels.runtime.jit import Array
 from ..._kernels.runtime.memory import frozen
 from ...bundle.adjust import LIGHT_DAMPING, adjust, track_weights
 from ...bundle.solver import Solver
 from ...bundle.system import ReducedSystem
-from ...quality.lens_choice import LensFit
+from ...quality.lens_choice import LensFit, shows_zoom
 from ...quality.selection import FIRST_SLACK, LOSS_WIDTH, ROUGH_TOLERANCE, NothingFitsError, select
 from ...scene.cameras import Cameras
 from ...scene.estimate import Estimate
@@ -37,6 +37,8 @@ class SlidingWindow:
         self._stages: list[str] = []  # names, so that a stream can be pickled in the midst of them
         self._next: tuple[list[Frame], Cameras] | None = None
         self._solver: Solver | None = None
+        self._first_variance, self._first_perspective = start.estimate.resolution, start.estimate.cameras.perspective[0]
+        self._focal_leeway = max(THRESHOLDS.contradiction, THRESHOLDS.lens_score * start.focal_uncertainty)
         self.world, self._count = World.of(start), 0
         self._first = start.frames[start.estimate.cameras.placed.argmax()].number
 
@@ -55,8 +57,9 @@ class SlidingWindow:
         rows = self._rows_to_keep()
         cameras = Cameras(np.vstack([self.estimate.cameras.table[rows], camera]))
         self._next, self._count = ([*(self.frames[row] for row in rows), frame], cameras), self._count + 1
-        learns = self._count % LENS_EVERY == 0 and bool(self.estimate.unknowns.shared)
-        self._stages = ["_gather", "_triangulate", "_linearize", "_adjust", *["_learn_lens"] * learns]
+        self._stages = ["_gather", "_triangulate", "_linearize", "_adjust"]
+        if self.estimate.unknowns.shared and self._count % (LENS_EVERY // 2) == 0:
+            self._stages.append("_check_for_zoom" if self._count % LENS_EVERY else "_learn_lens")
 
     def advance(self) -> None:
         """Do one stage. Raises `NothingFitsError` if the window has lost its scene."""
@@ -109,6 +112,15 @@ class SlidingWindow:
         leeway[fields] = (before + now) ** -0.5
         if np.isfinite(usual).all() and np.isfinite(leeway).all():
             estimate.unknowns = replace(unknowns, usual=usual, leeway=leeway)
+
+    def _check_for_zoom(self) -> None:
+        """One focal length would go on fitting a slow zoom, with wrong poses."""
+        estimate = self.estimate
+        if PERSPECTIVE not in estimate.unknowns.shared or estimate.unknowns.lens.zoom is False:
+            return
+        has_moved = abs(estimate.cameras.perspective[0] / self._first_perspective - 1) > self._focal_leeway
+        if has_moved or (estimate.variance > THRESHOLDS.zoom_suspicion * self._first_variance and shows_zoom(estimate)):
+            raise NothingFitsError
 
 
 def _worth_refining(seen: ByFrame) -> ByFrame:

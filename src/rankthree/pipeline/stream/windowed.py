@@ -17,14 +17,17 @@ from ...quality.selection import NothingFitsError
 from ...scene.gauge import lens_of
 from ...scene.lens import Lens
 from ...scene.thresholds import THRESHOLDS
-from ...start.keyframes import MOTION, OVERLAP
 from .frames import Frame, StreamFrame, StreamState, find
 from .opening import Start
 from .window import SlidingWindow
 from .world import World
 
 MOST_POINTS = 512  # that a pose rests on
-KEYFRAME_GAP = 16  # frames, at most
+
+# A keyframe is due after so many frames, once only this share of the last one's tracks is left, or once those have moved
+# by this share of the picture's width. Each costs a refinement, so they move further apart than a batch's do.
+KEYFRAME_GAP, OVERLAP, MOTION = 12, 0.75, 0.1
+
 _ONE_JOB = np.zeros((1, 3), np.int64)
 
 
@@ -32,7 +35,7 @@ class _Map(NamedTuple):
     """The last refinement's points, by track in the window, and then a row for any other track."""
 
     serials: Array
-    rows: Array  # of `points`, or -1 for a track that may not be used
+    rows: Array  # of `points`, or -1 unless the track is used: a false depth from a pause would hold the camera back
     points: Points
     reported: Array  # (P + 1, 3)
     status: Array
@@ -73,7 +76,7 @@ class WindowedFollower:
         points, status, squares = known.reported.take(tracks, axis=0), known.status[tracks], np.empty(count)
         squared_residuals(camera.table[0], known.points.position, scene.rows, frame.xy, squares)
         is_off = squares > estimate.largest_square
-        points[is_off], status[is_off] = np.nan, TrackStatus.OUTLIER
+        points[is_off], status[is_off] = np.nan, TrackStatus.OUTLIER.value
         least = max(THRESHOLDS.frame_points, min(THRESHOLDS.stream_points, count // 8))
         if np.count_nonzero(status == TrackStatus.USED.value) < least:
             return None
@@ -101,22 +104,15 @@ class WindowedFollower:
         reported[estimate.tracks[used]] = window.world.points(estimate.points.position[used])
         status[estimate.tracks] = window.status
         lens = lens_of(cameras, cameras.table[0], estimate.unknowns) if estimate.unknowns.has_perspective else None
-        self._map = _Map(
-            window.serials,
-            np.append(estimate.rows_of_kept(), -1),
-            estimate.points,
-            reported,
-            status,
-            lens,
-            window.world,
-        )
+        rows = np.full(count, -1)
+        rows[estimate.tracks[used]] = np.flatnonzero(used)
+        self._map = _Map(window.serials, rows, estimate.points, reported, status, lens, window.world)
         self._camera.lenses[:] = cameras.lenses[0]
 
     def _set_keyframe(self, frame: Frame) -> None:
         self._keyframe, self._shared_at_first = frame.sorted(), 0
 
     def _is_keyframe(self, frame: Frame) -> bool:
-        """By the measures that `start.keyframes` takes for a whole shot."""
         rows = find(self._keyframe.serials, frame.serials)
         shared = np.flatnonzero(rows >= 0)
         self._shared_at_first = self._shared_at_first or len(shared)
