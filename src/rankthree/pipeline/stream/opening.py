@@ -75,7 +75,11 @@ class Opening:
         noise = THRESHOLDS.parallax_over_noise * _noise(self._kept[-3:], picture.width)
         needs_turn = self._request.lens.focal is None and self._request.camera != "tripod"
         # A distant turntable that also slides along looks the same, and so is still tried now and then.
-        if needs_turn and self.count % SLIDING_WAIT and _only_slides(window.pixels / picture.width, noise / picture.width):
+        if (
+            needs_turn
+            and self.count % SLIDING_WAIT
+            and _only_slides(window.pixels / picture.width, noise / picture.width)
+        ):
             return False
         return signal > noise
 

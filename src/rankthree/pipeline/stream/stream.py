@@ -86,8 +86,9 @@ class Stream:
 
     def _begin(self, start: Start, frame: Frame) -> StreamFrame | None:
         """A start without perspective that leaves little to correct is spared the cost of a window."""
-        windowed = WindowedFollower(start, self._request.seed)
-        found = windowed.place(frame)
+        with np.errstate(all="ignore"):
+            windowed = WindowedFollower(start, self._request.seed)
+            found = windowed.place(frame)
         is_final = not start.estimate.unknowns.has_perspective and start.uncertainty <= THRESHOLDS.final_start
         if found and is_final and FilteredFollower.suits(start):
             filtered = FilteredFollower(start)

@@ -1,5 +1,6 @@
 """Follow any camera: resect each frame among the points of a sliding window of keyframes."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,9 @@ from ..._kernels.runtime.memory import frozen
 from ..._kernels.status import TrackStatus
 from ...bundle.resect import resect
 from ...linalg.records import DegenerateSceneError
+from ...quality.points import point_errors
 from ...quality.selection import NothingFitsError
+from ...scene.estimate import Estimate
 from ...scene.gauge import lens_of
 from ...scene.lens import Lens
 from ...scene.thresholds import THRESHOLDS
@@ -24,10 +27,7 @@ from .world import World
 
 MOST_POINTS = 512  # that a pose rests on
 
-# A keyframe is due after so many frames, once only this share of the last one's tracks is left, or once those have moved
-# by this share of the picture's width. Each costs a refinement, so they move further apart than a batch's do.
-KEYFRAME_GAP, OVERLAP, MOTION = 12, 0.75, 0.1
-
+KEYFRAME_GAP, OVERLAP = 12, 0.75  # a keyframe is due after so many frames, or at this share of the last one's tracks
 _ONE_JOB = np.zeros((1, 3), np.int64)
 
 
@@ -35,7 +35,7 @@ class _Map(NamedTuple):
     """The last refinement's points, by track in the window, and then a row for any other track."""
 
     serials: Array
-    rows: Array  # of `points`, or -1 unless the track is used: a false depth from a pause would hold the camera back
+    rows: Array  # of `points`, or -1 for a track on which no pose may rest
     points: Points
     reported: Array  # (P + 1, 3)
     status: Array
@@ -104,8 +104,8 @@ class WindowedFollower:
         reported[estimate.tracks[used]] = window.world.points(estimate.points.position[used])
         status[estimate.tracks] = window.status
         lens = lens_of(cameras, cameras.table[0], estimate.unknowns) if estimate.unknowns.has_perspective else None
-        rows = np.full(count, -1)
-        rows[estimate.tracks[used]] = np.flatnonzero(used)
+        rows, usable = np.full(count, -1), used | _has_baseline(estimate)
+        rows[estimate.tracks[usable]] = np.flatnonzero(usable)
         self._map = _Map(window.serials, rows, estimate.points, reported, status, lens, window.world)
         self._camera.lenses[:] = cameras.lenses[0]
 
@@ -113,13 +113,12 @@ class WindowedFollower:
         self._keyframe, self._shared_at_first = frame.sorted(), 0
 
     def _is_keyframe(self, frame: Frame) -> bool:
-        rows = find(self._keyframe.serials, frame.serials)
-        shared = np.flatnonzero(rows >= 0)
-        self._shared_at_first = self._shared_at_first or len(shared)
-        if len(shared) <= OVERLAP * self._shared_at_first or frame.number - self._keyframe.number >= KEYFRAME_GAP:
-            return True
-        limit = MOTION * self._window.estimate.unknowns.picture.width
-        some = shared[:: len(shared) // 32 + 1]
-        motion = np.abs(frame.xy[some] - self._keyframe.xy[rows[some]]).sum(axis=1)
-        is_far = np.minimum(motion, 2 * limit).mean() > limit
-        return bool(is_far) and not self._window.is_busy
+        shared = np.count_nonzero(find(self._keyframe.serials, frame.serials) >= 0)
+        self._shared_at_first = self._shared_at_first or shared  # some tracks may only flicker
+        return shared <= OVERLAP * self._shared_at_first or frame.number - self._keyframe.number >= KEYFRAME_GAP
+
+
+def _has_baseline(estimate: Estimate) -> Array:
+    """Far points steady the rotation. One that was seen only in a pause may merely seem far, and would hold it back."""
+    in_nearness = np.abs(point_errors(estimate).relative * estimate.points.position[:, 3])
+    return estimate.kept & (in_nearness * math.sqrt(estimate.variance) < THRESHOLDS.stream_nearness)

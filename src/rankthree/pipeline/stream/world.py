@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.projection.camera import ASPECT, CENTER_X, CENTER_Y, PERSPECTIVE, PLACED, POSE, SKEW
+from ..._kernels.projection.camera import PERSPECTIVE
+from ..._kernels.projection.pose import reported_pose
 from ..._kernels.runtime.jit import Array
 from ...scene.cameras import Cameras
 from ...scene.thresholds import THRESHOLDS
@@ -31,7 +32,7 @@ class World(NamedTuple):
         points = estimate.points.position[used, :3] / estimate.points.position[used, 3:]
         origin = points.mean(axis=0)
         mirror[2] = np.copysign(1, (points - origin) @ axes[2] @ gauged.points[used, 2])
-        return cls(mirror * axes, origin, gauged.unit, mirror, False)
+        return cls(mirror * axes, origin, float(gauged.unit), mirror, False)
 
     def carried(self, before: Cameras, after: Cameras) -> "World":
         """The world in which cameras that a refinement has moved are, on average, reported as they were."""
@@ -52,18 +53,10 @@ class World(NamedTuple):
 
     def pose(self, camera: Array) -> tuple[Array, Array, Array | None]:
         """The rotation, the 3×4 matrix and the position of one row of `Cameras`."""
-        pose, rho = camera[POSE:PLACED].reshape(3, 4), camera[PERSPECTIVE]
-        scale, turned = np.sqrt(pose[2, :3] @ pose[2, :3]), pose[:, :3] @ self.axes.T
-        rotation, matrix = self.mirror * turned / scale, np.empty((3, 4))
-        matrix[:, :3], matrix[:, 3] = turned / self.unit, pose[:, :3] @ self.origin + pose[:, 3]
-        shift = matrix[:, 3].copy()
-        matrix[2] *= rho
-        matrix[2, 3] += 1.0
+        out = rotation, matrix, center = np.empty((3, 3)), np.empty((3, 4)), np.empty(3)
+        reported_pose(camera, self.axes, self.origin, self.unit, out)
+        if not camera[PERSPECTIVE]:
+            return self.mirror * rotation, matrix, None
         if self.at_infinity:
-            matrix[:, 3] = 0.0
-        lens = [[1.0, camera[SKEW], camera[CENTER_X]], [0.0, camera[ASPECT], camera[CENTER_Y]], [0.0, 0.0, 1.0]]
-        if not rho:
-            return rotation, lens @ matrix, None
-        shift[2] += 1 / rho
-        center = np.zeros(3) if self.at_infinity else shift @ rotation * (-self.unit / scale)
-        return rotation, lens @ matrix * (self.unit / (rho * scale)), center
+            matrix[:, 3], center[:] = 0.0, 0.0
+        return out
