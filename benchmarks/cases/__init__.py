@@ -1,9 +1,9 @@
 """Every benchmark case, by name."""
 
-from . import drop_ins, factorization, gaps, geometry, least_squares, scale
+from . import drop_ins, factorization, gaps, geometry, least_squares, scale, streams
 from .gaps import GRID
 
 __all__ = ["CASES", "GRID"]
 
-_MODULES = factorization, gaps, least_squares, geometry, drop_ins, scale
+_MODULES = factorization, gaps, least_squares, geometry, drop_ins, scale, streams
 CASES = {case.name: case for module in _MODULES for case in module.CASES}

@@ -1,4 +1,4 @@
-"""Many clips, a live stream, and tracks on a cluster."""
+"""Many clips, and tracks on a cluster."""
 
 import atexit
 import functools
@@ -7,7 +7,6 @@ import numpy as np
 
 from .case import Case, Peer
 from .factorization import make_matrix, subspace_error
-from .gaps import MIRROR
 from .library import r3, synthetic
 
 
@@ -29,24 +28,6 @@ def with_gram_matrices(xy, _):
 
 def clip_error(result, _, truths):
     return max(map(synthetic.shape_error, result.points, truths)) if result.ok.all() else np.nan
-
-
-def make_feed(frames=1_000):
-    orbit = synthetic.orbit(frames)
-    return [*zip(orbit.track.reshape(frames, -1), orbit.xy.reshape(frames, -1, 2), strict=True)], orbit
-
-
-def follow(feed, _):
-    stream = r3.Stream()
-    return np.array([stream.update(*frame).rotation for frame in feed])
-
-
-def drift_error(rotations, _, orbit):
-    """The worst error, in degrees, of the rotation over 50 frames."""
-    truth = orbit.rotations[109:] @ orbit.rotations[59:-50].mT
-    found = rotations[109:] @ rotations[59:-50].mT
-    chord = min(np.linalg.norm(option - truth, axis=(1, 2)).max() for option in (found, found * MIRROR))
-    return np.degrees(chord / np.sqrt(2))
 
 
 @functools.cache
@@ -89,7 +70,6 @@ CASES = [
         speedup=8,
         headline="`factorize_many`, 4,000 clips of 30 frames × 100 points",
     ),
-    Case("Stream 1000 frames, 500 in view", make_feed, follow, drift_error, 0.2, max_seconds=0.5),
     Case(
         "truncated_svd on Dask 2000x20000",
         make_scattered,

@@ -46,9 +46,10 @@ def _gaps() -> None:
     orbit = synthetic.orbit(300, 100, life=20, degrees=2)
     factorize(Tracks.from_observations(orbit.frame, orbit.track, orbit.xy))
     factorize(synthetic.shot("walk", 120).tracks)
-    stream = Stream()
-    for frame in range(60):
-        stream.update(orbit.track[orbit.frame == frame], orbit.xy[orbit.frame == frame])
+    for feed in (orbit, synthetic.orbit(60), synthetic.shot("walk", 60)):
+        stream = Stream()
+        for frame in range(60):
+            stream.update(feed.track[feed.frame == frame], feed.xy[feed.frame == frame])
 
 
 def _least_squares() -> None:

@@ -10,6 +10,7 @@ from ..._kernels.bundle.packets import ByFrame
 from ..._kernels.projection.camera import K1, PERSPECTIVE
 from ..._kernels.runtime.jit import Array
 from ..._kernels.runtime.memory import frozen
+from ..._kernels.status import TrackStatus
 from ...bundle.adjust import LIGHT_DAMPING, adjust, track_weights
 from ...bundle.solver import Solver
 from ...bundle.system import ReducedSystem
@@ -83,7 +84,12 @@ class SlidingWindow:
         new.points.position[new.kept] = old.points.position[rows[new.kept]]
 
     def _triangulate(self) -> None:
-        self.status = select(self.estimate, slack=FIRST_SLACK).status
+        """A few keyframes cannot tell a glitch from a jump, so a track that misses one is dropped, unless most do."""
+        estimate = self.estimate
+        self.status = select(estimate, slack=FIRST_SLACK).status
+        missed = estimate.kept & (estimate.points.inliers < estimate.points.views)
+        if 2 * missed.sum() < estimate.kept.sum():
+            estimate.kept, self.status[missed] = estimate.kept & ~missed, TrackStatus.OUTLIER
 
     def _linearize(self) -> None:
         estimate = self.estimate
