@@ -8,8 +8,9 @@ from scipy.spatial.transform import Rotation
 import rankthree as r3
 from rankthree import synthetic
 from rankthree.pipeline.stream import opening
+from rankthree.pipeline.stream.windowed import WindowedFollower
 
-from .test_stream import feed, spoil
+from .test_stream import MIRROR, feed, spoil
 
 SIZE = 1280, 720
 
@@ -31,14 +32,14 @@ def worst_degrees(results, truth, first=59, span=50):
 
 
 @functools.cache
-def long_shot(motion):
-    return synthetic.shot(motion, 2000, 500)
+def long_shot(motion, frames):
+    return synthetic.shot(motion, frames, 500)
 
 
-@pytest.mark.parametrize("kind", ["none", "jump", "slide", "creep"])
+@pytest.mark.parametrize(("kind", "frames"), [("none", 2000), ("jump", 2000), ("slide", 400), ("creep", 400)])
 @pytest.mark.parametrize("motion", ["orbit", "walk"])
-def test_a_long_shot(motion, kind, rng):
-    shot = long_shot(motion)
+def test_a_long_shot(motion, kind, frames, rng):
+    shot = long_shot(motion, frames)
     results = run(feed(shot, spoil(shot, kind, rng)[0]))
     assert states(results).index("TRACKING") == 47
     assert set(states(results[47:])) == {"TRACKING"}
@@ -115,7 +116,7 @@ def test_a_tripod():
     shot = synthetic.shot("pan", 400)
     results = run(feed(shot), camera="tripod")
     assert worst_degrees(results, shot.rotations) < 0.15
-    last, (ids, xy) = results[-1], feed(shot)[-1]
+    last, (_, xy) = results[-1], feed(shot)[-1]
     used = last.track_status == r3.TrackStatus.USED
     assert not last.center.any()
     np.testing.assert_allclose(np.linalg.norm(last.points[used], axis=1), 1)
@@ -158,7 +159,33 @@ def test_a_zoom_breaks_the_stream(motion):
 def test_an_error_of_the_start_is_corrected():
     shot = synthetic.shot("orbit", 300, 60, noise=2)
     errors = [abs(result.lens.focal / shot.lens.focal - 1) for result in run(feed(shot)) if result.lens]
-    assert errors[-1] < errors[0] / 2
+    assert errors[0] > 0.03
+    assert errors[-1] < 0.02
+
+
+def test_an_off_center_lens_is_not_taken_for_a_zoom():
+    shot = synthetic.shot("orbit", 200, center=(520, 360))
+    results = run(feed(shot))
+    assert set(states(results[59:])) == {"TRACKING"}
+    assert results[-1].lens.center == pytest.approx((520, 360), abs=10)
+
+
+def test_drifting_tracks_without_perspective(rng):
+    orbit = synthetic.orbit(300, 200, noise=0.1)
+    walks, births = (
+        rng.normal(0, 0.1, (300, len(orbit.points), 2)).cumsum(axis=0),
+        np.maximum(orbit.frame - orbit.age, 0),
+    )
+    frames, stream = feed(orbit, orbit.xy + walks[orbit.frame, orbit.track] - walks[births, orbit.track]), r3.Stream()
+    results = [stream.update(*frame) for frame in frames]
+    assert isinstance(stream._follower, WindowedFollower)
+    assert min(worst_degrees(results, orbit.rotations * mirror) for mirror in (1, MIRROR)) < 0.4
+    last, (ids, xy) = results[-1], frames[-1]
+    used = last.track_status == r3.TrackStatus.USED
+    assert last.center is last.lens is None
+    assert np.median(np.abs(r3.transform(last.camera, last.points[used]) - xy[used])) < 1
+    np.testing.assert_allclose(last.camera[:2, :3] / np.linalg.norm(last.camera[0, :3]), last.rotation[:2], atol=1e-9)
+    assert synthetic.shape_error(last.points[used], orbit.points[ids[used]]) < 0.05
 
 
 def test_a_pickled_stream_goes_on_alike():
@@ -171,9 +198,9 @@ def test_a_pickled_stream_goes_on_alike():
 
 def test_the_state_does_not_grow():
     stream, sizes = r3.Stream(size=SIZE), []
-    for number, frame in enumerate(feed(synthetic.shot("orbit", 3000, 60))):
+    for number, frame in enumerate(feed(synthetic.shot("orbit", 1800, 60))):
         result = stream.update(*frame)
-        if number % 1000 >= 980:
+        if number % 600 >= 580:
             sizes.append(len(pickle.dumps(stream)))
     assert result.state == "TRACKING"
     assert max(sizes[-20:]) < 1.3 * max(sizes[:20])

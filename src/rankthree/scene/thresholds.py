@@ -78,8 +78,9 @@ class Thresholds(NamedTuple):
     parallax_over_noise: float = 3.0  # a pause, a pan and a plane show about 1.2
     one_way_flow: float = 0.9  # the mean sign of the flow, over which a camera slides; a turntable's goes both ways
     stuck_speed: float = 0.08  # of the livelier tracks' speed, under which a track is left out of a start
-    stream_start: float = 0.06  # a start's depth uncertainty. Its poses go out at once, so it must beat a batch's limit
-    final_start: float = 0.02  # the same, up to which a start without perspective gains little from a window
+    stream_start: float = 0.03  # how far a start's cameras may bend its shape. Its poses go out before any correction
+    sure_start: float = 0.01  # the same for an early start that no window will correct; a looser one waits
+    filtered_drift: float = 0.5  # the share of the noise that is drift, beyond which even scaled cameras get a window
     start_correction: float = 0.01  # radians. A smaller error of the start stays in the axes, so that poses do not jump
     filtered_point: float = 0.05  # of the scene's size, to be known without a window. 0.25 costs a degree after a pause
     stream_points: int = 8  # known points in a frame. With fewer, a wrong pose could fit them by chance

@@ -6,7 +6,6 @@ import numpy as np
 
 from ..._kernels.affine.beliefs import ROWS, Rules
 from ..._kernels.affine.follow import LEAST_VARIANCE, Findings, Units, follow
-from ..._kernels.projection.camera import ASPECT, SKEW
 from ..._kernels.runtime.jit import Array
 from ...scene.thresholds import THRESHOLDS
 from .frames import Frame, StreamFrame, StreamState
@@ -21,12 +20,6 @@ class FilteredFollower:
         self._units = Units(x, y, size=math.sqrt(np.nanmean(np.square(start.gauged.points))))
         self._variance = max(start.estimate.variance / self._units.size**2, LEAST_VARIANCE)
         self._beliefs, self._owners = np.zeros((0, ROWS, 3)), np.zeros(0, np.int64)  # by slot
-
-    @staticmethod
-    def suits(start: Start) -> bool:
-        """Its pixels must be square."""
-        lens = start.estimate.cameras.lenses[0]
-        return bool(lens[ASPECT] == 1 and lens[SKEW] == 0)
 
     def replay(self, start: Start, last: Frame) -> StreamFrame | None:
         """Learn every track of the start's frames, under the cameras that were found for them."""

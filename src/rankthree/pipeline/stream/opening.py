@@ -1,23 +1,29 @@
 """A stream's first frames, kept until they fix the depth."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._kernels.bundle.packets import ByFrame
+from ..._kernels.projection.camera import ASPECT, SKEW
 from ..._kernels.runtime.jit import Array
 from ...linalg.records import DegenerateSceneError
 from ...quality.outliers import median
+from ...quality.selection import NothingFitsError, Selection, refine, select
+from ...quality.uncertainty import Uncertainty
 from ...scene.estimate import Estimate
 from ...scene.gauge import Gauged, in_gauge
 from ...scene.thresholds import THRESHOLDS
 from ...scene.tracks import Size
 from ...scene.unknowns import Picture
+from ...start.growth import add_frames
 from ...start.keyframes import keyframes
 from ...start.windows import WINDOW_FRAMES, Window, off_homography, windows_of
-from ..refined import refine_tracks
+from ..refined import TOLERANCE, refine_tracks
 from ..request import Request, picture_of
 from .frames import Frame, find, gathered
+from .zoom import zoom_explains_center
 
 KEPT_FRAMES, RECENT_FRAMES = 64, 96
 LOOK_EVERY, LOOKED_AT = 8, 256  # frames; tracks
@@ -27,13 +33,13 @@ SLIDING_WAIT = 512
 
 
 class Start(NamedTuple):
-    frames: list[Frame]  # keyframes, of which the last is the present frame
+    frames: list[Frame]  # of which the last is the present frame
     serials: Array  # of the estimate's tracks
     estimate: Estimate
     status: Array
     gauged: Gauged  # with the estimate's rows
-    uncertainty: float  # of the depth
     focal_uncertainty: float
+    is_final: bool  # whether it needs no window
 
 
 class Opening:
@@ -60,9 +66,10 @@ class Opening:
             picture = picture_of(np.concatenate([self._kept[0].xy, self._kept[-1].xy]), self._size)
             if not self._is_promising(picture):
                 return None
-            start = self._attempt(picture)
-        self._next_try, self._wait = self.count + self._wait, min(2 * self._wait, LONGEST_WAIT)
-        return start
+            self._next_try, self._wait = self.count + self._wait, min(2 * self._wait, LONGEST_WAIT)
+            with contextlib.suppress(DegenerateSceneError, NothingFitsError, np.linalg.LinAlgError):
+                return self._attempt(picture)
+        return None
 
     def _is_promising(self, picture: Picture) -> bool:
         """A cheap test that spares hopeless frames the attempt, which takes as long as hundreds of updates do."""
@@ -96,26 +103,53 @@ class Opening:
         return windows[0] if windows else None
 
     def _attempt(self, picture: Picture) -> Start | None:
-        seen = gathered(self._kept)[0]
-        frames = [self._kept[key] for key in keyframes(seen, np.arange(len(self._kept)), picture.width)]
-        frames = _without_stuck_tracks(frames)
+        keys = keyframes(gathered(self._kept)[0], np.arange(len(self._kept)), picture.width)
+        frames = [self._kept[key] for key in keys]
+        stuck = _stuck_tracks(frames)
+        frames = [_without(stuck, frame) for frame in frames]
         seen, serials = gathered(frames)
-        try:
-            estimate, selection, _, errors = refine_tracks(seen, picture, self._request, lambda *_: None)
-        except (DegenerateSceneError, np.linalg.LinAlgError):
-            return None
+        estimate, selection, _, errors = refine_tracks(seen, picture, self._request, lambda *_: None)
         assert errors is not None
-        uncertainty = 0.0 if estimate.unknowns.at_infinity else errors.depth
-        is_in_order = bool((np.diff(estimate.frames) > 0).all())
-        if uncertainty > THRESHOLDS.stream_start or estimate.unknowns.zooms or not is_in_order:
+        is_final, bend = _is_final(estimate, errors), max(errors.bends.shape, errors.bends.turn) ** 0.5
+        if estimate.unknowns.has_perspective and bend > THRESHOLDS.stream_start:
             return None
+        if is_final and self.count <= PATIENCE and bend > THRESHOLDS.sure_start:
+            return None
+        if not (np.diff(estimate.frames) > 0).all():  # the frames seemed to be in another order
+            return None
+        if estimate.unknowns.zooms or zoom_explains_center(estimate):
+            return None
+        if is_final:
+            places = np.union1d(keys, np.arange(0, len(self._kept), 2))
+            frames = [_without(stuck, self._kept[place]) for place in places]
+            seen, serials = gathered(frames)
+            estimate, selection = self._on_all_frames(estimate, seen, places.searchsorted(keys))
         if not estimate.cameras.placed[-1]:
             return None
-        first = estimate.cameras.placed.argmax()
-        in_first = np.isin(estimate.tracks, seen.track[seen.starts[first] : seen.starts[first + 1]])
-        points = np.where(selection.used[:, None], estimate.points.position, np.nan)
-        gauged = in_gauge(estimate.cameras, estimate.unknowns, points, in_first)
-        return Start(frames, serials, estimate, selection.status, gauged, uncertainty, errors.bends.focal**0.5)
+        gauged = _gauged(estimate, selection.used)
+        return Start(frames, serials, estimate, selection.status, gauged, errors.bends.focal**0.5, is_final)
+
+    def _on_all_frames(self, start: Estimate, seen: ByFrame, keys: Array) -> tuple[Estimate, Selection]:
+        """A start that nothing will correct should rest on more than keyframes."""
+        on_keys = Estimate.of(seen, keys, start.unknowns, start.cameras)
+        on_keys.variance = start.variance
+        select(on_keys)
+        estimate = add_frames(on_keys, seen, np.arange(len(seen.starts) - 1), np.random.default_rng(self._request.seed))
+        return estimate, refine(estimate, TOLERANCE)[0]
+
+
+def _is_final(estimate: Estimate, errors: Uncertainty) -> bool:
+    """Whether a filter, which needs square pixels and no perspective, would do as well as a window."""
+    lens = estimate.cameras.lenses[0]
+    is_plain = not estimate.unknowns.has_perspective and lens[ASPECT] == 1 and lens[SKEW] == 0
+    return bool(is_plain and errors.noise.slow < THRESHOLDS.filtered_drift)
+
+
+def _gauged(estimate: Estimate, used: Array) -> Gauged:
+    seen, first = estimate.seen, estimate.cameras.placed.argmax()
+    in_first = np.isin(estimate.tracks, seen.track[seen.starts[first] : seen.starts[first + 1]])
+    points = np.where(used[:, None], estimate.points.position, np.nan)
+    return in_gauge(estimate.cameras, estimate.unknowns, points, in_first)
 
 
 def _noise(frames: list[Frame], width: float) -> float:
@@ -139,15 +173,17 @@ def _only_slides(pixels: Array, tolerance: float) -> bool:
     return median(misses) < tolerance / 2 and abs(one_way) > THRESHOLDS.one_way_flow
 
 
-def _without_stuck_tracks(frames: list[Frame]) -> list[Frame]:
+def _stuck_tracks(frames: list[Frame]) -> Array:
     """Over a short turn, dirt on the lens nearly fits as a point, and stretches the depth."""
     seen, serials = gathered(frames)
     times = np.repeat([float(frame.number) for frame in frames], np.diff(seen.starts))
     speeds = np.hypot(*(_spread(seen, values) for values in seen.xy.T)) / _spread(seen, times)
-    if not (moving := speeds[np.isfinite(speeds)]).size:
-        return frames
-    stuck = serials[speeds < THRESHOLDS.stuck_speed * np.percentile(moving, 75)]
-    return [frame.only(np.flatnonzero(~np.isin(frame.serials, stuck))) for frame in frames]
+    moving = speeds[np.isfinite(speeds)]
+    return serials[speeds < THRESHOLDS.stuck_speed * (np.percentile(moving, 75) if moving.size else 0.0)]
+
+
+def _without(serials: Array, frame: Frame) -> Frame:
+    return frame.only(np.flatnonzero(find(serials, frame.serials) < 0)) if len(serials) else frame
 
 
 def _spread(seen: ByFrame, values: Array) -> Array:

@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...scene.lens import Lens
-from ...scene.thresholds import THRESHOLDS
 from ...scene.tracks import as_size
 from ...storage.inputs import check_choice
 from ..request import Request
@@ -85,15 +84,11 @@ class Stream:
         return without_pose(state, len(seen))
 
     def _begin(self, start: Start, frame: Frame) -> StreamFrame | None:
-        """A start without perspective that leaves little to correct is spared the cost of a window."""
-        with np.errstate(all="ignore"):
-            windowed = WindowedFollower(start, self._request.seed)
-            found = windowed.place(frame)
-        is_final = not start.estimate.unknowns.has_perspective and start.uncertainty <= THRESHOLDS.final_start
-        if found and is_final and FilteredFollower.suits(start):
-            filtered = FilteredFollower(start)
-            if replayed := filtered.replay(start, frame):
-                self._follower = filtered
-                return replayed
-        self._follower = windowed if found else None
+        if start.is_final:
+            self._follower = FilteredFollower(start)
+            found = self._follower.replay(start, frame)
+        else:
+            self._follower = WindowedFollower(start, self._request.seed)
+            found = self._follower.follow(frame)
+        self._follower = self._follower if found else None
         return found

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.bundle.packets import ByFrame
-from ..._kernels.projection.camera import K1, PERSPECTIVE
+from ..._kernels.projection.camera import K1
 from ..._kernels.runtime.jit import Array
 from ..._kernels.runtime.memory import frozen
 from ..._kernels.status import TrackStatus
@@ -23,6 +23,7 @@ from ...scene.unknowns import CENTER, Unknowns
 from .frames import Frame, find, gathered
 from .opening import Start
 from .world import World
+from .zoom import may_zoom, zoom_explains_center
 
 KEYFRAMES = 16
 LENS_EVERY = 4  # keyframes
@@ -120,12 +121,14 @@ class SlidingWindow:
             estimate.unknowns = replace(unknowns, usual=usual, leeway=leeway)
 
     def _check_for_zoom(self) -> None:
-        """One focal length would go on fitting a slow zoom, with wrong poses."""
         estimate = self.estimate
-        if PERSPECTIVE not in estimate.unknowns.shared or estimate.unknowns.lens.zoom is False:
+        if not may_zoom(estimate.unknowns):
             return
         has_moved = abs(estimate.cameras.perspective[0] / self._first_perspective - 1) > self._focal_leeway
-        if has_moved or (estimate.variance > THRESHOLDS.zoom_suspicion * self._first_variance and shows_zoom(estimate)):
+        fits_worse = estimate.variance > THRESHOLDS.zoom_suspicion * self._first_variance
+        # Only a young window, whose prior has not yet settled on its principal point, can question it.
+        is_young = self._count < 2 * LENS_EVERY
+        if has_moved or (fits_worse and shows_zoom(estimate)) or (is_young and zoom_explains_center(estimate)):
             raise NothingFitsError
 
 

@@ -48,23 +48,24 @@ class WindowedFollower:
         self._window, self._rng = SlidingWindow(start), np.random.default_rng(seed)
         self._camera, self._is_lost = start.estimate.cameras[np.array([-1])], False
         self._set_keyframe(start.frames[-1])
-        self._publish()
+        with np.errstate(all="ignore"):
+            self._publish()
 
     def follow(self, frame: Frame) -> StreamFrame | None:
         """None if the frame cannot be placed."""
         with np.errstate(all="ignore"):
             self._refine()
-            if (found := self.place(frame)) is None or self._is_keyframe(frame):
+            if (found := self._place(frame)) is None or self._is_keyframe(frame):
                 if self._window.is_busy:  # the stream has outrun its window
                     while self._window.is_busy and not self._is_lost:
                         self._refine()
-                    found = self.place(frame)
+                    found = self._place(frame)
                 if found:
                     self._set_keyframe(frame)
                     self._window.add(self._keyframe, self._camera.table[0])
         return found
 
-    def place(self, frame: Frame) -> StreamFrame | None:
+    def _place(self, frame: Frame) -> StreamFrame | None:
         if self._is_lost or not len(frame.xy):
             return None
         known, camera, estimate = self._map, self._camera.copy(), self._window.estimate
@@ -113,6 +114,8 @@ class WindowedFollower:
         self._keyframe, self._shared_at_first = frame.sorted(), 0
 
     def _is_keyframe(self, frame: Frame) -> bool:
+        if frame.number == self._keyframe.number:
+            return False
         shared = np.count_nonzero(find(self._keyframe.serials, frame.serials) >= 0)
         self._shared_at_first = self._shared_at_first or shared  # some tracks may only flicker
         return shared <= OVERLAP * self._shared_at_first or frame.number - self._keyframe.number >= KEYFRAME_GAP
