@@ -80,7 +80,7 @@ class Thresholds(NamedTuple):
     stuck_speed: float = 0.08  # of the livelier tracks' speed, under which a track is left out of a start
     stream_start: float = 0.03  # how far a start's cameras may bend its shape. Its poses go out before any correction
     sure_start: float = 0.01  # the same for an early start that no window will correct; a looser one waits
-    filtered_drift: float = 0.5  # the share of the noise that is drift, beyond which even scaled cameras get a window
+    filtered_drift: float = 0.25  # the share of the noise that is drift, beyond which scaled cameras get a window too
     start_correction: float = 0.01  # radians. A smaller error of the start stays in the axes, so that poses do not jump
     filtered_point: float = 0.05  # of the scene's size, to be known without a window. 0.25 costs a degree after a pause
     stream_points: int = 8  # known points in a frame. With fewer, a wrong pose could fit them by chance

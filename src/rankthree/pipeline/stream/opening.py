@@ -91,7 +91,7 @@ class Opening:
         return signal > noise
 
     def _last_window(self, picture: Picture) -> Window | None:
-        """From now back to as far as enough tracks reach. Frames from before that are let go, unless they are recent."""
+        """From now back to as far as enough tracks reach. Earlier frames are let go, unless they are recent."""
         back = np.unique(np.geomspace(1, len(self._kept), WINDOW_FRAMES).round().astype(int))
         frames = [self._kept[-count] for count in back]
         some = frames[0].serials[:: len(frames[0].serials) // LOOKED_AT + 1]

@@ -19,7 +19,8 @@ GRACE_FRAMES = 8  # after a break, within which the old model may still be taken
 class Stream:
     """Follow a live feed's camera, in constant time and memory for each frame.
 
-    World axes and unit are those of the first frame that the start rests on, and last until a break.
+    World axes and unit are those of the first frame that the start rests on, and last until a break. A stream whose
+    frames do not fix the depth and the lens, such as a pan, stays `STARTING`.
 
     Args:
         camera: `"auto"` gives pinhole cameras if the start shows perspective, and scaled orthographic ones if not.

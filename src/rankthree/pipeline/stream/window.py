@@ -109,7 +109,7 @@ class SlidingWindow:
             self.world = self.world.corrected(estimate.cameras.rotations[placed[0]])
 
     def _learn_lens(self) -> None:
-        """Add the newest keyframes' share of what the window says of the lens to the prior, in which it outlasts them."""
+        """Add the newest keyframes' share of what the window says of the lens to the prior, which outlasts them."""
         estimate, unknowns = self.estimate, self.estimate.unknowns
         fields, fit, share = list(unknowns.shared), LensFit(estimate, ()), LENS_EVERY / KEYFRAMES
         variances = estimate.resolution * np.array([fit.system.shared_part(c)[k] for k, c in enumerate(fit.columns)])

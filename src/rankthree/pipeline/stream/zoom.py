@@ -14,7 +14,7 @@ def may_zoom(unknowns: Unknowns) -> bool:
 
 
 def zoom_explains_center(estimate: Estimate) -> bool:
-    """Along an orbit, a zoom passes for a principal point far from the middle. Akaike's criterion decides between them."""
+    """Along an orbit, a zoom passes for a principal point far from the middle. Akaike's criterion decides."""
     unknowns = estimate.unknowns
     if not (may_zoom(unknowns) and unknowns.picture.is_known and set(CENTER) & set(unknowns.shared)):
         return False
