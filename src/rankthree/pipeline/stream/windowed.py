@@ -116,7 +116,7 @@ class WindowedFollower:
     def _is_keyframe(self, frame: Frame) -> bool:
         if frame.number == self._keyframe.number:
             return False
-        shared = np.count_nonzero(find(self._keyframe.serials, frame.serials) >= 0)
+        shared = int(np.count_nonzero(find(self._keyframe.serials, frame.serials) >= 0))
         self._shared_at_first = self._shared_at_first or shared  # some tracks may only flicker
         return shared <= OVERLAP * self._shared_at_first or frame.number - self._keyframe.number >= KEYFRAME_GAP
 
