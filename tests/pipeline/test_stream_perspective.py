@@ -73,6 +73,12 @@ def test_without_the_size_the_center_is_found():
     assert worst_degrees(results, shot.rotations) < 0.25
 
 
+def test_jumps_between_refinements_do_not_add_up():
+    shot = synthetic.shot("walk", 2000, 500, seed=2)
+    frames = feed(shot, spoil(shot, "jump", np.random.default_rng(2))[0])
+    assert worst_degrees(run(frames[:1100]), shot.rotations[:1100]) < 0.15
+
+
 def test_exact_tracks():
     shot = synthetic.shot("walk", 150, noise=0)
     assert worst_degrees(run(feed(shot)), shot.rotations) < 1e-3
@@ -137,6 +143,13 @@ def test_a_cut(offset):
     results = run(feed(before) + [(ids + offset, xy) for ids, xy in feed(after)])
     assert states(results[99:102]) == ["TRACKING", "BROKEN", "STARTING"]
     assert results[-1].lens.focal == pytest.approx(after.lens.focal, rel=0.02)
+
+
+def test_pixels_that_all_coincide_get_no_pose():
+    frames = feed(synthetic.shot("walk", 90, 60))
+    results = run(frames[:70] + [(np.arange(50), np.zeros((50, 2)))] * 20)
+    assert results[69].state == "TRACKING"
+    assert "TRACKING" not in states(results[70:])
 
 
 def test_glitches_flicker_text_labels_and_a_lost_frame(rng):

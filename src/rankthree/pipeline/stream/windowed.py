@@ -36,6 +36,7 @@ class _Map(NamedTuple):
 
     serials: Array
     rows: Array  # of `points`, or -1 for a track on which no pose may rest
+    missed: Array  # which were far off when last seen
     points: Points
     reported: Array  # (P + 1, 3)
     status: Array
@@ -66,23 +67,26 @@ class WindowedFollower:
         return found
 
     def _place(self, frame: Frame) -> StreamFrame | None:
-        if self._is_lost or not len(frame.xy):
-            return None
         known, camera, estimate = self._map, self._camera.copy(), self._window.estimate
+        # Pixels that all coincide would fit a camera that is infinitely far away.
+        if self._is_lost or np.square(frame.xy - frame.xy[:1]).max(initial=0) < estimate.largest_square:
+            return None
         tracks, count = find(known.serials, frame.serials), len(frame.xy)
         seen = ByFrame(np.array([0, count]), frozen(np.arange(count), np.int32), frozen(frame.xy), count, count)
-        scene = Scene(seen, known.rows[tracks], known.points)
+        rows = known.rows[tracks]
+        # Tracks that have jumped add up between refinements, and together they would pull the pose.
+        scene = Scene(seen, np.where(known.missed[tracks], -1, rows), known.points)
         if not resect(estimate, camera, _ONE_JOB, self._rng, most_points=MOST_POINTS, scene=scene)[0]:
             return None
         points, status, squares = known.reported.take(tracks, axis=0), known.status[tracks], np.empty(count)
-        squared_residuals(camera.table[0], known.points.position, scene.rows, frame.xy, squares)
+        squared_residuals(camera.table[0], known.points.position, rows, frame.xy, squares)
         is_off = squares > estimate.largest_square
         points[is_off], status[is_off] = np.nan, TrackStatus.OUTLIER.value
         least = max(THRESHOLDS.frame_points, min(THRESHOLDS.stream_points, count // 8))
         if np.count_nonzero(status == TrackStatus.USED.value) < least:
             return None
         rotation, matrix, center = known.world.pose(camera.table[0])
-        self._camera = camera
+        self._camera, known.missed[tracks] = camera, is_off
         return StreamFrame(StreamState.TRACKING, rotation, matrix, points, status, center, known.lens)
 
     def _refine(self) -> None:
@@ -107,7 +111,9 @@ class WindowedFollower:
         lens = lens_of(cameras, cameras.table[0], estimate.unknowns) if estimate.unknowns.has_perspective else None
         rows, usable = np.full(count, -1), used | _has_baseline(estimate)
         rows[estimate.tracks[usable]] = np.flatnonzero(usable)
-        self._map = _Map(window.serials, rows, estimate.points, reported, status, lens, window.world)
+        self._map = _Map(
+            window.serials, rows, np.zeros(count, bool), estimate.points, reported, status, lens, window.world
+        )
         self._camera.lenses[:] = cameras.lenses[0]
 
     def _set_keyframe(self, frame: Frame) -> None:
