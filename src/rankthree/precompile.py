@@ -89,10 +89,10 @@ def _reconstruction() -> None:
     factorize(Tracks.from_observations(orbit.frame, orbit.track, orbit.xy))
     factorize(walk.tracks)
     factorize(synthetic.shot("orbit", 200, 2000, life=np.inf).tracks)
-    for shot in (orbit, walk):
+    for feed in (orbit, synthetic.orbit(60), walk):
         stream = Stream()
-        for frame in range(120):
-            stream.update(shot.track[shot.frame == frame], shot.xy[shot.frame == frame])
+        for frame in range(60):
+            stream.update(feed.track[feed.frame == frame], feed.xy[feed.frame == frame])
 
 
 def _least_squares() -> None:

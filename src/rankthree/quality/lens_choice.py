@@ -120,6 +120,11 @@ def shows_perspective(estimate: Estimate) -> bool:
     return found.value > THRESHOLDS.perspective_score * found.error
 
 
+def shows_zoom(estimate: Estimate) -> bool:
+    """Whether a fit with one focal length calls for one in each frame."""
+    return _zoom_gain(estimate) > 0
+
+
 def _next_change(fit: LensFit, admitted: list[int]) -> tuple[int | None, float]:
     """The number that gains most by being admitted or, failing that, one that should not have been.
 

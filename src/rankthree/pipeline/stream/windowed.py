@@ -1,0 +1,133 @@
+"""Follow any camera: resect each frame among the points of a sliding window of keyframes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._kernels.bundle.packets import ByFrame
+from ..._kernels.bundle.points import Points
+from ..._kernels.minimal.resect import Scene
+from ..._kernels.projection.residuals import squared_residuals
+from ..._kernels.runtime.jit import Array
+from ..._kernels.runtime.memory import frozen
+from ..._kernels.status import TrackStatus
+from ...bundle.resect import resect
+from ...linalg.records import DegenerateSceneError
+from ...quality.points import point_errors
+from ...quality.selection import NothingFitsError
+from ...scene.estimate import Estimate
+from ...scene.gauge import lens_of
+from ...scene.lens import Lens
+from ...scene.thresholds import THRESHOLDS
+from .frames import Frame, StreamFrame, StreamState, find
+from .opening import Start
+from .window import SlidingWindow
+from .world import World
+
+MOST_POINTS = 512  # that a pose rests on
+
+KEYFRAME_GAP, OVERLAP = 12, 0.75  # a keyframe is due after so many frames, or at this share of the last one's tracks
+_ONE_JOB = np.zeros((1, 3), np.int64)
+
+
+class _Map(NamedTuple):
+    """The last refinement's points, by track in the window, and then a row for any other track."""
+
+    serials: Array
+    rows: Array  # of `points`, or -1 for a track on which no pose may rest
+    missed: Array  # which were far off when last seen
+    points: Points
+    reported: Array  # (P + 1, 3)
+    status: Array
+    lens: Lens | None
+    world: World
+
+
+class WindowedFollower:
+    def __init__(self, start: Start, seed: int | None) -> None:
+        self._window, self._rng = SlidingWindow(start), np.random.default_rng(seed)
+        self._camera, self._is_lost = start.estimate.cameras[np.array([-1])], False
+        self._set_keyframe(start.frames[-1])
+        with np.errstate(all="ignore"):
+            self._publish()
+
+    def follow(self, frame: Frame) -> StreamFrame | None:
+        """None if the frame cannot be placed."""
+        with np.errstate(all="ignore"):
+            self._refine()
+            if (found := self._place(frame)) is None or self._is_keyframe(frame):
+                if self._window.is_busy:  # the stream has outrun its window
+                    while self._window.is_busy and not self._is_lost:
+                        self._refine()
+                    found = self._place(frame)
+                if found:
+                    self._set_keyframe(frame)
+                    self._window.add(self._keyframe, self._camera.table[0])
+        return found
+
+    def _place(self, frame: Frame) -> StreamFrame | None:
+        known, camera, estimate = self._map, self._camera.copy(), self._window.estimate
+        # Pixels that all coincide would fit a camera that is infinitely far away.
+        if self._is_lost or np.square(frame.xy - frame.xy[:1]).max(initial=0) < estimate.largest_square:
+            return None
+        tracks, count = find(known.serials, frame.serials), len(frame.xy)
+        seen = ByFrame(np.array([0, count]), frozen(np.arange(count), np.int32), frozen(frame.xy), count, count)
+        rows = known.rows[tracks]
+        # Tracks that have jumped add up between refinements, and together they would pull the pose.
+        scene = Scene(seen, np.where(known.missed[tracks], -1, rows), known.points)
+        if not resect(estimate, camera, _ONE_JOB, self._rng, most_points=MOST_POINTS, scene=scene)[0]:
+            return None
+        points, status, squares = known.reported.take(tracks, axis=0), known.status[tracks], np.empty(count)
+        squared_residuals(camera.table[0], known.points.position, rows, frame.xy, squares)
+        is_off = squares > estimate.largest_square
+        points[is_off], status[is_off] = np.nan, TrackStatus.OUTLIER.value
+        least = max(THRESHOLDS.frame_points, min(THRESHOLDS.stream_points, count // 8))
+        if np.count_nonzero(status == TrackStatus.USED.value) < least:
+            return None
+        rotation, matrix, center = known.world.pose(camera.table[0])
+        self._camera, known.missed[tracks] = camera, is_off
+        return StreamFrame(StreamState.TRACKING, rotation, matrix, points, status, center, known.lens)
+
+    def _refine(self) -> None:
+        if not self._window.is_busy or self._is_lost:
+            return
+        try:
+            self._window.advance()
+        except (NothingFitsError, DegenerateSceneError, np.linalg.LinAlgError):
+            self._is_lost = True
+        else:
+            if not self._window.is_busy:
+                self._publish()
+
+    def _publish(self) -> None:
+        """Take over what the window has found."""
+        window, estimate = self._window, self._window.estimate
+        cameras, count = estimate.cameras, estimate.seen.tracks + 1
+        used = window.status == TrackStatus.USED
+        reported, status = np.full((count, 3), np.nan), np.full(count, TrackStatus.TOO_FEW_VIEWS, np.int8)
+        reported[estimate.tracks[used]] = window.world.points(estimate.points.position[used])
+        status[estimate.tracks] = window.status
+        lens = lens_of(cameras, cameras.table[0], estimate.unknowns) if estimate.unknowns.has_perspective else None
+        rows, usable = np.full(count, -1), used | _has_baseline(estimate)
+        rows[estimate.tracks[usable]] = np.flatnonzero(usable)
+        self._map = _Map(
+            window.serials, rows, np.zeros(count, bool), estimate.points, reported, status, lens, window.world
+        )
+        self._camera.lenses[:] = cameras.lenses[0]
+
+    def _set_keyframe(self, frame: Frame) -> None:
+        self._keyframe, self._shared_at_first = frame.sorted(), 0
+
+    def _is_keyframe(self, frame: Frame) -> bool:
+        if frame.number == self._keyframe.number:
+            return False
+        shared = int(np.count_nonzero(find(self._keyframe.serials, frame.serials) >= 0))
+        self._shared_at_first = self._shared_at_first or shared  # some tracks may only flicker
+        return shared <= OVERLAP * self._shared_at_first or frame.number - self._keyframe.number >= KEYFRAME_GAP
+
+
+def _has_baseline(estimate: Estimate) -> Array:
+    """Far points steady the rotation. One that was seen only in a pause may merely seem far, and would hold it back."""
+    in_nearness = np.abs(point_errors(estimate).relative * estimate.points.position[:, 3])
+    return estimate.kept & (in_nearness * math.sqrt(estimate.variance) < THRESHOLDS.stream_nearness)
