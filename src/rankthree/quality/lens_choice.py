@@ -172,13 +172,20 @@ def _zoom_gain(estimate: Estimate) -> float:
     """The fall in the cost with a focal length for each frame, or 0 if that is not called for."""
     if estimate.in_view < THRESHOLDS.few_points / 2 and not estimate.unknowns.lens.zoom:
         return 0.0
-    system = ReducedSystem(estimate, estimate.unknowns.zooming(), track_weights(estimate))
-    gain = -Solver.undamped(system, 1).solve(system.right_side(), 0.01)[1].cost
+    gain = _gain(estimate, estimate.unknowns.zooming())
+    if estimate.unknowns.lens.zoom:
+        return max(gain, 1e-300)
     cost, frames = estimate.points.squares[estimate.kept].sum(), estimate.cameras.placed.sum()
     by_chance = frames * max(cost / max(estimate.redundancy, 1), estimate.resolution)
-    unexplained = (
-        noise_of(estimate, estimate.kept).slow * cost - gain
-        if gain > THRESHOLDS.zoom_gain * by_chance + THRESHOLDS.zoom_share * cost
-        else math.inf
-    )
-    return max(gain, 1e-300) if estimate.unknowns.lens.zoom or gain > THRESHOLDS.lens_gain * unexplained else 0.0
+    least = THRESHOLDS.zoom_gain * by_chance + THRESHOLDS.zoom_share * cost
+    if gain < least:
+        return 0.0
+    unexplained = noise_of(estimate, estimate.kept).slow * cost - gain
+    gain -= _gain(estimate, estimate.unknowns)  # what a rough fit has left to gain is no sign of a zoom
+    return gain if gain > max(least, THRESHOLDS.lens_gain * unexplained) else 0.0
+
+
+def _gain(estimate: Estimate, unknowns: Unknowns) -> float:
+    """The fall in the cost that a Gauss–Newton step in those unknowns foresees."""
+    system = ReducedSystem(estimate, unknowns, track_weights(estimate))
+    return -Solver.undamped(system, 1).solve(system.right_side(), 0.01)[1].cost

@@ -19,6 +19,7 @@ from ..scene.thresholds import THRESHOLDS
 from .keyframes import compare
 
 REFINE_AT = 2.0  # times the frames that the last refinement had
+MOST_MISFIT = 2.0  # or sooner, once the newest tracks have this many times the variance: the path is drifting
 REFINE_STEPS = 4
 BETWEEN_POINTS = 32  # for a frame between keyframes, on which nothing else rests
 WAVE_SUPPORT = 0.6  # frames are placed together if they see this share of the known points that the best one does
@@ -34,13 +35,14 @@ def grow(estimate: Estimate, selection: Selection, rng: np.random.Generator) -> 
     while not (placed := estimate.cameras.placed).all() and estimate.kept.any():
         support = views_by_frame(estimate, known) * ~placed
         wave = _next_wave(support * (support > 1.2 * tried), placed, THRESHOLDS.frame_points - 1)
-        tried[wave] = support[wave]
+        tried[wave], misfit = support[wave], 1.0
         if len(new := wave[_place(estimate, wave, rng)]):
             rows = rows_of[_tracks_in(estimate, new)]
-            _add_views(estimate, rows)
+            misfit = _add_views(estimate, rows)
             known[rows] = _known(estimate, rows, selection.size)
         count = placed.sum() + len(new)
-        if count < len(placed) and (count >= REFINE_AT * refined or (count > refined and not len(new))):
+        is_due = count >= REFINE_AT * refined or misfit > MOST_MISFIT or (count > refined and not len(new))
+        if count < len(placed) and is_due:
             selection, refined = refine_roughly(estimate, REFINE_STEPS), count
             known, tried = _known(estimate, None, selection.size), tried * estimate.cameras.placed
         elif not len(wave):
@@ -90,13 +92,17 @@ def _tracks_in(estimate: Estimate, places: Array) -> Array:
     return np.unique(np.concatenate([track[starts[frame] : starts[frame + 1]] for frame in estimate.frames[places]]))
 
 
-def _add_views(estimate: Estimate, rows: Array) -> None:
-    """Triangulate the tracks that new frames see, and keep those that fit about as well as the others."""
+def _add_views(estimate: Estimate, rows: Array) -> float:
+    """Triangulate the tracks that new frames see, and keep those that fit about as well as the others.
+
+    Gives their typical variance over the estimate's.
+    """
     triangulate(estimate, rows, cut=THRESHOLDS.glitch, tolerance=0.1)
     freedom = estimate.freedom[rows]
     variances = estimate.points.squares[rows] / np.maximum(freedom, 1)
     typical = max(estimate.variance, median(variances[freedom > 0]) if (freedom > 0).any() else 0.0)
     estimate.kept[rows] = np.isfinite(estimate.points.position[rows, 0]) & (variances < START_SLACK * typical)
+    return typical / estimate.resolution
 
 
 def _known(estimate: Estimate, rows: Array | None, size: float) -> Array:

@@ -25,6 +25,7 @@ from .points import (
 )
 
 MAX_EVALUATIONS, REWEIGHTINGS = 8, 7
+ASTRAY = 100.0  # a point whose squares grow so much has been carried behind a near camera, and is found afresh
 
 
 class Options(NamedTuple):
@@ -89,6 +90,7 @@ def _solve_track(track: Track, cameras: Span, previous: Span, options: Options, 
         _admit_all(track, cameras)
         points.views[p] = _total(track.weights)
     count, position = _total(track.weights), span(points.position)[p]
+    plausible = ASTRAY * (points.squares[p] + count * options.variance)
     points.inliers[p], points.squares[p] = count, 0.0
     if count < (1 if options.at_infinity else 2):
         position[0] = position[1] = position[2] = position[3] = math.nan
@@ -97,9 +99,11 @@ def _solve_track(track: Track, cameras: Span, previous: Span, options: Options, 
     _copy_middle_camera(track, cameras, anchor)
     _copy_middle_camera(track, previous, before)
     chart, point = chart_at(anchor, options.at_infinity), _carried(vec4(position), before, anchor)
-    if math.isnan(point[0]):
-        point = _linear_point(track, cameras, chart, ridge)
-    fit = _minimize(track, cameras, chart, point, ridge, options.tolerance)
+    fit = Fit(point, ZERO, math.inf)
+    if not math.isnan(point[0]):
+        fit = _minimize(track, cameras, chart, point, ridge, options.tolerance)
+    if not fit.squares < plausible:
+        fit = _minimize(track, cameras, chart, _linear_point(track, cameras, chart, ridge), ridge, options.tolerance)
     if options.reset and count > 2 and _any_over(track, max(options.cut * options.variance, options.least_cut)):
         fit = _without_glitches(track, cameras, chart, fit, count, options)
         points.inliers[p] = _total(track.weights)
