@@ -19,7 +19,7 @@ from ..scene.thresholds import THRESHOLDS
 from .keyframes import compare
 
 REFINE_AT = 2.0  # times the frames that the last refinement had
-MOST_MISFIT = 2.0  # or sooner, once the newest tracks have this many times the variance: the path is drifting
+REFINE_SOONER_AT, MOST_MISFIT = 1.25, 2.0  # if the newest tracks have this many times the variance, as the path drifts
 REFINE_STEPS = 4
 BETWEEN_POINTS = 32  # for a frame between keyframes, on which nothing else rests
 WAVE_SUPPORT = 0.6  # frames are placed together if they see this share of the known points that the best one does
@@ -41,8 +41,8 @@ def grow(estimate: Estimate, selection: Selection, rng: np.random.Generator) -> 
             misfit = _add_views(estimate, rows)
             known[rows] = _known(estimate, rows, selection.size)
         count = placed.sum() + len(new)
-        is_due = count >= REFINE_AT * refined or misfit > MOST_MISFIT or (count > refined and not len(new))
-        if count < len(placed) and is_due:
+        due = (REFINE_SOONER_AT if misfit > MOST_MISFIT else REFINE_AT) * refined if len(new) else refined + 1
+        if due <= count < len(placed):
             selection, refined = refine_roughly(estimate, REFINE_STEPS), count
             known, tried = _known(estimate, None, selection.size), tried * estimate.cameras.placed
         elif not len(wave):

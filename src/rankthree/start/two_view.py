@@ -46,6 +46,9 @@ def seeds(seen: ByFrame, windows: list[Window], unknowns: Unknowns, rng: np.rand
             with contextlib.suppress(NothingFitsError):
                 found.append(_refined(blank.copy(), focal, pose, rng))
                 found[-1].estimate.unknowns = unknowns
+        if len(found) > 1 and K1 in unknowns.shared:  # a reversed relief can stand in for the missing distortion
+            with contextlib.suppress(NothingFitsError):
+                found = [_settled(seed.estimate.copy()) for seed in found]
         if found:
             yield sorted(found, key=lambda seed: seed.loss)
 
@@ -102,6 +105,10 @@ def _refined(estimate: Estimate, focal: float, pose: Array, rng: np.random.Gener
     select(estimate, slack=START_SLACK)
     between = np.arange(1, last)
     resect(estimate, cameras, np.column_stack([estimate.frames[between], between, between - 1]), rng, chained=True)
+    return _settled(estimate)
+
+
+def _settled(estimate: Estimate) -> Seed:
     used = refine_roughly(estimate).used
     scale = (THRESHOLDS.plain_miss * estimate.unknowns.picture.width / 8) ** 2
     losses = np.log1p(estimate.points.squares / np.maximum(estimate.freedom, 1) / scale)

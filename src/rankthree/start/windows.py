@@ -18,6 +18,7 @@ WINDOW_FRAMES = LANES  # so that a track is one packet
 LONGEST_WINDOW = 12  # keyframes
 SHARED = 0.35  # of the tracks that a frame shares with the next, the share that the window's last frame must still see
 MOST_RAYS = 96
+STRAY, MOST_FITS = 5.0, 4  # a pair so many medians off a homography is left out of the next fit
 
 
 class Window(NamedTuple):
@@ -69,8 +70,12 @@ def off_homography(pixels: Array) -> float:
     rows = np.hstack(
         [[x, y, one, zero, zero, zero, -u * x, -u * y, u], [zero, zero, zero, x, y, one, -v * x, -v * y, v]]
     )
-    gram = rows @ rows.T
-    misses = np.abs(
-        np.linalg.solve(gram[:8, :8] + 1e-12 * np.trace(gram) * np.eye(8), gram[:8, 8]) @ rows[:8] - rows[8]
-    )
-    return median(misses[: len(x)] + misses[len(x) :])
+    is_near = np.ones(len(x), bool)
+    for _ in range(MOST_FITS):
+        gram = (rows * np.tile(is_near, 2)) @ rows.T
+        fit = np.linalg.solve(gram[:8, :8] + 1e-12 * np.trace(gram) * np.eye(8), gram[:8, 8])
+        misses = np.abs(fit @ rows[:8] - rows[8]).reshape(2, -1).sum(axis=0)
+        if not (is_stray := is_near & (misses > STRAY * median(misses))).any():
+            break
+        is_near &= ~is_stray
+    return median(misses)
