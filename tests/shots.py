@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 import rankthree as r3
 from rankthree import synthetic
@@ -78,3 +79,23 @@ def errors(rotations, centers, focal, shot):
     """Of the rotations, in degrees; of the path and of the focal length, in percent."""
     turns = np.sqrt(np.mean(synthetic.rotation_errors(rotations, shot.rotations) ** 2))
     return turns, 100 * synthetic.shape_error(centers, shot.centers), 100 * abs(focal / shot.lens.focal - 1)
+
+
+def around_a_room(fov, rng, frames=300, count=3000):
+    """Tracks from a camera that looks outwards at arm's length, with its rotations and the points. A fifth are bad."""
+    size, time = np.array([1920, 1080]), np.linspace(0, 1, frames)[:, None]
+    sway, bob = np.sin(time * rng.uniform(4, 25, (2, 1, 3)) + rng.uniform(0, 7, (2, 1, 3)))
+    rotations = Rotation.from_rotvec(time * [0, 5, 0] + 0.03 * sway).as_matrix()
+    points = rng.uniform(-1, 1, (count, 3))
+    points *= [4, 1.5, 3] / np.abs(points).max(axis=1, keepdims=True)
+    seen = (points - (0.5 * rotations[:, 2] + 0.05 * bob)[:, None]) @ rotations.mT
+    rays = seen[..., :2] / seen[..., 2:]
+    squares = np.square(rays).sum(axis=2)
+    xy = rays * (1 - 0.1 * squares[..., None]) * size[0] / 2 / np.tan(np.radians(fov / 2)) + (size - 1) / 2
+    is_seen = (seen[..., 2] > 0) & (squares < 1.5) & ((xy > 0) & (xy < size)).all(axis=2)
+    frame, track = np.nonzero(is_seen & (rng.random(count) < 200 / is_seen.sum(axis=1).mean()))
+    xy += rng.normal(0, 0.5, xy.shape)
+    xy[:, ::10] = rng.uniform(0, size, xy[:, ::10].shape)
+    xy[:, 1::10] += rng.normal(0, 1.5, xy[:, 1::10].shape).cumsum(axis=0)
+    tracks = r3.Tracks.from_observations(frame, track, xy[frame, track], size=size)
+    return tracks, rotations, points[tracks.track_ids]

@@ -46,7 +46,7 @@ def app() -> None:
 def demo(outputs: Sequence[Path], as_json: bool) -> None:
     """Reconstruct a synthetic scene, and compare the result with the truth."""
     _check_outputs(outputs, check_output)
-    shot = synthetic.shot("orbit", 30, synthetic.knot(), speed=3, distortion=-0.1)
+    shot = synthetic.shot("orbit", 30, synthetic.knot(), life=150, speed=3, distortion=-0.1)
     with _progress() as report:
         model = factorize(shot.tracks, progress=report)
     error = synthetic.shape_error(model.points[model.used], shot.points[model.used])

@@ -9,7 +9,7 @@ import scipy.io
 import rankthree as r3
 from rankthree import synthetic
 from tests.checks import check_residuals
-from tests.shots import errors, optimum, spoiled, tracks_of
+from tests.shots import around_a_room, errors, optimum, spoiled, tracks_of
 
 
 def worst_degrees(model, shot):
@@ -291,3 +291,11 @@ def test_the_oxford_house(data):
     stored = scipy.io.loadmat(data / "gaps" / "house.mat")
     model = r3.factorize(r3.Tracks.from_matrix(np.where(stored["W"] > 0, stored["M"], np.nan), "interleaved"))
     assert (model.model, model.rms < 0.35, model.used.mean() > 0.99) == ("pinhole", True, True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_near_pan_is_told_from_its_reversed_relief(seed):
+    tracks, rotations, points = around_a_room(100, np.random.default_rng(seed))
+    model = r3.factorize(tracks)
+    assert synthetic.rotation_errors(model.rotations, rotations).max() < 0.2
+    assert synthetic.shape_error(model.points[model.used], points[model.used]) < 0.03

@@ -38,7 +38,7 @@ def is_in_doubt(estimate: Estimate, bends: Bends, is_flat: bool) -> bool:
 
 def best_of_rivals(estimate: Estimate, is_flat: bool, rng: np.random.Generator) -> tuple[Estimate, float]:
     """The best fit, and the standard error of shape that the others which fit nearly as well imply."""
-    starts = [*other_starts(estimate, rng)] if is_flat or estimate.in_view < THRESHOLDS.few_points else []
+    starts = [*other_starts(estimate, rng)] if is_flat or estimate.in_view < THRESHOLDS.seed_points else []
     estimate = max([estimate, *starts], key=lambda start: start.cameras.placed.sum())
     for _ in range(MOST_CHANGES):
         firm, current = estimate.firm, estimate.copy()

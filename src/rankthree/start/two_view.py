@@ -46,7 +46,8 @@ def seeds(seen: ByFrame, windows: list[Window], unknowns: Unknowns, rng: np.rand
             with contextlib.suppress(NothingFitsError):
                 found.append(_refined(blank.copy(), focal, pose, rng))
                 found[-1].estimate.unknowns = unknowns
-        if len(found) > 1 and K1 in unknowns.shared:  # a reversed relief can stand in for the missing distortion
+        # A reversed relief can stand in for the missing distortion. With few points, the opposite is as likely.
+        if len(found) > 1 and K1 in unknowns.shared and found[0].estimate.in_view > THRESHOLDS.seed_points:
             with contextlib.suppress(NothingFitsError):
                 found = [_settled(seed.estimate.copy()) for seed in found]
         if found:
