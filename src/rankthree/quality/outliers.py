@@ -14,13 +14,15 @@ LEAST_TRACKS, SAMPLED_TRACKS = 12, 400
 def passing(squares: Array, freedom: Array, floor: float, harmless: float = 0.0) -> tuple[Array, float]:
     """Which tracks' residual variances are like the typical one, and that variance. Those under `floor` are rounding.
 
-    If the tracks differ in noise anyway, as real ones do, a variance under `harmless` passes too.
+    If the tracks differ in noise anyway, as real ones do, the cut is wider, and a variance under `harmless` passes too.
     """
     excess = np.empty(len(squares))
     typical, spread = excess_kernel(squares, freedom.astype(np.float64, copy=False), floor, excess)
-    cut = THRESHOLDS.track_excess * (1 + LEAST_TRACKS / len(excess))  # few tracks tell their own spread poorly
+    is_uneven = spread > THRESHOLDS.uneven_noise
+    cut = THRESHOLDS.uneven_excess if is_uneven else THRESHOLDS.track_excess
+    cut *= 1 + LEAST_TRACKS / len(excess)  # few tracks tell their own spread poorly
     passes = excess < (np.inf if excess.max() < plausible_excess(len(excess)) else cut)
-    return passes | (squares < harmless * freedom) if spread > THRESHOLDS.uneven_noise else passes, typical
+    return passes | (squares < harmless * freedom) if is_uneven else passes, typical
 
 
 def subspace_draws(frames: int, count: int, rng: np.random.Generator, robust: bool) -> Array:

@@ -21,7 +21,7 @@ class Thresholds(NamedTuple):
 
     # Rival fits are sought where a linearisation cannot be trusted.
     few_points: float = 14.0  # in a frame
-    seed_points: float = 28.0  # in a frame. With fewer, the seed that fits best is often the wrong one
+    few_observations: int = 500  # in a start. With fewer, the seed that fits best is often the wrong one
     linear_focal: float = 0.03  # the focal length's relative standard error
     flat_parallax: float = 0.03  # of the motion, against a homography. A plane has a second solution
     linear_tilt: float = 100.0  # the variance of the cameras' tilts over that of their errors
@@ -36,6 +36,7 @@ class Thresholds(NamedTuple):
         0.004  # of the picture's width: 5 px in 1280, more than a tracker's noise or a rough lens causes
     )
     track_excess: float = 2.5  # standard deviations of a track's log variance, over the typical one
+    uneven_excess: float = 3.2  # the same where the tracks differ in noise, as good ones then have a long tail
     uneven_noise: float = 0.3  # the standard deviation of the tracks' log variances, beyond what chance gives
     rejected_share: float = 0.15  # a track that loses more of its observations has jumped, and is not merely glitched
     beyond_infinity: float = 2.0  # standard errors, were they all drift, by which a point may lie behind its cameras

@@ -38,7 +38,8 @@ def is_in_doubt(estimate: Estimate, bends: Bends, is_flat: bool) -> bool:
 
 def best_of_rivals(estimate: Estimate, is_flat: bool, rng: np.random.Generator) -> tuple[Estimate, float]:
     """The best fit, and the standard error of shape that the others which fit nearly as well imply."""
-    starts = [*other_starts(estimate, rng)] if is_flat or estimate.in_view < THRESHOLDS.seed_points else []
+    is_sparse = estimate.in_view < THRESHOLDS.few_points or estimate.observations < THRESHOLDS.few_observations
+    starts = [*other_starts(estimate, rng)] if is_flat or is_sparse else []
     estimate = max([estimate, *starts], key=lambda start: start.cameras.placed.sum())
     for _ in range(MOST_CHANGES):
         firm, current = estimate.firm, estimate.copy()

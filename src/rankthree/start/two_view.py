@@ -47,7 +47,7 @@ def seeds(seen: ByFrame, windows: list[Window], unknowns: Unknowns, rng: np.rand
                 found.append(_refined(blank.copy(), focal, pose, rng))
                 found[-1].estimate.unknowns = unknowns
         # A reversed relief can stand in for the missing distortion. With few points, the opposite is as likely.
-        if len(found) > 1 and K1 in unknowns.shared and found[0].estimate.in_view > THRESHOLDS.seed_points:
+        if len(found) > 1 and K1 in unknowns.shared and blank.observations > THRESHOLDS.few_observations:
             with contextlib.suppress(NothingFitsError):
                 found = [_settled(seed.estimate.copy()) for seed in found]
         if found:

@@ -30,7 +30,7 @@ def write(model: Model, file: BinaryIO, name: str) -> None:
             panels[panel].set(ylabel=label, ylim=(0, 1.1 * np.nanmax(values) or None))
             panels[panel].spines[["top", "right"]].set_visible(False)
     panels["rms"].set_xlabel("frame")
-    figure.suptitle(views.caption(model), fontsize=10)
+    figure.suptitle(views.caption(model), fontsize=10, wrap=True)
     figure.savefig(file, format="png", dpi=120, metadata={"Title": name})
 
 
