@@ -18,11 +18,11 @@ def passing(squares: Array, freedom: Array, floor: float, harmless: float = 0.0)
     """
     excess = np.empty(len(squares))
     typical, spread = excess_kernel(squares, freedom.astype(np.float64, copy=False), floor, excess)
-    is_uneven = spread > THRESHOLDS.uneven_noise
-    cut = THRESHOLDS.uneven_excess if is_uneven else THRESHOLDS.track_excess
+    unevenness = spread**2 * freedom / (spread**2 * freedom + 2)  # the share of the scatter that is not chance
+    cut = THRESHOLDS.track_excess + unevenness**2 * (THRESHOLDS.uneven_excess - THRESHOLDS.track_excess)
     cut *= 1 + LEAST_TRACKS / len(excess)  # few tracks tell their own spread poorly
     passes = excess < (np.inf if excess.max() < plausible_excess(len(excess)) else cut)
-    return passes | (squares < harmless * freedom) if is_uneven else passes, typical
+    return passes | (squares < harmless * freedom) if spread > THRESHOLDS.uneven_noise else passes, typical
 
 
 def subspace_draws(frames: int, count: int, rng: np.random.Generator, robust: bool) -> Array:

@@ -36,8 +36,8 @@ class Thresholds(NamedTuple):
         0.004  # of the picture's width: 5 px in 1280, more than a tracker's noise or a rough lens causes
     )
     track_excess: float = 2.5  # standard deviations of a track's log variance, over the typical one
-    uneven_excess: float = 3.2  # the same where the tracks differ in noise, as good ones then have a long tail
-    uneven_noise: float = 0.3  # the standard deviation of the tracks' log variances, beyond what chance gives
+    uneven_excess: float = 3.4  # the same where the tracks differ in noise, as good ones then have a long tail
+    uneven_noise: float = 0.5  # the standard deviation of the tracks' log variances, beyond what chance gives
     rejected_share: float = 0.15  # a track that loses more of its observations has jumped, and is not merely glitched
     beyond_infinity: float = 2.0  # standard errors, were they all drift, by which a point may lie behind its cameras
 
