@@ -75,6 +75,8 @@ class Thresholds(NamedTuple):
     aspect_prior: tuple[float, float] = 0.5, 0.005
 
     # Tomasi–Kanade's answer stands, unrefined, if nothing in its residuals goes beyond these.
+    doubt_glitch: float = 38.0  # as `glitch`, but wider: a false alarm costs as much as a thousand clean clips
+    doubt_perspective: float = 4.5  # likewise for `perspective_score`. What stays under it counts in the uncertainty
     misfit_score: float = 4.5  # standard errors by which true rotations may fit worse than affine cameras
     frame_jump: float = 1.5  # a frame's variance over its neighbours', beyond what chance gives
     least_freedom: float = 60.0  # degrees of freedom, under which the noise itself is poorly known

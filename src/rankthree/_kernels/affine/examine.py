@@ -51,9 +51,9 @@ class Rules(NamedTuple):
     metric: bool
     scaled: bool
     robust: bool
-    glitch: float  # this and the rest are as in `Thresholds`
+    doubt_glitch: float  # this and the rest are as in `Thresholds`
     depth_uncertainty: float
-    perspective_score: float
+    doubt_perspective: float
     misfit_score: float
     frame_jump: float
     least_freedom: float
@@ -82,7 +82,7 @@ def _examine(
         tracks_belong
         and _frames_belong(span(fit.frame_squares), len(fit.points), floor, rules.frame_jump)
         and sampled.worst_residual(sample, residuals, span(fit.track_squares), 2 * len(fit.motion) - 3, typical)
-        < rules.glitch
+        < rules.doubt_glitch
         and not _is_bent(probe, floor, typical, scratch[2])
     )
     if not rules.metric:
@@ -99,7 +99,7 @@ def _examine(
     if not uncertainty <= rules.depth_uncertainty:
         return Doubt.DEPTH.value, uncertainty
     is_explained = (depth.noise <= floor and depth.misfit <= floor * len(fit.motion) * len(fit.points)) or (
-        rho.value**2 < rules.perspective_score**2 * rho.variance
+        rho.value**2 < rules.doubt_perspective**2 * rho.variance
         and 2 * allowance < max(uncertainty, rules.depth_uncertainty / 10) ** 2
         and _misfit_score(fit, depth.misfit / noise, repeats, rules.scaled) < rules.misfit_score
         and (2 * len(fit.motion) - 3) * (len(fit.points) - 4) >= rules.least_freedom
