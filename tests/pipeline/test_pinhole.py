@@ -299,3 +299,19 @@ def test_a_near_pan_is_told_from_its_reversed_relief(seed):
     model = r3.factorize(tracks)
     assert synthetic.rotation_errors(model.rotations, rotations).max() < 0.2
     assert synthetic.shape_error(model.points[model.used], points[model.used]) < 0.03
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_near_pan_through_a_narrow_lens(seed):
+    tracks, rotations, points = around_a_room(40, np.random.default_rng(seed))
+    model = r3.factorize(tracks)
+    assert synthetic.rotation_errors(model.rotations, rotations).max() < 1
+    assert synthetic.shape_error(model.points[model.used], points[model.used]) < 0.05
+
+
+@pytest.mark.parametrize("motion", ["orbit", "walk"])
+def test_no_scale_is_carried_across_a_pause_that_ends_every_track(motion):
+    shot = synthetic.shot(motion, 1500, 200, life=30, speed=np.repeat([1, 0, 1], [600, 500, 400]))
+    model = r3.factorize(shot.tracks)
+    assert (model.placed[:600].all(), model.placed[1100:].any()) == (True, False)
+    assert synthetic.shape_error(model.points[model.used], shot.points[model.used]) < 2 * model.depth_uncertainty

@@ -26,6 +26,7 @@ STEP_TOLERANCE = (
 )
 BEND_TOLERANCE = 3e3  # then they leave this many variances, times the tolerance
 ROUNDING = 1e-16  # of what float32 coordinates could owe to rounding, the share that float64 ones do
+CORRECTIONS = 3
 STALE = 3.0  # a preconditioner is kept unless it foresees this many times the gain that can be left
 
 
@@ -61,6 +62,8 @@ def adjust(
             if solver.factor(damping):
                 step, solved = solver.solve(right, share_left, negligible)
                 trial = _stepped(system, step, rows)
+                if damping == LEAST_DAMPING and -solved.cost > enough:
+                    trial = _corrected(trial, cost, loss_width)
                 if (gain := cost - _cost(trial, loss_width)) > 0:
                     break
                 if -solved.cost < enough and solved.stop is not Stop.OUT_OF_STEPS:
@@ -91,6 +94,22 @@ def _cost(estimate: Estimate, loss_width: float) -> float:
         squares = scales * np.log1p(squares / scales)
     stiffness, offsets = estimate.prior(unknowns)
     return float(squares.sum() + (stiffness * np.square(offsets)).sum())
+
+
+def _corrected(trial: Estimate, to_beat: float, loss_width: float) -> Estimate:
+    """A full step along a curved valley climbs its wall, and the next ones come down much further on.
+
+    Damped steps would creep instead. This is the watchdog technique of Chamberlain and others (1982).
+    """
+    last = math.inf
+    for _ in range(CORRECTIONS):
+        if not 0 < (excess := _cost(trial, loss_width) - to_beat) < last / 4:
+            break
+        system, last = ReducedSystem(trial, trial.unknowns, track_weights(trial, loss_width)), excess
+        if not (solver := Solver(system)).factor(LEAST_DAMPING):
+            break
+        trial = _stepped(system, solver.solve(system.right_side(), STEP_TOLERANCE)[0], np.flatnonzero(trial.kept))
+    return trial
 
 
 def _stepped(system: ReducedSystem, step: Array, rows: Array) -> Estimate:

@@ -61,6 +61,7 @@ def judge_parallax(estimate: Estimate, size: float | None = None) -> Parallax:
     loose = looseness(errors, estimate.variance, size)
     support = inliers_by_frame(estimate, loose < 1)
     jitter = sum_over_inliers(estimate, 1 / np.maximum(support - 3, 1))
+    jitter *= np.maximum(np.square(estimate.points.position[:, 3]), 1)  # a camera's shift shows most in what is near
     most = np.sqrt(THRESHOLDS.jitter_share / jitter) / THRESHOLDS.scene_share
     first = cameras.placed.argmax()
     helpful = estimate.kept

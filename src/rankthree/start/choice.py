@@ -20,6 +20,7 @@ from .windows import Window, windows_of
 
 MOST_SEEDS, OTHER_SEEDS, MOST_PIECES = 5, 4, 4
 GOOD_SEED = 0.3  # the share of a seed's points that have parallax, at which the search stops
+ARM = 0.3  # a first guess at the radius of a pan, over the scene's distance
 
 
 def first_estimate(
@@ -38,7 +39,7 @@ def first_estimate(
 
 
 def other_starts(estimate: Estimate, rng: np.random.Generator) -> Iterator[Estimate]:
-    """On the same frames, from more seeds and from an affine window. All are pinhole fits."""
+    """On the same frames, from more seeds, from an affine window and from a pan. All are pinhole fits."""
     seen, frames, unknowns = estimate.seen, estimate.frames, estimate.unknowns.under("pinhole")
     flat = _from_window(seen, frames, frames, estimate.unknowns.under("scaled"), rng)
     if flat is not None:
@@ -48,7 +49,7 @@ def other_starts(estimate: Estimate, rng: np.random.Generator) -> Iterator[Estim
         seed for _ in range(OTHER_SEEDS) for found in two_view.seeds(seen, windows, unknowns, rng) for seed in found
     )
     grown = (_from_seed(seed.estimate, frames, rng) for seed in itertools.islice(seeds, OTHER_SEEDS))
-    return filter(None, [_refined(flat), *grown])
+    return filter(None, [_refined(flat), _from_pan(seen, frames, unknowns, rng), *grown])
 
 
 def relief(estimate: Estimate) -> float:
@@ -113,6 +114,17 @@ def _from_one_frame(
     seed.cameras.mark(0, True)
     seed.variance = (THRESHOLDS.plain_miss * unknowns.picture.width) ** 2 / THRESHOLDS.glitch
     return _from_seed(seed, frames, rng)
+
+
+def _from_pan(seen: ByFrame, frames: Array, unknowns: Unknowns, rng: np.random.Generator) -> Estimate | None:
+    """A camera that turns at arm's length (Sweeney et al., 2019). Growth can reverse the relief of such a path."""
+    if (estimate := _from_one_frame(seen, frames, frames, unknowns.under("tripod"), rng)) is None:
+        return None
+    estimate.change_model("pinhole")
+    cameras, estimate.points.position[:] = estimate.cameras, np.nan
+    cameras.poses[..., 3] = np.outer(-1 / cameras.perspective, [0, 0, 1])
+    cameras.perspective[:] *= 1 + ARM
+    return _refined(estimate)
 
 
 def _refined(estimate: Estimate | None, rng: np.random.Generator | None = None) -> Estimate | None:

@@ -19,11 +19,12 @@ from ..scene.thresholds import THRESHOLDS
 from .keyframes import compare
 
 REFINE_AT = 2.0  # times the frames that the last refinement had
-REFINE_SOONER_AT, MOST_MISFIT = 1.25, 2.0  # if the newest tracks have this many times the variance, as the path drifts
+REFINE_SOONER_AT, MOST_MISFIT = 1.05, 1.3  # if the newest tracks have this many times the variance, as the path drifts
 REFINE_STEPS = 4
 BETWEEN_POINTS = 32  # for a frame between keyframes, on which nothing else rests
 WAVE_SUPPORT = 0.6  # frames are placed together if they see this share of the known points that the best one does
 KNOWN = 2.5  # the `looseness` up to which a point's depth can carry the scale on to another frame
+KNOWN_BY_CHANCE = 0.08  # the share of the points that seem so in a long pause, where no scale is left to carry
 
 
 def grow(estimate: Estimate, selection: Selection, rng: np.random.Generator) -> None:
@@ -33,7 +34,8 @@ def grow(estimate: Estimate, selection: Selection, rng: np.random.Generator) -> 
     rows_of[estimate.tracks] = np.arange(len(estimate.tracks))
     known, refined = _known(estimate, None, selection.size), estimate.cameras.placed.sum()
     while not (placed := estimate.cameras.placed).all() and estimate.kept.any():
-        support = views_by_frame(estimate, known) * ~placed
+        support = views_by_frame(estimate, known)
+        support *= ~placed & (support > KNOWN_BY_CHANCE * views_by_frame(estimate, estimate.kept))
         wave = _next_wave(support * (support > 1.2 * tried), placed, THRESHOLDS.frame_points - 1)
         tried[wave], misfit = support[wave], 1.0
         if len(new := wave[_place(estimate, wave, rng)]):
