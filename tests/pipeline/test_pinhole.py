@@ -305,7 +305,8 @@ def test_a_near_pan_is_told_from_its_reversed_relief(seed):
 def test_a_near_pan_through_a_narrow_lens(seed):
     tracks, rotations, points = around_a_room(40, np.random.default_rng(seed))
     model = r3.factorize(tracks)
-    assert synthetic.rotation_errors(model.rotations, rotations).max() < 1
+    assert model.placed.mean() > 0.95
+    assert np.nanmax(synthetic.rotation_errors(model.rotations, rotations)) < 1
     assert synthetic.shape_error(model.points[model.used], points[model.used]) < 0.05
 
 

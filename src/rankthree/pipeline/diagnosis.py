@@ -21,6 +21,7 @@ from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Unknowns
 from ..start import affine, two_view
 from ..start.choice import first_estimate, relief
+from ..start.rivals import is_on_rails
 from ..start.windows import Window, are_homographies
 from .camera_model import Settled
 from .request import WITHOUT_PERSPECTIVE, Request
@@ -49,7 +50,8 @@ class Diagnosis:
     def check_start(self, settled: Settled) -> None:
         """Raise now if the refinement is bound to be in vain."""
         estimate, bends = settled.estimate, settled.bends
-        if not max(math.sqrt(bends.shape), settled.ambiguity) < HOPELESS * THRESHOLDS.depth_uncertainty:
+        is_hopeless = not max(math.sqrt(bends.shape), settled.ambiguity) < HOPELESS * THRESHOLDS.depth_uncertainty
+        if is_hopeless or is_on_rails(estimate, bends):
             errors = uncertainty(estimate, noise_of(estimate, estimate.kept), bends)
             self.check(estimate, errors._replace(depth=max(errors.depth, settled.ambiguity)), settled.cost_of_request)
 

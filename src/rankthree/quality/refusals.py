@@ -148,7 +148,7 @@ def explain(factors: AffineFactors, camera: str, uncertainty: float = math.inf) 
     elif count == 2:
         cause = _explain_flat(factors)
     elif has_two_views(factors.motion, factors.noise):
-        cause = "there are only two distinct views, and three are needed. Add frames from a third direction, or track more features"
+        cause = "there are only two distinct views, and three are needed. Add a third direction, or more tracks"
     else:
         cause = _explain_uncertain(uncertainty)
     if count == 3 and camera == "auto":

@@ -21,7 +21,7 @@ LOSS_WIDTH = 4.0  # typical variances, while the choice of tracks may still be w
 START_SLACK, FIRST_SLACK = 10.0, 2.0
 ROUGH_STEPS, ROUGH_TOLERANCE = 20, 5e-3
 MAX_ROUNDS, MAX_STEPS = 8, 100
-SETTLED = 0.005  # the share of the observations whose tracks may still change sides when the choice is taken to stand
+SETTLED = 0.015  # tracks with this share of the cost would move the cameras by an eighth of their standard error
 
 
 class NothingFitsError(Exception):
@@ -31,7 +31,7 @@ class NothingFitsError(Exception):
 class Selection(NamedTuple):
     status: Array
     size: float  # of the scene
-    changed: float  # the share of the observations whose tracks entered or left the fit; 1 if a frame was lost
+    changed: float  # the share of the cost in tracks that entered or left the fit; 1 if a frame was lost
 
     @property
     def used(self) -> Array:
@@ -76,8 +76,8 @@ def select(estimate: Estimate, robust: bool = True, *, slack: float = 0.0) -> Se
     if (lost := estimate.cameras.placed & ~_is_supported(estimate, selection.status, slack)).any():
         estimate.cameras.mark(lost, False)
         return select(estimate, robust, slack=slack)._replace(changed=1.0)
-    views = estimate.points.views
-    return selection._replace(changed=views[before != estimate.kept].sum() / views.sum())
+    squares = np.maximum(estimate.points.squares, estimate.variance * estimate.freedom)
+    return selection._replace(changed=squares[before != estimate.kept].sum() / squares[estimate.kept].sum())
 
 
 def judge_tracks(estimate: Estimate, robust: bool, slack: float = 0.0, *, scene_size: float | None = None) -> Selection:

@@ -18,7 +18,7 @@ from ..quality.selection import NothingFitsError, refine_roughly
 from ..quality.shape import change_of_shape
 from ..scene.estimate import Estimate
 from ..scene.thresholds import THRESHOLDS
-from .choice import other_starts
+from .choice import other_starts, relief
 
 STEPS, TOLERANCE = 25, 1e-3
 FOCAL_FACTORS, ASPECT_FACTORS = (4.0, 0.5), (16 / 9, 9 / 16)
@@ -28,11 +28,24 @@ MOST_CHANGES = 3
 def is_in_doubt(estimate: Estimate, bends: Bends, is_flat: bool) -> bool:
     if estimate.unknowns.at_infinity:
         return False
-    is_weak = is_flat or bends.focal > THRESHOLDS.linear_focal**2 or bends.tilt_ratio < THRESHOLDS.linear_tilt
+    is_loose = bends.focal > THRESHOLDS.linear_focal**2 or bends.tilt_ratio < THRESHOLDS.linear_tilt
+    is_weak = is_flat or (is_loose and not is_on_rails(estimate, bends))
     return (
         estimate.in_view < THRESHOLDS.few_points
         or _lacks_aspect(estimate)
         or (estimate.unknowns.has_perspective and is_weak)
+    )
+
+
+def is_on_rails(estimate: Estimate, bends: Bends) -> bool:
+    """Whether a deep scene is plainly seen without any turn, so that every focal length fits alike."""
+    is_rich = estimate.in_view >= THRESHOLDS.few_points and estimate.observations >= THRESHOLDS.few_observations
+    lacks_focal = estimate.unknowns.model == "pinhole" and estimate.unknowns.lens.focal is None
+    return (
+        lacks_focal
+        and is_rich
+        and bends.tilt_ratio < THRESHOLDS.least_tilt / 2
+        and relief(estimate) > THRESHOLDS.clear_perspective
     )
 
 

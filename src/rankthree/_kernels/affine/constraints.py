@@ -7,7 +7,7 @@ Everything is linearised at L = I, in coordinates that the current Q has already
 from ..dense.cholesky import back_substitute, cholesky
 from ..dense.space import Mat3, Vec3, apply, inner, vec3
 from ..runtime.jit import inline, step
-from ..runtime.span import Span, local_zeros
+from ..runtime.span import Span, local_zeros, local_zeros_like
 
 Vec6 = tuple[float, float, float, float, float, float]  # a symmetric matrix: 00, 11, 22, 01, 02, 12
 
@@ -43,23 +43,26 @@ def linearize(motion: Span, q: Mat3, scaled: bool, system: Span, gauge: Span, an
 
     For scaled cameras the system also holds that mean to 1, by the row that is left in `gauge`.
     Unless `anew`, JᵀJ stays as it is, and only Jᵀr is found: a third of the work.
+    The items may be vectors, with a problem in each lane.
     """
-    frames, total, mean = len(motion), local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS)
+    frames, total, mean = len(motion), local_zeros_like(motion, UNKNOWNS, COLUMNS), local_zeros_like(motion, UNKNOWNS)
     weight, squares = 1.0 if anew else 0.0, 0.0
     for frame in range(frames):
         i, j = apply(vec3(motion[frame, 0]), q), apply(vec3(motion[frame, 1]), q)
         ii, jj, skew = coefficients(i, i), coefficients(j, j), inner(i, j)
         add_equation(total, weight, coefficients(i, j), skew)
-        squares += skew**2
+        squares += skew * skew
         if scaled:  # |i|² − |j|² = (i + j)·(i − j)
             middle = (i[0] + j[0]) / 2, (i[1] + j[1]) / 2, (i[2] + j[2]) / 2
             apart = i[0] - j[0], i[1] - j[1], i[2] - j[2]
-            add_equation(total, weight, coefficients(middle, apart), inner(middle, apart))
-            squares += inner(middle, apart) ** 2
+            stretch = inner(middle, apart)
+            add_equation(total, weight, coefficients(middle, apart), stretch)
+            squares += stretch * stretch
         else:
-            add_equation(total, weight, ii, inner(i, i) - 1)
-            add_equation(total, weight, jj, inner(j, j) - 1)
-            squares += (inner(i, i) - 1) ** 2 + (inner(j, j) - 1) ** 2
+            wider, taller = inner(i, i) - 1, inner(j, j) - 1
+            add_equation(total, weight, ii, wider)
+            add_equation(total, weight, jj, taller)
+            squares += wider * wider + taller * taller
         for p in range(UNKNOWNS):
             mean[p] += ii[p] + jj[p]
     for p in range(UNKNOWNS):

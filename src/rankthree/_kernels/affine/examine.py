@@ -131,7 +131,7 @@ def _judge_tracks(fit: Fit, floor: float, scratch: Span) -> tuple[float, bool]:
 @step
 def _frames_belong(squares: Span, points: int, floor: float, least_jump: float) -> bool:
     """Drift swells the residuals smoothly towards both ends, and a glitch swells one frame's."""
-    usual, jump = mean(squares), least_jump + 40 / max(points - 4, 1)
+    usual, jump = mean(squares), least_jump + 60 / max(points - 4, 1)
     for frame in range(1, len(squares)):
         low, high = min(squares[frame - 1], squares[frame]), max(squares[frame - 1], squares[frame])
         if high > jump * max(low, usual / 2, 2 * points * floor):

@@ -24,12 +24,14 @@ from ..dense.space import (
     plus_outer,
     product,
     store,
+    trace,
     transpose,
     vec3,
 )
 from ..dense.vectors import add_multiple, dot, mean
-from ..runtime.jit import Array, kernel, step
-from ..runtime.span import Span, local_zeros, span
+from ..runtime.jit import Array, inline, kernel, step
+from ..runtime.simd import LANES, Vector, where
+from ..runtime.span import Span, as_lanes, local_zeros, local_zeros_like, span
 from ..svd.residual_pass import GROUPS
 from .cameras import row_scatter
 from .constraints import COLUMNS, UNKNOWNS, add_equation, coefficients, equation_count, invert, linearize
@@ -45,34 +47,38 @@ class DepthUncertainty(NamedTuple):
     misfit: float  # the squared residuals that true rotations add to those
 
 
+class Groups(NamedTuple):
+    """Sums over interleaved groups of tracks."""
+
+    moments: Span  # (F, 2, 3, GROUPS)
+    scatters: Span  # (3, 3, GROUPS)
+    total_moments: Span  # (F, 2, 3)
+
+
 @kernel
 def depth_uncertainty(motion: Array, points: Array, moments: Array, squares: float, scaled: bool) -> DepthUncertainty:
     """The relative standard error of depth, or infinity if the constraints do not fix the metric.
 
     `motion` is (F, 2, 3) and `points` (P, 3). `moments`, (F, 2, 3, GROUPS), and `squares` are the residual pass's sums.
     """
-    return _estimate(
-        span(motion), span(points), span(moments), squares, scaled, np.empty((GROUPS + 2, len(motion), 2, 3))
-    )
+    scratch = np.empty((2, len(motion), 2, 3)), np.empty((2, len(motion), 2, 3 * LANES))
+    return _estimate(span(motion), span(points), span(moments), squares, scaled, scratch)
 
 
 @step
 def _estimate(
-    motion: Span, points: Span, by_group: Span, squares: float, scaled: bool, scratch: Array
+    motion: Span, points: Span, by_group: Span, squares: float, scaled: bool, scratch: tuple[Array, Array]
 ) -> DepthUncertainty:
-    scatters, moments, affine = local_zeros(GROUPS, 3, 3), span(scratch), span(scratch)[GROUPS + 1]
-    _leave_each_out(by_group, moments)
-    for p in range(len(points)):
-        store(scatters[p % GROUPS], plus_outer(mat3(scatters[p % GROUPS]), vec3(points[p])))
-    scatter = _scatter_without(scatters, len(scatters))
-    explained = _refit(motion, moments[GROUPS], scatter, affine)
+    groups, affine = Groups(by_group, local_zeros(3, 3, GROUPS), span(scratch[0])[0]), span(scratch[0])[1]
+    scatter = _sum_groups(points, groups)
+    explained = _refit(motion, groups.total_moments, scatter, affine)
     variance = max(squares - explained, 0.0) / ((2 * len(motion) - 3) * (len(points) - 4))
     rows = row_scatter(affine)
     from_points = len(points) * variance / _third_energy(rows, scatter)
 
     system, gauge = local_zeros(UNKNOWNS, COLUMNS), local_zeros(UNKNOWNS)
     misfit, _ = linearize(affine, IDENTITY, scaled, system, gauge, True)
-    from_groups = _jackknife(motion, moments, scatters, min(len(points), GROUPS), scaled, system, affine)
+    from_groups = _jackknife(motion, groups, scatter, scaled, system, as_lanes(scratch[1]))
     expected = _discount_noise(system, rows, multiple(variance, inverse(scatter)), scaled)
     from_noise = max(misfit, expected) / equation_count(len(motion), scaled) * _largest_variance(system, gauge, scaled)
     metric = math.inf if math.isnan(from_groups + from_noise) else max(from_groups, from_noise) / 4
@@ -82,24 +88,19 @@ def _estimate(
 
 
 @step
-def _scatter_without(scatters: Span, left_out: int) -> Mat3:
-    total = ZERO
-    for group in range(len(scatters)):
-        total = plus_multiple(total, 0.0 if group == left_out else 1.0, mat3(scatters[group]))
-    return total
-
-
-@step
-def _leave_each_out(by_group: Span, without: Span) -> None:
-    """From sums by group, find those without each group and, last, without none."""
-    for frame in range(len(by_group)):
+def _sum_groups(points: Span, groups: Groups) -> Mat3:
+    """Fill in the groups' scatters and the total moments. Gives the total scatter."""
+    moments, total = groups.moments, ZERO
+    for frame in range(len(moments)):
         for row in range(2):
             for k in range(3):
-                sums = by_group[frame, row, k]
-                total = GROUPS * mean(sums)
-                for group in range(GROUPS):
-                    without[group, frame, row, k] = total - sums[group]
-                without[GROUPS, frame, row, k] = total
+                groups.total_moments[frame, row, k] = GROUPS * mean(moments[frame, row, k])
+    for p in range(len(points)):
+        total = plus_outer(total, vec3(points[p]))
+        for i in range(3):
+            for j in range(3):
+                groups.scatters[i, j, p % GROUPS] += points[p, i] * points[p, j]
+    return total
 
 
 @step
@@ -116,37 +117,49 @@ def _refit(motion: Span, moments: Span, scatter: Mat3, affine: Span) -> float:
 
 
 @step
-def _jackknife(
-    motion: Span, moments: Span, scatters: Span, groups: int, scaled: bool, system: Span, affine: Span
-) -> float:
+def _jackknife(motion: Span, groups: Groups, scatter: Mat3, scaled: bool, system: Span, scratch: Span) -> float:
     """The variance of L as each group is left out in turn. Unlike the noise model, it sees drift.
 
     Each L is one step from that of all groups, with the JᵀJ in `system`.
     """
-    gauge, sensitivity = local_zeros(UNKNOWNS), local_zeros(UNKNOWNS, UNKNOWNS)
-    changes, center, covariance = (
-        local_zeros(GROUPS, UNKNOWNS),
-        local_zeros(UNKNOWNS),
-        local_zeros(UNKNOWNS, UNKNOWNS),
-    )
+    sensitivity, changes, counts = local_zeros(UNKNOWNS, UNKNOWNS), local_zeros(UNKNOWNS, GROUPS), local_zeros(GROUPS)
     if not invert(system, sensitivity):
         return math.inf
-    thickness, count = lower_root(_scatter_without(scatters, len(scatters)))[2][2], 0
-    for group in range(groups):
-        scatter = _scatter_without(scatters, group)
-        if lower_root(scatter)[2][2] > FLAT * thickness:
-            _refit(motion, moments[group], scatter, affine)
-            linearize(affine, IDENTITY, scaled, system, gauge, False)
-            for p in range(UNKNOWNS):
-                add_multiple(changes[count], system[p, UNKNOWNS], sensitivity[p])
-            count += 1
-    for p in range(UNKNOWNS):
-        for k in range(count):
-            center[p] += changes[k, p] / count
-    for k in range(count):
+    moments, affine = scratch[0], scratch[1]
+    systems, gauges = local_zeros_like(scratch, UNKNOWNS, COLUMNS), local_zeros_like(scratch, UNKNOWNS)
+    for part in range(GROUPS // LANES):
+        others, is_telling = _leave_out(groups, scatter, part, moments)
+        _refit(motion, moments, others, affine)
+        linearize(affine, IDENTITY, scaled, systems, gauges, False)
+        as_lanes(counts)[part] = where(is_telling, 1.0, 0.0)
         for p in range(UNKNOWNS):
             for q in range(UNKNOWNS):
-                covariance[p, q] += (changes[k, p] - center[p]) * (changes[k, q] - center[q]) * (count - 1) / count
+                as_lanes(changes)[q, part] += where(is_telling, sensitivity[p, q] * systems[p, UNKNOWNS], 0.0)
+    return _largest_jackknife_variance(changes, counts)
+
+
+@inline
+def _leave_out(groups: Groups, scatter: Mat3, part: int, out: Span) -> tuple[Mat3, Vector]:
+    """A group to a lane, the moments and the scatter without it, and whether it has points and leaves a solid."""
+    moments, own = as_lanes(groups.moments), local_zeros_like(out, 3, 3)
+    for frame in range(len(out)):
+        for row in range(2):
+            for k in range(3):
+                out[frame, row, k] = groups.total_moments[frame, row, k] - moments[frame, row, k, part]
+    for i in range(3):
+        for j in range(3):
+            own[i, j] = as_lanes(groups.scatters)[i, j, part]
+    others = plus_multiple(scatter, -1.0, mat3(own))
+    return others, (trace(mat3(own)) > 0.0) & (lower_root(others)[2][2] > FLAT * lower_root(scatter)[2][2])
+
+
+@step
+def _largest_jackknife_variance(changes: Span, counts: Span) -> float:
+    covariance, count = local_zeros(UNKNOWNS, UNKNOWNS), GROUPS * mean(counts)
+    for p in range(UNKNOWNS):
+        add_multiple(changes[p], -mean(changes[p]) / mean(counts), counts)
+        for q in range(p + 1):
+            covariance[p, q] = covariance[q, p] = dot(changes[p], changes[q]) * (count - 1) / count
     return largest_eigenvalue(covariance)
 
 

@@ -7,7 +7,8 @@ positive definite matrix to high relative accuracy (Demmel and Veselić, 1992).
 import math
 
 from ..runtime.jit import step
-from ..runtime.span import Span, local_zeros
+from ..runtime.simd import LANES, lane_sum, where
+from ..runtime.span import Span, as_lanes, local_zeros, zero_item
 
 MAX_SWEEPS, SQUARINGS = 40, 12
 SMALL = 6
@@ -38,7 +39,7 @@ def largest_eigenvalue(a: Span) -> float:
 
     It is the mean of the eigenvalues, each weighted by its own 4,096th power.
     """
-    powers, total = local_zeros(2, SMALL, SMALL), 0.0
+    powers, total = local_zeros(2, SMALL, LANES), 0.0
     for i in range(len(a)):
         total += abs(a[i, i])
     if total == 0:
@@ -57,16 +58,17 @@ def largest_eigenvalue(a: Span) -> float:
 
 @step
 def _square_to_unit_trace(a: Span, out: Span) -> None:
-    trace = 0.0
+    """Each row is one vector."""
+    rows = as_lanes(a)
+    squares = zero = zero_item(rows)
     for i in range(SMALL):
-        for j in range(SMALL):
-            trace += a[i, j] ** 2
+        squares += rows[i, 0] * rows[i, 0]
+    factor = 1 / lane_sum(squares)
     for i in range(SMALL):
-        for j in range(SMALL):
-            total = 0.0
-            for k in range(SMALL):
-                total += a[i, k] * a[k, j]
-            out[i, j] = total * (1 / trace) if abs(total) > 1e-100 else 0.0  # subnormal numbers are slow
+        total = zero
+        for k in range(SMALL):
+            total += a[i, k] * rows[k, 0]
+        as_lanes(out)[i, 0] = where(abs(total) > 1e-100, total * factor, 0.0)  # subnormal numbers are slow
 
 
 @step

@@ -183,18 +183,31 @@ def section(_: Any, source: Any, start: Any, stop: Any) -> Any:
     return result(source, types.intp, types.intp), emit
 
 
+def _on_the_stack(dtype: Any, lengths: Any) -> tuple[Any, Any]:
+    shape = [length.literal_value for length in lengths]
+    result = SpanType(dtype, len(shape))
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        item = context.get_data_type(dtype)
+        data = cgutils.alloca_once(builder, item, size=math.prod(shape))
+        cgutils.memset(builder, data, cgutils.intp_t(context.get_abi_sizeof(item) * math.prod(shape)), 0)
+        return _pack(context, builder, result, data, [cgutils.intp_t(length) for length in shape])
+
+    return result, emit
+
+
 @intrinsic(prefer_literal=True)
 def local_zeros(_: Any, *lengths: Any) -> Any:
     """Float64 zeros of a constant shape on the stack, which last until the calling function returns."""
-    shape = [length.literal_value for length in lengths]
-    result = SpanType(types.float64, len(shape))
-
-    def emit(context: Any, builder: Any, *_: Any) -> Any:
-        data = cgutils.alloca_once(builder, context.get_data_type(types.float64), size=math.prod(shape))
-        cgutils.memset(builder, data, cgutils.intp_t(8 * math.prod(shape)), 0)
-        return _pack(context, builder, result, data, [cgutils.intp_t(length) for length in shape])
-
+    result, emit = _on_the_stack(types.float64, lengths)
     return result(types.StarArgTuple.from_types(lengths)), emit
+
+
+@intrinsic(prefer_literal=True)
+def local_zeros_like(_: Any, like: Any, *lengths: Any) -> Any:
+    """The same, with the items of the span `like`."""
+    result, emit = _on_the_stack(like.dtype, lengths)
+    return result(like, types.StarArgTuple.from_types(lengths)), emit
 
 
 @intrinsic
