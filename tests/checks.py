@@ -9,8 +9,8 @@ from rankthree.scene.model import Solution
 
 def assert_agree(model, expected, tolerance=1e-5):
     """In everything that the fit decides."""
-    assert model.model == expected.model
-    for name in set(Solution._fields) - {"model"}:
+    assert (model.model, model.others) == (expected.model, expected.others)
+    for name in set(Solution._fields) - {"model", "others"}:
         found, wanted = getattr(model, name), getattr(expected, name)
         if name == "lens":
             found, wanted = (

@@ -99,3 +99,19 @@ def around_a_room(fov, rng, frames=300, count=3000):
     xy[:, 1::10] += rng.normal(0, 1.5, xy[:, 1::10].shape).cumsum(axis=0)
     tracks = r3.Tracks.from_observations(frame, track, xy[frame, track], size=size)
     return tracks, rotations, points[tracks.track_ids]
+
+
+def bodies(shares, seed, *, frames=100, in_view=300, life=60, first="orbit", fov=65):
+    """Tracks of several bodies that overlap in the picture, each track's body, and each body's own shot."""
+    rng = np.random.default_rng(seed)
+    speeds = rng.permutation([1.0, -1.3, 0.6, -0.7])
+    shots = []
+    for body, share in enumerate(shares):
+        motion = "orbit" if body else first
+        options = {"fov": fov, "life": life, "speed": speeds[body] * 100 / frames, "seed": 10 * seed + body}
+        shots.append(synthetic.shot(motion, frames, round(share * in_view), **options))
+    counts = [len(shot.points) for shot in shots]
+    track = np.concatenate([shot.track + start for shot, start in zip(shots, np.cumsum([0, *counts]), strict=False)])
+    frame, xy = (np.concatenate([getattr(shot, name) for shot in shots]) for name in ("frame", "xy"))
+    tracks = r3.Tracks.from_observations(frame, track, xy, size=shots[0].size)
+    return tracks, np.arange(len(shots)).repeat(counts), shots

@@ -11,7 +11,7 @@ from .linalg.null_vector import NullVector, null_vector
 from .linalg.records import DegenerateSceneError
 from .linalg.svd import TruncatedSVD, truncated_svd
 from .linalg.transform import transform
-from .pipeline.factorize import factorize
+from .pipeline.factorize import factorize, factorize_all
 from .pipeline.many import Reconstructions, factorize_many
 from .pipeline.reconstruction import Reconstruction
 from .pipeline.stream import Stream, StreamFrame, StreamState
@@ -38,6 +38,7 @@ __all__ = [
     "TruncatedSVD",
     "calibration",
     "factorize",
+    "factorize_all",
     "factorize_many",
     "geometry",
     "lstsq",

@@ -94,7 +94,7 @@ def test_no_perspective_means_no_center_and_no_lens():
     [("pan", {}), ("dolly", {"shake": 0}), ("walk", {"shake": 0}), ("dolly", {"depth": 0}), ("orbit", {"speed": 0})],
 )
 def test_hopeless_frames_stay_starting_without_an_attempt(motion, options, monkeypatch):
-    monkeypatch.setattr(opening, "refine_tracks", lambda *_: pytest.fail("the start was attempted"))
+    monkeypatch.setattr(opening, "Refinement", lambda *_: pytest.fail("the start was attempted"))
     assert set(states(run(feed(synthetic.shot(motion, 200, **options))))) == {"STARTING"}
 
 

@@ -57,7 +57,7 @@ def test_a_sweep_of_small_scenes():
 @pytest.mark.parametrize("motion", ["orbit", "walk", "dolly"])
 def test_the_standard_errors_of_points_and_focal_lengths(motion, drift):
     focal_scores, point_scores = [], []
-    for seed in range(6):
+    for seed in range(10):
         shot = synthetic.shot(motion, 120, 100, drift=drift, seed=seed)
         model = r3.factorize(shot.tracks)
         focal_scores.append((model.lens.focal / shot.lens.focal - 1) / model.focal_uncertainty)

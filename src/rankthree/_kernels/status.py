@@ -35,7 +35,8 @@ class TrackStatus(IntEnum):
         USED: It has one.
         TOO_FEW_VIEWS: It is seen in under two placed frames.
         NO_PARALLAX: The views leave its depth open.
-        OUTLIER: It does not fit the rigid scene.
+        OUTLIER: It does not fit the rigid scene. It may belong to another body.
+        STILL: It is fixed in the picture while the scene moves, as a logo or a turntable's background is.
 
     Examples:
         >>> import rankthree as r3
@@ -50,3 +51,4 @@ class TrackStatus(IntEnum):
     TOO_FEW_VIEWS = 1
     NO_PARALLAX = 2
     OUTLIER = 3
+    STILL = 4

@@ -38,14 +38,11 @@ class Diagnosis:
     request: Request
     rng: np.random.Generator
 
-    def check_for_pan(self) -> None:
+    def pan(self) -> Estimate | None:
         """A moving camera can fit a pan nearly as well, with a false lens and false depths, so look first."""
-        if (
-            are_homographies(self.windows, THRESHOLDS.pan_parallax)
-            and self.request.camera not in ("tripod", "affine")
-            and self._is_pan(THRESHOLDS.equal_fit)
-        ):
-            raise refusals.turns_on_the_spot()
+        may_pan = self.request.camera not in ("tripod", "affine")
+        is_flat = are_homographies(self.windows, THRESHOLDS.pan_parallax)
+        return self._as_pan(THRESHOLDS.equal_fit) if may_pan and is_flat else None
 
     def check_start(self, settled: Settled) -> None:
         """Raise now if the refinement is bound to be in vain."""
@@ -72,7 +69,7 @@ class Diagnosis:
             return None
         if cost_of_request:
             raise refusals.ignores_perspective(self.request.camera, errors.depth)
-        if self._is_pan():
+        if self._as_pan():
             raise refusals.turns_on_the_spot()
         if unknowns.picture.is_normalized and unknowns.among(ASPECT) and self._would_pass_with(estimate, ASPECT):
             raise refusals.normalized_coordinates()
@@ -93,7 +90,7 @@ class Diagnosis:
         refusals.check_convergence(report)
 
     def no_start(self) -> DegenerateSceneError:
-        if self.unknowns.model not in ("tripod", "affine") and self._is_pan():
+        if self.unknowns.model not in ("tripod", "affine") and self._as_pan():
             return refusals.turns_on_the_spot()
         if self.unknowns.at_infinity and (noise := self._moving_variance()) < math.inf:
             return refusals.moves_off_the_tripod(THRESHOLDS.plain_miss * self.unknowns.picture.width, math.sqrt(noise))
@@ -113,28 +110,29 @@ class Diagnosis:
         seed = next(two_view.seeds(self.seen, self.windows, self.unknowns.under("pinhole"), self.rng), None)
         return math.inf if seed is None else seed[0].estimate.variance
 
-    def _is_pan(self, misfit: float = THRESHOLDS.tripod_misfit) -> bool:
-        """Whether a tripod has at most `misfit` times a moving camera's variance, and does not just stand still."""
+    def _as_pan(self, misfit: float = THRESHOLDS.tripod_misfit) -> Estimate | None:
+        """A tripod's fit, if it has at most `misfit` times a moving camera's variance and does not just stand still."""
         noise = max(self._moving_variance(), (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2)
         # One window rules most shots out, and sooner. Its lens is not settled yet, so it is allowed more.
         for frames in [*(window.frames for window in self.windows[:1]), self.keyframes]:
             estimate = first_estimate(self.seen, frames, self.unknowns.under("tripod"), self.rng, self.windows)
             if estimate is None or estimate.cameras.placed.mean() < 0.9 or estimate.variance > 4 * misfit * noise:
-                return False
+                return None
         assert estimate is not None
         try:
             choose_lens(estimate)
         except NothingFitsError:
-            return False
+            return None
         if estimate.variance > misfit * noise:
-            return False
+            return None
         found = None if estimate.unknowns.zooms else LensFit(estimate, ()).evidence(PERSPECTIVE)
         is_focused = (
             found is None
             or self.request.lens.focal is not None
             or found.error < THRESHOLDS.focal_uncertainty * found.value
         )
-        return is_focused and bool(np.ptp(estimate.cameras.rotations[estimate.cameras.placed, 2], axis=0).max() > 0.005)
+        turns = np.ptp(estimate.cameras.rotations[estimate.cameras.placed, 2], axis=0).max() > 0.005
+        return estimate if is_focused and turns else None
 
     def _would_pass_with(self, estimate: Estimate, field: int) -> bool:
         """Whether the depth would be known well enough, were this number of the lens given."""

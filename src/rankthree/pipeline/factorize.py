@@ -17,11 +17,13 @@ from ..scene.model import Solution
 from ..scene.report import Progress, rising
 from ..scene.thresholds import THRESHOLDS
 from ..scene.tracks import Tracks, as_tracks
+from .parts import every_part, largest_part
 from .reconstruction import Reconstruction
-from .refined import solve_by_refinement
-from .request import Request, by_frame, picture_of
+from .request import Request
 from .runs import gathered_if_small, solve_in_runs
 from .sampled import solve_by_sample
+
+FOOTAGE_FIELDS = "frame_ids", "track_ids", "colors", "size", "times"  # that a result takes over from its tracks
 
 
 def factorize(
@@ -47,7 +49,8 @@ def factorize(
         progress: Called with the stage's name and the share that is done.
 
     Returns:
-        The points and cameras, with their uncertainty. Frames that could not be placed are NaN.
+        The points and cameras, with their uncertainty. Frames that could not be placed are NaN. Of several
+        rigid bodies or shots, it is the largest body in the longest shot, and `others` names the rest.
 
     Raises:
         DegenerateSceneError: If the tracks do not fix the scene's depth to 10%. The message says why, and what to try.
@@ -60,31 +63,66 @@ def factorize(
         >>> model.model, model.centers.shape, round(model.lens.focal / walk.lens.focal, 2)
         ('pinhole', (100, 3), 1.0)
     """
-    request, tracks, report = Request.of(camera, intrinsics, robust, seed), as_tracks(tracks), rising(progress)
+    return _reconstruct(tracks, Request.of(camera, intrinsics, robust, seed), progress, every=False)[0]
+
+
+def factorize_all(
+    tracks: Tracks | ArrayLike,
+    *,
+    camera: str = "auto",
+    robust: bool = True,
+    intrinsics: Lens | ArrayLike | None = None,
+    seed: int | None = 0,
+    progress: Progress | None = None,
+) -> list[Reconstruction]:
+    """`factorize` for every rigid body, in every unbroken run of frames. The arguments are the same.
+
+    Returns:
+        The bodies, the largest first. Each has a row for every frame and track, and `placed` and `used` tell which
+        are its own. A body whose depth is not fixed is left out, and named with the cause in each result's `others`.
+
+    Raises:
+        DegenerateSceneError: If no body can be solved.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> from rankthree import synthetic
+        >>> first, second = synthetic.scene(30, 70, turn=40), synthetic.scene(30, 30, turn=-60, seed=1)
+        >>> [int(body.used.sum()) for body in r3.factorize_all(np.hstack([first.xy, second.xy + 200]))]
+        [70, 30]
+    """
+    return _reconstruct(tracks, Request.of(camera, intrinsics, robust, seed), progress, every=True)
+
+
+def _reconstruct(
+    given: Tracks | ArrayLike, request: Request, progress: Progress | None, every: bool
+) -> list[Reconstruction]:
+    tracks, report = as_tracks(given), rising(progress)
     report("starting", 0.0)
     with np.errstate(all="ignore"):
-        solution = solve(tracks, request, report)
+        solutions = solve(tracks, request, report, every)
     report("done", 1.0)
-    return Reconstruction(
-        tracks.frame_ids, tracks.track_ids, **solution._asdict(), colors=tracks.colors, size=tracks.size
-    )
+    footage = {name: getattr(tracks, name) for name in FOOTAGE_FIELDS}
+    return [Reconstruction(**solution._asdict(), **footage) for solution in solutions]
 
 
-def solve(tracks: Tracks, request: Request, report: Progress) -> Solution:
+def solve(tracks: Tracks, request: Request, report: Progress, every: bool = False) -> list[Solution]:
+    """The largest body, or `every` one."""
     _check_sizes(tracks, request)
     tracks = gathered_if_small(tracks)
     first = _factorize_if_complete(tracks, request, report)
     if first and first.solution and first.doubt is Doubt.NONE:
-        return first.solution
+        return [first.solution]
     _refuse_if_flat(tracks, first, request)
     try:
-        refined = _refine(tracks, request, report)
+        refined, *others = _refine(tracks, request, report, every)
     except DegenerateSceneError:
         _refuse_if_transposed(tracks, request, np.inf)
         raise
     _refuse_if_transposed(tracks, request, refined.rms)
     _refuse_if_distorted(first, refined)
-    return _confirmed(first, refined) or refined
+    return [_confirmed(first, refined) or refined, *others]
 
 
 def _check_sizes(tracks: Tracks, request: Request) -> None:
@@ -129,11 +167,10 @@ def _refuse_if_flat(tracks: Tracks, first: Factorization | None, request: Reques
             raise refusals.explain(factors, request.camera)
 
 
-def _refine(tracks: Tracks, request: Request, report: Progress) -> Solution:
+def _refine(tracks: Tracks, request: Request, report: Progress, every: bool) -> list[Solution]:
     if solution := solve_by_sample(tracks, request, report) or solve_in_runs(tracks, request, report):
-        return solution
-    seen = by_frame(tracks)
-    return solve_by_refinement(seen, picture_of(seen.xy, tracks.size), request, report)
+        return [solution]
+    return every_part(tracks, request, report) if every else [largest_part(tracks, request, report)]
 
 
 def _refuse_if_transposed(tracks: Tracks, request: Request, rms: float) -> None:
@@ -146,7 +183,7 @@ def _refuse_if_transposed(tracks: Tracks, request: Request, rms: float) -> None:
     if 4 * by_track < by_frame:
         with contextlib.suppress(DegenerateSceneError, np.linalg.LinAlgError):
             swapped = solve(Tracks.from_array(xy, layout="points-frames", size=tracks.size), request, lambda *_: None)
-            rms = -1.0 if swapped.rms < 0.9 * rms else rms
+            rms = -1.0 if swapped[0].rms < 0.9 * rms else rms
         if rms < 0:
             raise refusals.transposed()
 

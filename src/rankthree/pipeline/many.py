@@ -23,8 +23,8 @@ from .factorize import solve
 from .reconstruction import Reconstruction
 from .request import Request
 
-_ARRAYS = [name for name in Solution._fields if name not in ("model", "lens", "rejected")]
-_LISTS = "models", "lens", "rejected"
+_ARRAYS = [name for name in Solution._fields if name not in ("model", "lens", "rejected", "others")]
+_LISTS = "models", "lens", "rejected", "others"
 _METRIC_FIELDS = "rotations", "scales", "depth_uncertainty", "point_uncertainty", "focal_uncertainty"
 
 
@@ -66,6 +66,7 @@ class Reconstructions(Record):
     lens: list[Lens | None]
     focal_uncertainty: Array | None
     rejected: list[Array]
+    others: list[tuple[str, ...]]
     errors: dict[int, Exception]
     size: Size | None = None
     colors: None = None
@@ -158,7 +159,7 @@ def _solve_batch(batch: Any, request: Request, size: Size | None) -> Reconstruct
     result, solved = _solve_clean_clips(xy, request, size)
     for clip in np.flatnonzero(~solved).tolist():
         try:
-            found = solve(Tracks.from_array(xy[clip], size=size), request, lambda *_: None)._asdict()
+            found = solve(Tracks.from_array(xy[clip], size=size), request, lambda *_: None)[0]._asdict()
         except ValueError as error:
             result.status[clip], result.errors[clip] = (
                 _status_of(error, xy[clip]),
@@ -166,11 +167,8 @@ def _solve_batch(batch: Any, request: Request, size: Size | None) -> Reconstruct
             )  # without its frames
             found = {"track_status": TrackStatus.NO_PARALLAX}
         else:
-            result.models[clip], result.lens[clip], result.rejected[clip] = (
-                found["model"],
-                found["lens"],
-                found["rejected"],
-            )
+            for name in _LISTS:
+                getattr(result, name)[clip] = found["model" if name == "models" else name]
         for name in _ARRAYS:
             if (values := getattr(result, name)) is not None:
                 values[clip] = np.nan if found.get(name) is None else found[name]
@@ -202,7 +200,13 @@ def _solve_clean_clips(xy: Array, request: Request, size: Size | None) -> tuple[
     fields: dict[str, Any] = dict(zip(_ARRAYS, parts, strict=True)) | dict.fromkeys(
         _METRIC_FIELDS * (model == "affine")
     )
-    fields |= {"models": [model] * count, "lens": [None] * count, "rejected": [NONE_REJECTED] * count, "errors": {}}
+    fields |= {
+        "models": [model] * count,
+        "lens": [None] * count,
+        "rejected": [NONE_REJECTED] * count,
+        "others": [()] * count,
+        "errors": {},
+    }
     result = Reconstructions(np.arange(frames), np.arange(points), **fields, size=size, status=np.zeros(count, np.int8))
     return result, out.solved & ~request.may_be_normalized(out.cameras, out.points)
 

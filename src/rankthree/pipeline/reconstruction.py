@@ -34,6 +34,8 @@ class Reconstruction(Model):
         focal_uncertainty: The focal length's relative standard error: 0 if it was given, `None` without perspective.
         rejected: (N, 2) the frame's and the track's row of each observation that was left out of a used track.
         size: The picture's width and height, if the tracks had them.
+        others: The other rigid bodies and shots in the tracks, each in words. `factorize_all` solves them too.
+        times: (F,) the frames' times in seconds, if the tracks had them.
 
     Examples:
         >>> import rankthree as r3

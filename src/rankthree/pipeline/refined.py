@@ -14,12 +14,13 @@ from ..quality import constraints, refusals
 from ..quality.bootstrap import bends_of
 from ..quality.noise import noise_of
 from ..quality.selection import START_SLACK, NothingFitsError, Selection, refine, refine_roughly, select
+from ..quality.still import Motion, fit_the_scene, only_paused
 from ..quality.uncertainty import Uncertainty, uncertainty
 from ..scene.estimate import Estimate
-from ..scene.model import Solution
 from ..scene.report import Progress
+from ..scene.subsets import merged, with_tracks
 from ..scene.thresholds import THRESHOLDS
-from ..scene.unknowns import Picture, Unknowns
+from ..scene.unknowns import Picture
 from ..start.choice import first_estimate
 from ..start.growth import add_frames, grow
 from ..start.keyframes import frame_order, keyframes, thinned
@@ -27,7 +28,6 @@ from ..start.windows import are_homographies, windows_of
 from .camera_model import Settled, settle_camera_model
 from .diagnosis import Diagnosis
 from .request import Request
-from .solution import Tally, solution_of
 
 SMALL = 20_000  # observations, up to which the lens and the uncertainty come from all the frames
 QUOTA = 140  # tracks of each keyframe that the start of a larger problem uses
@@ -39,56 +39,105 @@ class Refined(NamedTuple):
     selection: Selection
     residuals: Residuals
     errors: Uncertainty | None  # none for affine cameras
+    frozen: ByFrame  # observations that were left out beforehand
 
 
-def solve_by_refinement(seen: ByFrame, picture: Picture, request: Request, report: Progress) -> Solution:
-    estimate, selection, residuals, errors = refine_tracks(seen, picture, request, report)
-    return solution_of(estimate, selection.status, Tally.of(estimate, selection.used, residuals), errors)
+class Refinement:
+    """After `result`, be it a refusal, `estimate` is the last fit that there was.
 
+    What the `motion` suspects stays out of the start. It joins `seen` if the cameras explain it, and else remains in
+    `still` and `frozen`.
+    """
 
-def refine_tracks(seen: ByFrame, picture: Picture, request: Request, report: Progress) -> Refined:
-    rng, unknowns = np.random.default_rng(request.seed), request.unknowns(picture)
-    order = frame_order(seen, picture.width, rng)
-    keys = order if request.camera == "affine" else order[keyframes(seen, order, picture.width)]
-    sample = seen if request.camera == "affine" else thinned(seen, keys, QUOTA if len(seen.track) > SMALL else SMALL)
-    windows = windows_of(sample, keys, unknowns)
-    diagnosis = Diagnosis(sample, keys, windows, unknowns, request, rng)
-    diagnosis.check_for_pan()
-    try:
-        report("first cameras", 0.1)
-        start = _start(first_estimate(sample, keys, unknowns, rng, windows), seen, order, unknowns, rng)
-        if request.camera == "affine":
-            return _finish_affine(start, request, rng, report)
-        report("choosing the lens", 0.3)
-        settled = settle_camera_model(start, request, are_homographies(windows, THRESHOLDS.flat_parallax), rng)
+    def __init__(self, motion: Motion, picture: Picture, request: Request, report: Progress) -> None:
+        self.request, self.report, self.rng = request, report, np.random.default_rng(request.seed)
+        self.unknowns, self._with_still = request.unknowns(picture), motion.seen
+        self.seen, self.still, self.frozen = with_tracks(motion.seen, ~motion.still), motion.still, motion.frozen
+        self.order = self.keys = frame_order(self.seen, picture.width, self.rng)
+        if request.camera != "affine":
+            self.keys = self.order[keyframes(self.seen, self.order, picture.width)]
+        self.estimate: Estimate | None = None
+        self._outcome: Refined | Exception | None = None
+
+    def result(self) -> Refined:
+        if self._outcome is None:
+            try:
+                self._outcome = self._run()
+            except refusals.REFUSALS as error:
+                self._outcome = error
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return self._outcome
+
+    def _run(self) -> Refined:
+        sample = self.seen
+        if not len(sample.track):
+            raise refusals.share_too_few_tracks()
+        if self.request.camera != "affine":
+            sample = thinned(sample, self.keys, QUOTA if len(sample.track) > SMALL else SMALL)
+        windows = windows_of(sample, self.keys, self.unknowns)
+        diagnosis = Diagnosis(sample, self.keys, windows, self.unknowns, self.request, self.rng)
+        if (pan := diagnosis.pan()) is not None:
+            self.estimate = pan
+            raise refusals.turns_on_the_spot()
+        try:
+            self.report("first cameras", 0.1)
+            start = self._start(first_estimate(sample, self.keys, self.unknowns, self.rng, windows))
+            if self.request.camera == "affine":
+                return self._finish_affine(self._thawed(start))
+            return self._finish(start, diagnosis, are_homographies(windows, THRESHOLDS.flat_parallax))
+        except NothingFitsError:
+            self.estimate = None
+            raise diagnosis.no_start() from None
+
+    def _start(self, estimate: Estimate | None) -> Estimate:
+        """The `estimate` on the keyframes, unless the problem is small or they do not hold together."""
+        is_small, is_whole = len(self.seen.track) <= SMALL, estimate is not None and estimate.cameras.placed.all()
+        # Cameras without perspective grow only through an affine start, which guards their mirror.
+        lacks_frames = estimate and not estimate.unknowns.has_perspective and estimate.seen is not self.seen
+        if not is_whole and (lacks_frames if estimate else is_small):
+            estimate = first_estimate(self.seen, self.order, self.unknowns, self.rng) or estimate
+        if estimate is None:
+            raise NothingFitsError
+        if self.still.any() and fit_the_scene(self.still, self._with_still, estimate):
+            self.seen, self.still = self._with_still, self.still & False
+        if not is_whole or is_small or self.request.camera == "affine":
+            estimate = on_all_frames(estimate, self.seen, self.order, self.rng)
+            refine_roughly(estimate)
+        return estimate
+
+    def _finish(self, start: Estimate, diagnosis: Diagnosis, is_flat: bool) -> Refined:
+        self.estimate = start
+        self.report("choosing the lens", 0.3)
+        settled = settle_camera_model(start, self.request, is_flat, self.rng)
+        self.estimate = settled.estimate
         diagnosis.check_start(settled)
-        report("refining", 0.5)
-        estimate = on_all_frames(settled.estimate, seen, order, rng)
-        selection, outcome = refine(estimate, TOLERANCE, request.robust)
-        report("judging the result", 0.85)
+        self.report("refining", 0.5)
+        self.estimate = estimate = self._thawed(on_all_frames(settled.estimate, self.seen, self.order, self.rng))
+        selection, outcome = refine(estimate, TOLERANCE, self.request.robust)
+        self.report("judging the result", 0.8)
         residuals = residual_sums(estimate, selection.used)
-        errors = _uncertainty(estimate, selection, residuals, settled, rng)
+        errors = _uncertainty(estimate, selection, residuals, settled, self.rng)
         diagnosis.check(estimate, errors, settled.cost_of_request)
-    except NothingFitsError:
-        raise diagnosis.no_start() from None
-    diagnosis.check_convergence(outcome)
-    return Refined(estimate, selection, residuals, errors)
+        diagnosis.check_convergence(outcome)
+        return Refined(estimate, selection, residuals, errors, self.frozen)
 
+    def _finish_affine(self, start: Estimate) -> Refined:
+        noise = math.sqrt(start.variance)
+        select(start, self.request.robust)
+        estimate = best_of_restarts(start, noise, self.rng, self.report)
+        selection, outcome = refine(estimate, AFFINE_TOLERANCE, self.request.robust)
+        refusals.check_convergence(outcome)
+        return Refined(estimate, selection, residual_sums(estimate, selection.used), None, self.frozen)
 
-def _start(
-    estimate: Estimate | None, seen: ByFrame, order: Array, unknowns: Unknowns, rng: np.random.Generator
-) -> Estimate:
-    """The `estimate` on the keyframes, unless the problem is small or they do not hold together."""
-    is_small, is_whole = len(seen.track) <= SMALL, estimate is not None and estimate.cameras.placed.all()
-    # Cameras without perspective grow only through an affine start, which guards their mirror.
-    if not is_whole and (not estimate.unknowns.has_perspective and estimate.seen is not seen if estimate else is_small):
-        estimate = first_estimate(seen, order, unknowns, rng) or estimate
-    if estimate is None:
-        raise NothingFitsError
-    if not is_whole or is_small:
-        estimate = on_all_frames(estimate, seen, order, rng)
-        refine_roughly(estimate)
-    return estimate
+    def _thawed(self, estimate: Estimate) -> Estimate:
+        if not len(self.frozen.track):
+            return estimate
+        select(estimate, slack=START_SLACK)
+        is_right = only_paused(self.frozen, estimate)
+        self.seen = merged(self.seen, with_tracks(self.frozen, is_right))
+        self.frozen = with_tracks(self.frozen, ~is_right)
+        return estimate.on_frames(estimate.frames, estimate.cameras, self.seen)
 
 
 def on_all_frames(start: Estimate, seen: ByFrame, order: Array, rng: np.random.Generator) -> Estimate:
@@ -104,15 +153,6 @@ def on_all_frames(start: Estimate, seen: ByFrame, order: Array, rng: np.random.G
     ):
         constraints.set_focal_length(estimate)
     return estimate
-
-
-def _finish_affine(start: Estimate, request: Request, rng: np.random.Generator, report: Progress) -> Refined:
-    noise = math.sqrt(start.variance)
-    select(start, request.robust)
-    estimate = best_of_restarts(start, noise, rng, report)
-    selection, outcome = refine(estimate, AFFINE_TOLERANCE, request.robust)
-    refusals.check_convergence(outcome)
-    return Refined(estimate, selection, residual_sums(estimate, selection.used), None)
 
 
 def _uncertainty(

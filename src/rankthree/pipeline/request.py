@@ -56,6 +56,9 @@ class Request(NamedTuple):
         if np.ndim(self.lens.focal) and len(self.lens.focal) != frames:
             raise ValueError(f"the lens has {len(self.lens.focal)} focal lengths, but there are {frames} frames")
 
+    def on_frames(self, frames: Array | slice) -> "Request":
+        return self._replace(lens=self.lens.on_frames(frames))
+
     def unknowns(self, picture: Picture) -> Unknowns:
         return Unknowns.of(self.first_model, self.lens, picture)
 

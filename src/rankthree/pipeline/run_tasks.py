@@ -24,7 +24,6 @@ from ..quality.points import point_errors
 from ..quality.selection import START_SLACK, NothingFitsError, judge_tracks, refine, select
 from ..scene.cameras import Cameras
 from ..scene.estimate import Estimate
-from ..scene.lens import Lens
 from ..scene.thresholds import THRESHOLDS
 from ..scene.tracks import Observations, Size, Tracks
 from ..scene.unknowns import Unknowns
@@ -96,11 +95,6 @@ def seen_in(rows: Rows, frames: Array, tracks: int) -> ByFrame:
     return by_frame(Tracks(frames, np.arange(tracks), Observations(frames.searchsorted(frame), track, xy)))
 
 
-def lens_on(lens: Lens, frames: Array) -> Lens:
-    """A focal length may be given for each frame."""
-    return replace(lens, focal=lens.focal[frames]) if np.ndim(lens.focal) else lens
-
-
 def sample_keyframes(run: Run, size: Size | None, budget: float, rows: Rows) -> Rows:
     """About `budget` observations at most, of the core's keyframes."""
     seen, core = seen_in(rows, run.frames, run.tracks), run.core
@@ -116,7 +110,7 @@ def polish_run(
 ) -> Polished | None:
     """From the `cameras` of the keyframes `keys`. `shared` lists the tracks that other runs see too."""
     seen, rng = seen_in(rows, run.frames, run.tracks), np.random.default_rng(request.seed)
-    held = replace(unknowns.holding(*unknowns.shared), lens=lens_on(unknowns.lens, run.frames))
+    held = replace(unknowns.holding(*unknowns.shared), lens=unknowns.lens.on_frames(run.frames))
     places = run.frames.searchsorted(keys)
     start = Estimate.of(thinned(seen, places, QUOTA), places, held, cameras.copy())
     start.variance = (THRESHOLDS.plain_miss * unknowns.picture.width) ** 2 / THRESHOLDS.glitch

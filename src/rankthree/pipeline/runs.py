@@ -18,6 +18,7 @@ from .._kernels.runtime.jit import Array
 from ..linalg.records import DegenerateSceneError
 from ..quality import refusals
 from ..quality.noise import Noise
+from ..quality.still import motion_of
 from ..quality.uncertainty import Uncertainty, uncertainty
 from ..scene.cameras import Cameras
 from ..scene.estimate import Estimate
@@ -29,10 +30,10 @@ from ..scene.tracks import Tracks
 from ..scene.unknowns import Unknowns
 from ..storage.pieces import BadObservationError, Job, Pieces, pieces_of
 from ..storage.stores import Store
+from .bodies import bodies_of
 from .joining import join
-from .refined import refine_tracks
 from .request import Request, picture_of
-from .run_tasks import Judged, Run, Standards, judge_group, lens_on, polish_run, sample_keyframes, seen_in
+from .run_tasks import Judged, Run, Standards, judge_group, polish_run, sample_keyframes, seen_in
 from .solution import Tally, solution_of
 
 # In observations.
@@ -117,12 +118,12 @@ def _solve_keyframes(pieces: Pieces, runs: list[Run], tracks: Tracks, request: R
         raise refusals.share_too_few_tracks()
     frames = np.unique(frame)
     sample = seen_in((frame, track, xy), frames, len(pieces.by_track))._replace(observations=pieces.observations)
-    estimate, selection, _, errors = refine_tracks(
-        sample,
-        picture_of(sample.xy, tracks.size),
-        request._replace(lens=lens_on(request.lens, frames)),
-        lambda stage, share: report(stage, share / 2),
-    )
+    picture = picture_of(sample.xy, tracks.size)
+    motion = motion_of(sample, picture, request.robust)
+    bodies = bodies_of(motion, picture, request.on_frames(frames), lambda stage, done: report(stage, done / 2))
+    if (share := bodies.moving[0].tracks[sample.track].mean()) < THRESHOLDS.majority:
+        raise refusals.too_mixed_to_stream(share)
+    estimate, selection, _, errors, _ = bodies.moving[0].refine()
     assert errors is not None
     rows = np.argsort(estimate.frames)
     rows = rows[estimate.cameras.placed[rows]]

@@ -17,6 +17,7 @@ from ..bundle.dense import DenseSums, dense_sums
 from ..bundle.tally import inliers_by_frame
 from ..bundle.triangulate import triangulate
 from ..quality.selection import judge_tracks
+from ..quality.still import motion_of
 from ..scene.estimate import Estimate
 from ..scene.model import Solution
 from ..scene.report import Progress
@@ -24,7 +25,8 @@ from ..scene.thresholds import THRESHOLDS
 from ..scene.tracks import Tracks
 from ..start.keyframes import GOLDEN_RATIO
 from ..storage.stores import Store, file_store
-from .refined import Refined, refine_tracks
+from .bodies import bodies_of
+from .refined import Refined
 from .request import Request, by_frame, picture_of
 from .solution import Tally, solution_of
 
@@ -33,7 +35,7 @@ WORTHWHILE = 4  # times the sample
 
 
 def solve_by_sample(tracks: Tracks, request: Request, report: Progress) -> Solution | None:
-    """None if the tracks are few, or turn out to have gaps."""
+    """None if the tracks are few, or turn out to have gaps or more than one motion."""
     frames, count = len(tracks.frame_ids), len(tracks.track_ids)
     step = count // max(LEAST_TRACKS, SAMPLE_OBSERVATIONS // frames)
     if tracks.dense is None or step < WORTHWHILE:
@@ -44,7 +46,10 @@ def solve_by_sample(tracks: Tracks, request: Request, report: Progress) -> Solut
     if not np.isfinite(sample := store.columns(np.arange(count) * GOLDEN_RATIO % 1 < 1 / step)).all():
         return None
     seen = by_frame(Tracks.from_array(sample))
-    refined = refine_tracks(seen, picture_of(seen.xy, tracks.size), request, report)
+    picture = picture_of(seen.xy, tracks.size)
+    bodies = bodies_of(motion_of(seen, picture, request.robust), picture, request, report)
+    if bodies.still.any() or len(bodies.moving) > 1 or len((refined := bodies.moving[0].refine()).frozen.track):
+        return None
     report("placing the other tracks", 0.9)
     return _with_all_tracks(store, refined, request.robust)
 

@@ -46,6 +46,12 @@ def looseness(errors: PointErrors, variance: float, size: float) -> Array:
     return math.sqrt(variance) * np.maximum(errors.worst / (THRESHOLDS.scene_share * size), by_distance)
 
 
+def are_behind(estimate: Estimate, errors: PointErrors) -> Array:
+    """Which points lie beyond infinity by more than chance."""
+    reach = THRESHOLDS.beyond_infinity * np.sqrt(estimate.variance * (estimate.points.inliers + 4))
+    return (errors.relative < 0) & (errors.relative * reach > -1)
+
+
 class Parallax(NamedTuple):
     firm: Array  # which kept points are known well enough to be reported
     helpful: Array  # which steady the cameras, rather than follow their errors
@@ -69,7 +75,5 @@ def judge_parallax(estimate: Estimate, size: float | None = None) -> Parallax:
         # A far point is loose in space, but what matters here is its inverse depth.
         in_depth = sigma * errors.worst * np.minimum(np.square(estimate.points.position[:, 3]), 1) / size
         helpful = helpful & (in_depth < np.minimum(THRESHOLDS.helper_share, THRESHOLDS.scene_share * most))
-    behind = (errors.relative < 0) & (
-        errors.relative * sigma * THRESHOLDS.beyond_infinity * np.sqrt(estimate.points.inliers + 4) > -1
-    )
+    behind = are_behind(estimate, errors)
     return Parallax(loose < np.minimum(most, 1), helpful & ~behind, behind, size)

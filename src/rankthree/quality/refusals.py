@@ -11,6 +11,8 @@ from ..linalg.records import DegenerateSceneError
 from ..scene.report import SolveReport
 from ..scene.thresholds import THRESHOLDS
 
+REFUSALS = DegenerateSceneError, np.linalg.LinAlgError
+
 _MORE_TURN = "Use a longer stretch, in which the camera moves around the scene"
 _CHECK_LAYOUT = "check that the layout is the right one (stacked or interleaved rows, frames or points first)"
 
@@ -64,6 +66,13 @@ def share_too_few_tracks() -> DegenerateSceneError:
     return DegenerateSceneError(
         f"the frames share too few tracks: no three have five in common. "
         f"Track more features for longer, and {_CHECK_LAYOUT}."
+    )
+
+
+def too_mixed_to_stream(share: float) -> DegenerateSceneError:
+    return DegenerateSceneError(
+        f"the largest rigid body has only {share:.0%} of the observations, and tracks that are beyond memory cannot be "
+        "told apart. Leave out the others, or solve fewer frames at a time."
     )
 
 

@@ -103,7 +103,9 @@ def _judge_fit(estimate: Estimate, slack: float, can_reject: bool) -> Array:
     found = estimate.points
     status = np.where(found.views >= 2, np.int8(TrackStatus.OUTLIER), np.int8(TrackStatus.TOO_FEW_VIEWS))
     is_located = np.isfinite(found.position[:, 0])
-    if len(rows := np.flatnonzero(is_located & (found.inliers >= 2))):
+    is_foreign = found.squares > estimate.foreign_variance * np.maximum(estimate.freedom, 1)
+    is_foreign |= (found.inliers < 3) & estimate.is_part  # two views fit many a body by chance
+    if len(rows := np.flatnonzero(is_located & (found.inliers >= 2) & ~is_foreign)):
         squares, freedom = found.squares[rows], estimate.freedom[rows]
         picture = estimate.unknowns.picture
         fits, typical = outliers.passing(
@@ -132,7 +134,7 @@ def _has_loose_rotation(estimate: Estimate) -> Array:
 def _is_supported(estimate: Estimate, status: Array, slack: float) -> Array:
     """Which frames have inliers enough and, after the start, are in the largest piece that firm points join."""
     inliers, least = inliers_by_frame(estimate, estimate.kept), THRESHOLDS.frame_points - estimate.unknowns.at_infinity
-    tested = views_by_frame(estimate, estimate.kept | (status == TrackStatus.OUTLIER))
+    tested = views_by_frame(estimate, estimate.kept | ((status == TrackStatus.OUTLIER) & (not estimate.is_part)))
     supported = inliers >= np.maximum(least, THRESHOLDS.frame_inliers * tested)
     if slack >= START_SLACK or estimate.unknowns.model == "affine":
         return supported

@@ -38,6 +38,8 @@ class Estimate:
         None  # (groups, n, n) vectors: the upper triangle of each frame's JᵀJ, when last adjusted
     )
 
+    most_variance: float = math.inf  # finite for one body among others, lest it take in more and more of their tracks
+
     @classmethod
     def of(cls, seen: ByFrame, frames: Array, unknowns: Unknowns, cameras: Cameras) -> "Estimate":
         """With no point known yet."""
@@ -65,7 +67,7 @@ class Estimate:
         """Another choice of frames, or of observations, which takes over the points and the noise."""
         other = Estimate.of(seen or self.seen, frames, self.unknowns, cameras)
         rows = self.rows_of_kept()[other.tracks]
-        other.kept, other.variance = rows >= 0, self.variance
+        other.kept, other.variance, other.most_variance = rows >= 0, self.variance, self.most_variance
         other.points.position[other.kept] = self.points.position[rows[other.kept]]
         return other
 
@@ -94,6 +96,16 @@ class Estimate:
     def resolution(self) -> float:
         """The variance, or for noise-free tracks a small one, without which rounding would outweigh any prior."""
         return max(self.variance, (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2)
+
+    @property
+    def is_part(self) -> bool:
+        """Whether most tracks may follow other bodies, so that only those near the variance count."""
+        return self.most_variance < math.inf
+
+    @property
+    def foreign_variance(self) -> float:
+        """That beyond which a track says nothing of this body."""
+        return THRESHOLDS.body_cut * min(self.resolution, self.most_variance) if self.is_part else math.inf
 
     @property
     def largest_square(self) -> float:

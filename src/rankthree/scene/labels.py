@@ -58,8 +58,12 @@ def places_of(wanted: Array, labels: Array, kind: str) -> Array:
         raise ValueError(f"there is no {kind} {error.args[0]!r}") from None
 
 
+def runs_of(chosen: Array) -> Array:
+    """The start and the stop of each run of a mask, (N, 2)."""
+    return np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
+
+
 def describe_runs(chosen: Array, labels: Array) -> str:
     """The labels under a mask, as in "3, 7 to 12"."""
-    edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2)
-    runs = [f"{labels[a]}" if b == a + 1 else f"{labels[a]} to {labels[b - 1]}" for a, b in edges]
+    runs = [f"{labels[a]}" if b == a + 1 else f"{labels[a]} to {labels[b - 1]}" for a, b in runs_of(chosen)]
     return ", ".join(runs[:MOST_RUNS]) + (f" and {len(runs) - MOST_RUNS} more runs" if len(runs) > MOST_RUNS else "")

@@ -1,7 +1,7 @@
 """`Lens`: a camera's intrinsics, any of which may be unknown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,10 @@ class Lens:
         K = np.multiply.outer(self.focal, np.array([[1.0, self.skew, 0], [0, self.aspect or 1.0, 0], [0, 0, 0]]))
         K[..., 2] = *self.center, 1.0
         return K
+
+    def on_frames(self, frames: Array | slice) -> "Lens":
+        """For some of the frames, if each has its own focal length."""
+        return replace(self, focal=self.focal[frames]) if np.ndim(self.focal) else self
 
     def distort(self, pixels: Array, focal: Array | float) -> Array:
         """Where this lens, at the given `focal` lengths, shows what an ideal one would show at `pixels`, (..., 2)."""

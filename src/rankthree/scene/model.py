@@ -18,6 +18,7 @@ WHY_DROPPED: dict[int, str] = {
     TrackStatus.TOO_FEW_VIEWS: "too few views",
     TrackStatus.NO_PARALLAX: "too little parallax",
     TrackStatus.OUTLIER: "a poor fit",
+    TrackStatus.STILL: "no motion in the picture",
 }
 
 NONE_REJECTED = np.zeros((0, 2), np.int64)
@@ -41,6 +42,7 @@ class Solution(NamedTuple):
     lens: Lens | None = None
     focal_uncertainty: float | None = None
     rejected: Array = NONE_REJECTED
+    others: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +67,8 @@ class Model:
     focal_uncertainty: float | None = None
     rejected: Array = field(default_factory=lambda: NONE_REJECTED)
     size: Size | None = None
+    others: tuple[str, ...] = ()
+    times: Array | None = None
 
     @property
     def used(self) -> Array:
@@ -156,6 +160,7 @@ class Model:
             "rejected": f"{len(self.rejected):,} observations of used tracks" * bool(len(self.rejected)),
             "turn": "" if self.rotations is None else f"{self.turn_degrees:.1f} degrees",
             "depth uncertainty": "" if self.depth_uncertainty is None else f"{100 * self.depth_uncertainty:.2g}%",
+            "other bodies": "; ".join(other.rstrip(".") for other in self.others),
         }
         return {name: value for name, value in lines.items() if value}
 

@@ -41,6 +41,17 @@ class Thresholds(NamedTuple):
     rejected_share: float = 0.15  # a track that loses more of its observations has jumped, and is not merely glitched
     beyond_infinity: float = 2.0  # standard errors, were they all drift, by which a point may lie behind its cameras
 
+    # Tracks that lie still, and other bodies.
+    abrupt_stop: float = 40.0  # standard deviations of a rest, travelled in as long a time before. A turn reaches 27
+    still_ratio: float = 10.0  # how many times further a typical track moves than a still one
+    still_in_scene: float = 0.7  # the share of the still tracks that must fit the cameras, for all to count as scene
+    body_cut: float = 4.5  # the variance of a track over its body's, beyond which it follows something else
+    body_contrast: float = 2.5  # how many times better a new body must fit its tracks than any other does
+    body_fringe: float = 0.3  # the tracks that nearly fit a body, over those that do. A deforming scene has more
+    small_body: float = 0.08  # of the observations. With fewer, it could not have bent a fit of them all
+    least_body: float = 0.02  # of the tracks
+    majority: float = 2 / 3  # of the observations, that a body needs where others cannot be taken out: beyond memory
+
     # Parallax: the standard error of a used point.
     scene_share: float = 0.25  # of the scene's standard deviation
     distance_share: float = 0.10  # of its own distance. Beyond this its error is lopsided, and far from normal
@@ -79,6 +90,7 @@ class Thresholds(NamedTuple):
     doubt_perspective: float = 4.5  # likewise for `perspective_score`. What stays under it counts in the uncertainty
     misfit_score: float = 4.5  # standard errors by which true rotations may fit worse than affine cameras
     frame_jump: float = 1.5  # a frame's variance over its neighbours', beyond what chance gives
+    coherent_error: float = 0.4  # the share of a persistent error that neighbours have in common, as in a blend
     least_freedom: float = 60.0  # degrees of freedom, under which the noise itself is poorly known
 
     # Streams. A start is tried at so much parallax, as a share of the picture's width: the first at once, since it

@@ -67,6 +67,7 @@ class Tracks:
     colors: Array | None = None
     skipped: int = 0
     size: tuple[int, int] | None = None
+    times: Array | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", as_size(self.size))

@@ -48,7 +48,7 @@ def other_starts(estimate: Estimate, rng: np.random.Generator) -> Iterator[Estim
     seeds = (
         seed for _ in range(OTHER_SEEDS) for found in two_view.seeds(seen, windows, unknowns, rng) for seed in found
     )
-    grown = (_from_seed(seed.estimate, frames, rng) for seed in itertools.islice(seeds, OTHER_SEEDS))
+    grown = (from_seed(seed.estimate, frames, rng) for seed in itertools.islice(seeds, OTHER_SEEDS))
     return filter(None, [_refined(flat), _from_pan(seen, frames, unknowns, rng), *grown])
 
 
@@ -73,7 +73,7 @@ def _piece(
     seed = best_seed(seen, windows, unknowns.under("pinhole"), rng)
     is_weak = seed is None or relief(seed) < THRESHOLDS.weak_relief
     flat = _from_window(seen, frames, among, unknowns, rng) if is_weak else None
-    if seed is None or _count(flat) == len(frames) or (deep := _from_seed(seed, frames, rng)) is None:
+    if seed is None or _count(flat) == len(frames) or (deep := from_seed(seed, frames, rng)) is None:
         return flat or (None if is_weak else _from_window(seen, frames, among, unknowns, rng))
     if (unknowns.lens.focal is not None and not is_weak) or shows_perspective(deep):
         return max(flat, deep, key=_count)
@@ -98,7 +98,7 @@ def _from_window(
     return None if window is None else _refined(affine.grow_window(seen, frames, window, unknowns))
 
 
-def _from_seed(seed: Estimate, frames: Array, rng: np.random.Generator) -> Estimate | None:
+def from_seed(seed: Estimate, frames: Array, rng: np.random.Generator) -> Estimate | None:
     cameras = Cameras.unplaced(len(frames), seed.cameras.lenses[0])
     cameras.table[np.isin(frames, seed.frames)] = seed.cameras.table
     return _refined(seed.on_frames(frames, cameras), rng)
@@ -113,7 +113,7 @@ def _from_one_frame(
     seed = Estimate.of(seen, rich[[len(rich) // 2]], unknowns, Cameras.unplaced(1, unknowns.usual))
     seed.cameras.mark(0, True)
     seed.variance = (THRESHOLDS.plain_miss * unknowns.picture.width) ** 2 / THRESHOLDS.glitch
-    return _from_seed(seed, frames, rng)
+    return from_seed(seed, frames, rng)
 
 
 def _from_pan(seen: ByFrame, frames: Array, unknowns: Unknowns, rng: np.random.Generator) -> Estimate | None:

@@ -102,8 +102,10 @@ def _add_views(estimate: Estimate, rows: Array) -> float:
     triangulate(estimate, rows, cut=THRESHOLDS.glitch, tolerance=0.1)
     freedom = estimate.freedom[rows]
     variances = estimate.points.squares[rows] / np.maximum(freedom, 1)
-    typical = max(estimate.variance, median(variances[freedom > 0]) if (freedom > 0).any() else 0.0)
-    estimate.kept[rows] = np.isfinite(estimate.points.position[rows, 0]) & (variances < START_SLACK * typical)
+    telling = variances[(freedom > 0) & (variances < estimate.foreign_variance)]
+    typical = max(estimate.variance, median(telling) if len(telling) else 0.0)
+    fits = variances < min(START_SLACK * typical, estimate.foreign_variance)
+    estimate.kept[rows] = np.isfinite(estimate.points.position[rows, 0]) & fits
     return typical / estimate.resolution
 
 

@@ -1,5 +1,6 @@
 """Short runs of frames from which a two-view start might begin, the most promising first."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -33,16 +34,21 @@ class Window(NamedTuple):
         return (self.parallax + 0.02 * self.motion) * len(self.pixels) * min(len(self.frames) - 1.5, 2)
 
 
-def windows_of(seen: ByFrame, frames: Array, unknowns: Unknowns) -> list[Window]:
-    found, width = [], unknowns.picture.width
+def window_frames(seen: ByFrame, frames: Array, lasting: float = SHARED) -> Iterator[Array]:
+    """From each anchor, as far along the `frames` as that share of its tracks lasts."""
     for first in {min(int(anchor * len(frames)), max(len(frames) - WINDOW_FRAMES, 0)) for anchor in ANCHORS}:
         later = frames[first : first + LONGEST_WINDOW]
-        shared = compare(seen, later[0], later[1:], width)[0]
-        if len(reach := np.flatnonzero(shared >= max(SHARED * shared.max(initial=0), SAMPLE - 1))):
-            chosen = later[np.linspace(0, reach[-1] + 1, min(WINDOW_FRAMES, reach[-1] + 2)).round().astype(int)]
-            pixels = _shared_pixels(seen, chosen[0], chosen[-1], unknowns.usual)
-            motion = median(np.abs(pixels[:, 1] - pixels[:, 0]).sum(axis=1))
-            found.append(Window(chosen, pixels, width * off_homography(pixels / width), motion))
+        shared = compare(seen, later[0], later[1:], 1.0)[0]
+        if len(reach := np.flatnonzero(shared >= max(lasting * shared.max(initial=0), SAMPLE - 1))):
+            yield later[np.linspace(0, reach[-1] + 1, min(WINDOW_FRAMES, reach[-1] + 2)).round().astype(int)]
+
+
+def windows_of(seen: ByFrame, frames: Array, unknowns: Unknowns) -> list[Window]:
+    found, width = [], unknowns.picture.width
+    for chosen in window_frames(seen, frames):
+        pixels = _shared_pixels(seen, chosen[0], chosen[-1], unknowns.usual)
+        motion = median(np.abs(pixels[:, 1] - pixels[:, 0]).sum(axis=1))
+        found.append(Window(chosen, pixels, width * off_homography(pixels / width), motion))
     return sorted(found, key=lambda window: -window.promise)
 
 

@@ -57,6 +57,7 @@ class Rules(NamedTuple):
     misfit_score: float
     frame_jump: float
     least_freedom: float
+    coherent_error: float
 
 
 @kernel
@@ -88,7 +89,8 @@ def _examine(
     if not rules.metric:
         return (Doubt.NONE.value if is_clean else Doubt.OUTLIERS.value), math.nan
     # Drift does not average out: it leaves so many frames as good as one.
-    repeats = 1 + sampled.persistence(sample, residuals) * len(fit.motion)
+    slow = sampled.persistence(sample, residuals)
+    repeats = 1 + slow * len(fit.motion)
     noise = max(depth.noise, floor)
     rho = sampled.perspective(sample, span(fit.cameras), span(fit.points), residuals, noise, span(scratch[1])[1])
     size, scatter = _point_errors(fit, typical if typical > floor else 0.0, repeats, depth.metric, point_errors)
@@ -103,6 +105,7 @@ def _examine(
         and 2 * allowance < max(uncertainty, rules.depth_uncertainty / 10) ** 2
         and _misfit_score(fit, depth.misfit / noise, repeats, rules.scaled) < rules.misfit_score
         and (2 * len(fit.motion) - 3) * (len(fit.points) - 4) >= rules.least_freedom
+        and (slow < rules.coherent_error or sampled.coherence(sample, residuals) < rules.coherent_error * slow)
     )
     return (Doubt.NONE.value if is_explained else Doubt.MODEL.value), uncertainty
 

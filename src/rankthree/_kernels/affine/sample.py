@@ -7,6 +7,8 @@ from ..dense.space import ZERO, Mat3, Vec3, apply, cross, inner, inverse, plus, 
 from ..runtime.jit import inline, step
 from ..runtime.span import Span
 
+COHERENCE_TRACKS = 48
+
 
 class Sample(NamedTuple):
     """Some tracks in short runs of consecutive frames."""
@@ -44,6 +46,31 @@ def persistence(sample: Sample, residuals: Span) -> float:
                 products, squares = products + before * now, squares + 0.5 * (before * before + now * now)
             count += len(sample.tracks)
     return max(products / squares - 2 / math.sqrt(count + 1), 0.0)
+
+
+@step
+def coherence(sample: Sample, residuals: Span) -> float:
+    """The correlation of some tracks' residuals with their nearest neighbours'. A tracker's drift has little."""
+    products, squares = 0.0, 1e-300
+    for p in range(min(len(sample.tracks), COHERENCE_TRACKS)):
+        nearest = _nearest(sample.xy, p)
+        for row in range(len(residuals)):
+            own, other = residuals[row, p], residuals[row, nearest]
+            products, squares = products + own * other, squares + 0.5 * (own * own + other * other)
+    return products / squares
+
+
+@inline
+def _nearest(xy: Span, p: int) -> int:
+    """In the first and the last frame together."""
+    nearest, least, last = p, math.inf, xy.shape[1] - 2
+    for q in range(len(xy)):
+        distance = 0.0
+        for k in (0, 1, last, last + 1):
+            distance += (xy[q, k] - xy[p, k]) ** 2
+        if distance < least and q != p:
+            nearest, least = q, distance
+    return nearest
 
 
 @step

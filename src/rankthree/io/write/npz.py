@@ -24,7 +24,8 @@ def write(model: Model, file: BinaryIO, _: str) -> None:
     """`centers` and `placed` follow from the cameras, and are there for other programs."""
     arrays = {name: getattr(model, name) for name in [*_FIELDS, "centers", "placed"]}
     arrays |= {name: getattr(model.lens, field, None) for name, field in _LENS_FIELDS.items()}
-    present = {name: value for name, value in arrays.items() if value is not None}
+    present = {name: value for name, value in arrays.items() if value is not None and name != "others"}
+    present["others"] = np.array(model.others, str)
     np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **present)
 
 
@@ -51,6 +52,7 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
     fields = (
         dict.fromkeys(["rotations", "scales", "depth_uncertainty"]) | fields | {"size": as_size(fields.get("size"))}
     )
+    fields["others"] = tuple(map(str, fields.get("others", ())))
     return _from_version_1(fields) if version == 1 else fields | {"lens": Lens(**lens) if has_lens else None}
 
 

@@ -11,6 +11,7 @@ from ..._kernels.runtime.jit import Array
 from ...linalg.records import DegenerateSceneError
 from ...quality.outliers import median
 from ...quality.selection import NothingFitsError, Selection, refine, select
+from ...quality.still import motion_of
 from ...quality.uncertainty import Uncertainty
 from ...scene.estimate import Estimate
 from ...scene.gauge import Gauged, in_gauge
@@ -20,7 +21,7 @@ from ...scene.unknowns import Picture
 from ...start.growth import add_frames
 from ...start.keyframes import keyframes
 from ...start.windows import WINDOW_FRAMES, Window, off_homography, windows_of
-from ..refined import TOLERANCE, refine_tracks
+from ..refined import TOLERANCE, Refinement
 from ..request import Request, picture_of
 from .frames import Frame, find, gathered
 from .zoom import zoom_explains_center
@@ -108,7 +109,8 @@ class Opening:
         stuck = _stuck_tracks(frames)
         frames = [_without(stuck, frame) for frame in frames]
         seen, serials = gathered(frames)
-        estimate, selection, _, errors = refine_tracks(seen, picture, self._request, lambda *_: None)
+        motion = motion_of(seen, picture, robust=False)  # stuck tracks have been left out already
+        estimate, selection, _, errors, _ = Refinement(motion, picture, self._request, lambda *_: None).result()
         assert errors is not None
         is_final, bend = _is_final(estimate, errors), max(errors.bends.shape, errors.bends.turn) ** 0.5
         if estimate.unknowns.has_perspective and bend > THRESHOLDS.stream_start:

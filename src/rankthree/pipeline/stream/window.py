@@ -18,6 +18,7 @@ from ...quality.lens_choice import LensFit, shows_zoom
 from ...quality.selection import FIRST_SLACK, LOSS_WIDTH, ROUGH_TOLERANCE, NothingFitsError, select
 from ...scene.cameras import Cameras
 from ...scene.estimate import Estimate
+from ...scene.subsets import with_tracks
 from ...scene.thresholds import THRESHOLDS
 from ...scene.unknowns import CENTER, Unknowns
 from .frames import Frame, find, gathered
@@ -136,9 +137,7 @@ def _worth_refining(seen: ByFrame) -> ByFrame:
     """Without the tracks that ended after two keyframes or one. They are many, and say little of the cameras."""
     views = np.bincount(seen.track)
     views[seen.track[seen.starts[-2] :]] += 1
-    rows = np.flatnonzero(views[seen.track] > 2)
-    track, xy = frozen(seen.track[rows], np.int32), frozen(seen.xy.take(rows, axis=0))
-    return ByFrame(rows.searchsorted(seen.starts), track, xy, seen.tracks, len(rows))
+    return with_tracks(seen, views > 2)
 
 
 def _with_free_lens(unknowns: Unknowns) -> Unknowns:

@@ -1,0 +1,47 @@
+"""One unbroken run of frames: leave out what lies still, and tell its rigid bodies apart."""
+
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.runtime.jit import Array
+from ..quality.refusals import REFUSALS
+from ..quality.still import Motion
+from ..scene.report import Progress
+from ..scene.unknowns import Picture, Unknowns
+from ..start.bodies import may_have_bodies, separate_bodies
+from .refined import Refined, Refinement
+from .request import Request
+
+MOST_SPLITS = 2  # what a search takes for one body is searched again
+
+
+class Body(NamedTuple):
+    tracks: Array  # a mask
+    refine: Callable[[], Refined]  # raises if its depth is not fixed
+
+
+class Bodies(NamedTuple):
+    moving: list[Body]  # the largest first
+    still: Array  # which tracks belong to none, since they do not move
+
+
+def bodies_of(
+    motion: Motion, picture: Picture, request: Request, report: Progress, splits: int = MOST_SPLITS
+) -> Bodies:
+    """All the tracks are fitted as one first. What that leaves unexplained is where other bodies are sought."""
+    whole, masks = Refinement(motion, picture, request, report), []
+    with contextlib.suppress(*REFUSALS):
+        whole.result()
+    can_split = splits and request.robust and request.camera not in ("tripod", "affine") and len(whole.seen.track)
+    if can_split and (whole.estimate is None or may_have_bodies(whole.estimate)):
+        report("telling bodies apart", 0.85)
+        unknowns = Unknowns.of("scaled", request.lens, picture)
+        masks = separate_bodies(whole.seen, whole.order, whole.keys, whole.estimate, unknowns, whole.rng)
+    bodies = [
+        body for mask in masks for body in bodies_of(motion.of_body(mask), picture, request, report, splits - 1).moving
+    ]
+    alone = Body(np.bincount(whole.seen.track, minlength=whole.seen.tracks) > 1, whole.result)
+    return Bodies(sorted(bodies, key=lambda body: -body.tracks.sum()) or [alone], whole.still)

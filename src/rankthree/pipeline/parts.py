@@ -1,0 +1,137 @@
+"""The parts of some footage, each a model of its own: one for each rigid body in each unbroken run of frames."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.runtime.jit import Array
+from .._kernels.status import TrackStatus
+from ..quality.refusals import REFUSALS
+from ..quality.still import Motion, motion_of
+from ..scene.labels import describe_runs, runs_of
+from ..scene.model import Solution
+from ..scene.report import Progress
+from ..scene.subsets import frames_of
+from ..scene.thresholds import THRESHOLDS
+from ..scene.tracks import Tracks
+from .bodies import bodies_of
+from .refined import Refined
+from .request import Request, by_frame, picture_of
+from .solution import Tally, solution_of
+
+LEAST_FRAMES = 3
+
+
+class _Part(NamedTuple):
+    frames: slice
+    tracks: int
+    outcome: Solution | Exception | None  # none if it was not asked for
+
+    @property
+    def is_solved(self) -> bool:
+        return isinstance(self.outcome, Solution)
+
+
+@dataclass
+class _Footage:
+    tracks: Tracks
+    request: Request
+    report: Progress
+    parts: list[_Part] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        seen = by_frame(self.tracks)
+        self.picture = picture_of(seen.xy, self.tracks.size)
+        self.motion = motion_of(seen, self.picture, self.request.robust)
+
+    def solve(self, frames: slice) -> list[_Part]:
+        """Add the parts in a run of frames, and give them, the largest first."""
+        motion = self.motion.in_frames(frames)
+        bodies = bodies_of(motion, self.picture, self.request.on_frames(frames), self.report)
+        is_seen = np.bincount(motion.seen.track, minlength=motion.seen.tracks) > 1
+        for body in bodies.moving:
+            outcome: Solution | Exception
+            try:
+                outcome = _among_all_frames(_solution(body.refine()), frames, len(self.tracks.frame_ids))
+            except REFUSALS as error:
+                still = np.count_nonzero(bodies.still & is_seen)
+                outcome = type(error)(f"{error} {still:,} tracks that lie still were left out.") if still else error
+            else:
+                status = outcome.track_status
+                status[is_seen & ~body.tracks] = TrackStatus.OUTLIER
+                status[bodies.still | (motion.still & (status == TrackStatus.OUTLIER))] = TrackStatus.STILL
+            self.parts.append(_Part(frames, int(body.tracks.sum()), outcome))
+        return self.parts[-len(bodies.moving) :]
+
+    def name(self, part: _Part) -> str:
+        frames = np.zeros(len(self.tracks.frame_ids), bool)
+        frames[part.frames] = True
+        name = f"{part.tracks:,} tracks in frames {describe_runs(frames, self.tracks.frame_ids)}"
+        return f"{name}, left out because {part.outcome}" if isinstance(part.outcome, Exception) else name
+
+    def solution(self, part: _Part) -> Solution:
+        """It tells of the other parts."""
+        if isinstance(part.outcome, Solution):
+            return part.outcome._replace(others=tuple(self.name(other) for other in self.parts if other is not part))
+        assert part.outcome is not None
+        if any(other.is_solved for other in self.parts):
+            raise type(part.outcome)(f"{part.outcome} A smaller rigid body can be solved: use factorize_all (--all).")
+        raise part.outcome
+
+
+def largest_part(tracks: Tracks, request: Request, report: Progress) -> Solution:
+    """The largest body of the longest run of frames in which that can be solved."""
+    footage, chosen = _Footage(tracks, request, report), None
+    for run in _unbroken_runs(footage.motion, len(tracks.frame_ids), request):
+        if chosen:
+            is_inside = (footage.motion.last > run.start) & (footage.motion.first < run.stop - 1)
+            footage.parts.append(_Part(run, int(np.sum(is_inside & ~footage.motion.still)), None))
+        else:
+            largest = footage.solve(run)[0]
+            chosen = largest if largest.is_solved else None
+    return footage.solution(chosen or footage.parts[0])
+
+
+def every_part(tracks: Tracks, request: Request, report: Progress) -> list[Solution]:
+    """The largest first. Frames that no body places, as beyond a long pause, are a run of their own."""
+    footage = _Footage(tracks, request, report)
+    runs = _unbroken_runs(footage.motion, len(tracks.frame_ids), request)
+    while runs:
+        run = runs.pop(0)
+        if solved := [part.outcome for part in footage.solve(run) if isinstance(part.outcome, Solution)]:
+            rest = runs_of(np.all([np.isnan(found.frame_rms[run]) for found in solved], axis=0)) + run.start
+            runs += [slice(start, stop) for start, stop in rest if stop - start >= LEAST_FRAMES]
+    parts = sorted((part for part in footage.parts if part.is_solved), key=lambda part: -part.tracks)
+    return [footage.solution(part) for part in parts or footage.parts[:1]]
+
+
+def _solution(refined: Refined) -> Solution:
+    estimate, selection, residuals, errors, frozen = refined
+    found = solution_of(estimate, selection.status, Tally.of(estimate, selection.used, residuals), errors)
+    frame, track = frames_of(frozen), frozen.track
+    is_lost = np.isfinite(found.frame_rms[frame]) & (found.track_status[track] == TrackStatus.USED)
+    rejected = np.vstack([found.rejected, np.column_stack([frame, track])[is_lost]])
+    return found._replace(rejected=rejected[np.lexsort(rejected.T[::-1])])
+
+
+def _unbroken_runs(motion: Motion, frames: int, request: Request) -> list[slice]:
+    """The longest first. A logo outlasts a cut, so still tracks join nothing, unless the camera may be at rest."""
+    joining = ~motion.still | (request.camera == "tripod")
+    starting, ending = (np.bincount(ends[joining], minlength=frames) for ends in (motion.first, motion.last))
+    is_joined = (starting - ending).cumsum()[:-1] >= THRESHOLDS.frame_points - 1
+    runs = [slice(start, stop + 1) for start, stop in runs_of(is_joined).tolist() if stop + 1 - start >= LEAST_FRAMES]
+    return sorted(runs, key=lambda run: run.start - run.stop) or [slice(0, frames)]
+
+
+def _among_all_frames(found: Solution, run: slice, frames: int) -> Solution:
+    def padded(values: Array) -> Array:
+        out = np.full((frames, *values.shape[1:]), np.nan)
+        out[run] = values
+        return out
+
+    by_frame = {name: getattr(found, name) for name in ("cameras", "rotations", "scales", "frame_rms")}
+    found = found._replace(**{name: padded(values) for name, values in by_frame.items() if values is not None})  # type: ignore[arg-type]
+    if found.lens is not None and np.ndim(found.lens.focal):
+        found = found._replace(lens=replace(found.lens, focal=padded(found.lens.focal)))
+    return found._replace(rejected=found.rejected + np.array([run.start, 0]))

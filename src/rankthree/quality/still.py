@@ -1,0 +1,90 @@
+"""Tracks that stay where they are in the picture while others move: a background, a logo, a stuck tracker."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.bundle.packets import ByFrame
+from .._kernels.minimal import frozen as kernels
+from .._kernels.runtime.jit import Array
+from ..bundle.tally import residual_sums
+from ..bundle.triangulate import blocks_for, triangulate
+from ..scene.estimate import Estimate
+from ..scene.subsets import in_frames, with_rows, with_tracks
+from ..scene.thresholds import THRESHOLDS
+from ..scene.unknowns import Picture
+from .outliers import median
+
+LEAST_MOVING = 5  # tracks, to tell how fast the scene moves
+
+
+class Motion(NamedTuple):
+    """What the tracks show before any camera is known. The cameras then have the last word on both suspicions."""
+
+    seen: ByFrame  # without the frozen observations
+    frozen: ByFrame  # the stretches in which a track has stopped short
+    still: Array  # which tracks never move, though a typical one would have in that time
+    first: Array  # each track's frame
+    last: Array
+
+    def in_frames(self, frames: slice) -> "Motion":
+        return self._replace(seen=in_frames(self.seen, frames), frozen=in_frames(self.frozen, frames))
+
+    def of_body(self, tracks: Array) -> "Motion":
+        seen, frozen = with_tracks(self.seen, tracks), with_tracks(self.frozen, tracks)
+        return self._replace(seen=seen, frozen=frozen, still=self.still & False)
+
+
+def motion_of(seen: ByFrame, picture: Picture, robust: bool) -> Motion:
+    """Unless `robust`, nothing is suspected."""
+    count, width = len(seen.track), picture.width
+    by_track = kernels.ByTrack(np.zeros(seen.tracks + 1, np.int64), *np.empty((2, count), np.int32))
+    kernels.sort_by_track(seen, by_track)
+    radii = THRESHOLDS.least_glitch * width / 2, THRESHOLDS.plain_miss * width
+    limits = kernels.Limits(radii, THRESHOLDS.abrupt_stop, _edges(seen.xy))
+    figures, frozen = np.zeros((seen.tracks, kernels.FIGURES)), np.zeros(count, np.uint8)
+    kernels.find_frozen(blocks_for(count // 8), seen, by_track, limits, figures, frozen, work=60 * count, types_key=0)
+    spread, jitter, first, last = figures.T
+    still, frozen = _are_still(spread, jitter, last - first, width) & robust, frozen.view(bool) & robust
+    return Motion(with_rows(seen, ~frozen), with_rows(seen, frozen), still, first.astype(int), last.astype(int))
+
+
+def _edges(xy: Array) -> Array:
+    """Nearly the extremes: wild values lie beyond, and tracks that are held at an edge are many."""
+    some = xy[:: len(xy) // 4_000 + 1]
+    ranks = [len(some) // 500, len(some) - 1 - len(some) // 500]
+    return np.ascontiguousarray(np.partition(some, ranks, axis=0)[ranks].T)
+
+
+def _are_still(spread: Array, jitter: Array, duration: Array, width: float) -> Array:
+    quiet = spread < np.clip(2.5 * jitter, THRESHOLDS.least_glitch * width, THRESHOLDS.plain_miss * width)
+    if np.count_nonzero(~quiet) < LEAST_MOVING:
+        return np.zeros_like(quiet)
+    expected = duration * median(spread[~quiet] / duration[~quiet])
+    return quiet & (expected > THRESHOLDS.still_ratio * np.maximum(spread, THRESHOLDS.least_glitch * width / 4))
+
+
+def fit_the_scene(still: Array, seen: ByFrame, estimate: Estimate) -> bool:
+    """Whether the cameras explain most `still` tracks, as they do a distant background or points on an orbit's axis."""
+    others = Estimate.of(with_tracks(seen, still), estimate.frames, estimate.unknowns, estimate.cameras)
+    if not len(others.tracks):
+        return True
+    others.variance = estimate.variance
+    triangulate(others, cut=math.inf)
+    freedom = np.maximum(others.freedom, 0)
+    fits = others.points.squares <= THRESHOLDS.body_cut * estimate.resolution * freedom
+    return bool(freedom[fits].sum() >= THRESHOLDS.still_in_scene * freedom.sum())
+
+
+def only_paused(frozen: ByFrame, estimate: Estimate) -> Array:
+    """Which tracks' frozen observations lie where their points project, as when a hand's sway cancels their motion."""
+    rests = estimate.on_frames(estimate.frames, estimate.cameras, frozen)
+    squares = residual_sums(rests, rests.kept).track_squares
+    views, is_right = np.bincount(frozen.track, minlength=frozen.tracks), np.zeros(frozen.tracks, bool)
+    limit = max(
+        2 * THRESHOLDS.body_cut * estimate.resolution,
+        (THRESHOLDS.least_glitch * estimate.unknowns.picture.width / 2) ** 2,
+    )
+    is_right[rests.tracks] = rests.kept & (squares < limit * views[rests.tracks])
+    return is_right

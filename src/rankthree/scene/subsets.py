@@ -1,0 +1,47 @@
+"""Some of the observations. Tracks keep their numbers."""
+
+import numpy as np
+
+from .._kernels.bundle.packets import ByFrame
+from .._kernels.runtime.jit import Array
+from .._kernels.runtime.memory import frozen
+
+
+def with_rows(seen: ByFrame, chosen: Array) -> ByFrame:
+    """The observations under a mask."""
+    if chosen.all():
+        return seen
+    rows = np.flatnonzero(chosen)
+    track, xy = frozen(seen.track[rows], np.int32), frozen(seen.xy.take(rows, axis=0))
+    observations = seen.observations * len(rows) // len(seen.track)
+    return ByFrame(rows.searchsorted(seen.starts), track, xy, seen.tracks, observations)
+
+
+def with_tracks(seen: ByFrame, chosen: Array) -> ByFrame:
+    """The tracks under a mask."""
+    return seen if chosen.all() else with_rows(seen, chosen[seen.track])
+
+
+def merged(seen: ByFrame, extra: ByFrame) -> ByFrame:
+    """Both have the same frames, and no observation in common."""
+    places = (frames_of(seen) * seen.tracks + seen.track).searchsorted(frames_of(extra) * seen.tracks + extra.track)
+    track, xy = np.insert(seen.track, places, extra.track), np.insert(seen.xy, places, extra.xy, axis=0)
+    return ByFrame(
+        seen.starts + extra.starts,
+        frozen(track, np.int32),
+        frozen(xy),
+        seen.tracks,
+        seen.observations + extra.observations,
+    )
+
+
+def in_frames(seen: ByFrame, frames: slice) -> ByFrame:
+    """A run of frames, numbered from 0."""
+    starts = seen.starts[frames.start : frames.stop + 1]
+    rows = slice(starts[0], starts[-1])
+    return ByFrame(starts - starts[0], seen.track[rows], seen.xy[rows], seen.tracks, int(starts[-1] - starts[0]))
+
+
+def frames_of(seen: ByFrame) -> Array:
+    """Each observation's."""
+    return np.arange(len(seen.starts) - 1).repeat(np.diff(seen.starts))

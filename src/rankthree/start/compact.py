@@ -1,0 +1,72 @@
+"""Small groups of tracks that move alike. Each is likely to lie on one rigid body, however small its share.
+
+Over a few frames, neighbouring tracks of one body lie near a 3-D affine subspace, whatever the lens.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.bundle.packets import ByFrame
+from .._kernels.runtime.jit import Array
+
+MEMBERS, LEAST_MEMBERS = 12, 8
+NEIGHBOURHOOD = 3  # times the members: the tracks from which those are chosen
+MOST_GROUPS, ROUNDS, WIDENINGS = 24, 2, 3
+MOTION_WEIGHT = 4.0  # how much more a difference of motion counts than one of place, each against its own spread
+
+
+class Group(NamedTuple):
+    frames: Array
+    tracks: Array
+    variance: float  # about their subspace
+
+
+def compact_groups(seen: ByFrame, frames: Array) -> list[Group]:
+    """Among the tracks that all the `frames` see, of which there must be three or more."""
+    tracks, xy = _lasting(seen, frames)
+    if len(tracks) < LEAST_MEMBERS:
+        return []
+    size, paths = max(min(MEMBERS, len(tracks) // 3), LEAST_MEMBERS), xy.reshape(len(tracks), -1)
+    near = _neighbours(xy, np.arange(0, len(tracks), len(tracks) // MOST_GROUPS + 1), NEIGHBOURHOOD * size)
+    members = near[:, : LEAST_MEMBERS - 2]
+    for _ in range(ROUNDS):
+        distances = _off_subspace(paths[members], paths[near])
+        members = np.take_along_axis(near, distances.argsort(axis=1)[:, :size], axis=1)
+    variances = _off_subspace(paths[members], paths[members]).sum(axis=1) / ((size - 4) * (paths.shape[1] - 3))
+    return [Group(frames, tracks[rows], variance) for rows, variance in zip(members, variances, strict=True)]
+
+
+def widened(group: Group, seen: ByFrame, limit: float) -> Array:
+    """All the tracks whose variance about the group's subspace is under `limit`, as that follows them."""
+    tracks, xy = _lasting(seen, group.frames)
+    paths, is_member = xy.reshape(1, len(tracks), -1), np.isin(tracks, group.tracks)
+    for _ in range(WIDENINGS):
+        is_member |= _off_subspace(paths[:, is_member], paths)[0] < limit * (paths.shape[2] - 3)
+    return tracks[is_member]
+
+
+def _lasting(seen: ByFrame, frames: Array) -> tuple[Array, Array]:
+    """The tracks, and their pixels, (P, F, 2)."""
+    rows = [slice(seen.starts[frame], seen.starts[frame + 1]) for frame in frames]
+    tracks, counts = np.unique(np.concatenate([seen.track[row] for row in rows]), return_counts=True)
+    tracks = tracks[counts == len(frames)]
+    return tracks, np.stack([seen.xy[row][seen.track[row].searchsorted(tracks)] for row in rows], axis=1)
+
+
+def _neighbours(xy: Array, centers: Array, count: int) -> Array:
+    """(centers, count), the nearest first."""
+    places = xy.mean(axis=1, keepdims=True)
+    distances = np.zeros((len(centers), len(xy)))
+    for weight, part in ((1.0, places), (MOTION_WEIGHT, xy - places)):
+        squares = np.square(part[centers, None] - part).sum(axis=(2, 3))
+        distances += weight * squares / max(np.median(squares), math.ulp(1.0))
+    return distances.argsort(axis=1)[:, :count]
+
+
+def _off_subspace(members: Array, paths: Array) -> Array:
+    """For each group, the squared distances of `paths` from the subspace that is nearest its `members`."""
+    middle = members.mean(axis=1, keepdims=True)
+    basis, offsets = np.linalg.svd(members - middle, full_matrices=False)[2][:, :3], paths - middle
+    return np.square(offsets - offsets @ basis.mT @ basis).sum(axis=2)
