@@ -2,8 +2,8 @@
 
 from . import calibration, geometry
 from ._kernels.status import Status, TrackStatus
+from .io.footage.tracking import track_video
 from .io.read import read_tracks
-from .io.tracking import track_video
 from .linalg.lstsq import LeastSquares, lstsq, pinv
 from .linalg.metric import MetricMatrix, metric_matrix
 from .linalg.nnls import NonNegative, nnls

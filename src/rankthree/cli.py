@@ -13,10 +13,10 @@ import click
 import numpy as np
 
 from . import synthetic
-from .io.frames import IMAGE_SUFFIXES, is_footage
+from .io.footage.frames import IMAGE_SUFFIXES, is_footage
+from .io.footage.tracking import FEATURES, track_video
 from .io.read import read_tracks
 from .io.read.request import MAX_BYTES
-from .io.tracking import FEATURES, track_video
 from .io.write import MODEL_FORMATS, check_output
 from .pipeline.factorize import factorize
 from .pipeline.reconstruction import Reconstruction

@@ -4,7 +4,12 @@ import functools
 import importlib
 from typing import Any
 
-_DISTRIBUTIONS = {"dask": '"dask[array,distributed]"', "cv2": "opencv-python-headless", "sklearn": "scikit-learn"}
+_DISTRIBUTIONS = {
+    "dask": '"dask[array,distributed]"',
+    "cv2": "opencv-python-headless",
+    "sklearn": "scikit-learn",
+    "PIL": "pillow",
+}
 
 
 @functools.cache

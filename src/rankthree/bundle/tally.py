@@ -49,11 +49,17 @@ def sum_over_inliers(estimate: Estimate, by_frame: Array) -> Array:
     return out
 
 
+def ends_of_tracks(estimate: Estimate, tracks: Array) -> Array:
+    """(2, N): the frames of the first and the last inlier of each of the `tracks` of a mask."""
+    rows = np.flatnonzero(tracks)
+    kernels.find_ends(estimate.packets, estimate.inliers, rows, ends := np.empty((2, len(rows)), np.int64))
+    return ends
+
+
 def tracks_across(estimate: Estimate, tracks: Array) -> Array:
     """For each frame but the last, how many of the `tracks` of a mask are inliers both up to it and after it."""
-    changes = np.zeros(round_up(len(estimate.frames), LANES))
-    kernels.mark_ends(estimate.packets, estimate.inliers, tracks, changes)
-    return changes.cumsum()[: len(estimate.frames) - 1]
+    starting, ending = (np.bincount(ends, minlength=len(estimate.frames)) for ends in ends_of_tracks(estimate, tracks))
+    return (starting - ending).cumsum()[:-1]
 
 
 def residual_sums(estimate: Estimate, tracks: Array) -> Residuals:

@@ -22,7 +22,7 @@ from ..scene.unknowns import Unknowns
 from ..start import affine, two_view
 from ..start.choice import first_estimate, relief
 from ..start.rivals import is_on_rails
-from ..start.windows import Window, are_homographies
+from ..start.windows import Window, homography_share
 from .camera_model import Settled
 from .request import WITHOUT_PERSPECTIVE, Request
 
@@ -41,7 +41,7 @@ class Diagnosis:
     def pan(self) -> Estimate | None:
         """A moving camera can fit a pan nearly as well, with a false lens and false depths, so look first."""
         may_pan = self.request.camera not in ("tripod", "affine")
-        is_flat = are_homographies(self.windows, THRESHOLDS.pan_parallax)
+        is_flat = homography_share(self.windows, THRESHOLDS.pan_parallax) == 1
         return self._as_pan(THRESHOLDS.equal_fit) if may_pan and is_flat else None
 
     def check_start(self, settled: Settled) -> None:
@@ -61,7 +61,9 @@ class Diagnosis:
             raise refusals.distorted(errors.noise.distortion, self.request.camera)
         lacks_focal = unknowns.has_perspective and self.request.lens.focal is None
         is_unfocused = lacks_focal and not (
-            errors.bends.turns and errors.bends.focal < 0.5**2 and self.request.camera not in WITHOUT_PERSPECTIVE
+            errors.bends.turns
+            and errors.bends.focal < THRESHOLDS.open_focal**2
+            and self.request.camera not in WITHOUT_PERSPECTIVE
         )
         if errors.depth <= THRESHOLDS.depth_uncertainty and not is_unfocused:
             if self.request.camera == "pinhole" and not unknowns.has_perspective:

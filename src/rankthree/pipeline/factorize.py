@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -99,6 +100,8 @@ def _reconstruct(
     given: Tracks | ArrayLike, request: Request, progress: Progress | None, every: bool
 ) -> list[Reconstruction]:
     tracks, report = as_tracks(given), rising(progress)
+    if request.lens.aspect is None and tracks.aspect:
+        request = request._replace(lens=replace(request.lens, aspect=tracks.aspect))
     report("starting", 0.0)
     with np.errstate(all="ignore"):
         solutions = solve(tracks, request, report, every)

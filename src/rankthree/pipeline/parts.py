@@ -42,7 +42,7 @@ class _Footage:
 
     def __post_init__(self) -> None:
         seen = by_frame(self.tracks)
-        self.picture = picture_of(seen.xy, self.tracks.size)
+        self.picture = picture_of(seen.xy, self.tracks.size)._replace(focal_guess=self.tracks.focal_guess)
         self.motion = motion_of(seen, self.picture, self.request.robust)
 
     def solve(self, frames: slice) -> list[_Part]:

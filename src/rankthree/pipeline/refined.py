@@ -23,8 +23,9 @@ from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Picture
 from ..start.choice import first_estimate
 from ..start.growth import add_frames, grow
+from ..start.hinges import without_hinges
 from ..start.keyframes import frame_order, keyframes, thinned
-from ..start.windows import are_homographies, windows_of
+from ..start.windows import homography_share, windows_of
 from .camera_model import Settled, settle_camera_model
 from .diagnosis import Diagnosis
 from .request import Request
@@ -85,7 +86,7 @@ class Refinement:
             start = self._start(first_estimate(sample, self.keys, self.unknowns, self.rng, windows))
             if self.request.camera == "affine":
                 return self._finish_affine(self._thawed(start))
-            return self._finish(start, diagnosis, are_homographies(windows, THRESHOLDS.flat_parallax))
+            return self._finish(start, diagnosis, homography_share(windows, THRESHOLDS.flat_parallax) > 0.5)
         except NothingFitsError:
             self.estimate = None
             raise diagnosis.no_start() from None
@@ -115,6 +116,10 @@ class Refinement:
         self.report("refining", 0.5)
         self.estimate = estimate = self._thawed(on_all_frames(settled.estimate, self.seen, self.order, self.rng))
         selection, outcome = refine(estimate, TOLERANCE, self.request.robust)
+        if not estimate.unknowns.has_perspective and (joined := without_hinges(estimate)):
+            self.estimate = estimate = joined
+            selection, outcome = refine(estimate, TOLERANCE, self.request.robust)
+            settled = settled._replace(bends=bends_of(estimate, self.rng))
         self.report("judging the result", 0.8)
         residuals = residual_sums(estimate, selection.used)
         errors = _uncertainty(estimate, selection, residuals, settled, self.rng)

@@ -8,10 +8,9 @@ import numpy as np
 from .._kernels.bundle.packets import ByFrame
 from .._kernels.minimal import frozen as kernels
 from .._kernels.runtime.jit import Array
-from ..bundle.tally import residual_sums
 from ..bundle.triangulate import blocks_for, triangulate
 from ..scene.estimate import Estimate
-from ..scene.subsets import in_frames, with_rows, with_tracks
+from ..scene.subsets import in_frames, merged, with_rows, with_tracks
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Picture
 from .outliers import median
@@ -78,13 +77,13 @@ def fit_the_scene(still: Array, seen: ByFrame, estimate: Estimate) -> bool:
 
 
 def only_paused(frozen: ByFrame, estimate: Estimate) -> Array:
-    """Which tracks' frozen observations lie where their points project, as when a hand's sway cancels their motion."""
-    rests = estimate.on_frames(estimate.frames, estimate.cameras, frozen)
-    squares = residual_sums(rests, rests.kept).track_squares
-    views, is_right = np.bincount(frozen.track, minlength=frozen.tracks), np.zeros(frozen.tracks, bool)
-    limit = max(
-        2 * THRESHOLDS.body_cut * estimate.resolution,
-        (THRESHOLDS.least_glitch * estimate.unknowns.picture.width / 2) ** 2,
+    """Which tracks fit about as well with their frozen observations, glitches aside: they only seemed to stop."""
+    is_suspect, is_right = np.bincount(frozen.track, minlength=frozen.tracks) > 0, np.zeros(frozen.tracks, bool)
+    whole = estimate.on_frames(
+        estimate.frames, estimate.cameras, merged(with_tracks(estimate.seen, is_suspect), frozen)
     )
-    is_right[rests.tracks] = rests.kept & (squares < limit * views[rests.tracks])
+    triangulate(whole, cut=THRESHOLDS.glitch)
+    without = np.full(frozen.tracks, estimate.resolution)
+    without[estimate.tracks] = np.fmax(estimate.points.squares / np.maximum(estimate.freedom, 1), estimate.resolution)
+    is_right[whole.tracks] = whole.points.squares < THRESHOLDS.equal_fit * without[whole.tracks] * whole.freedom
     return is_right

@@ -12,6 +12,7 @@ class Thresholds(NamedTuple):
     focal_uncertainty: float = (
         0.10  # the same for a camera that only turns, whose angles all scale with its focal length
     )
+    open_focal: float = 0.5  # the relative standard error from which a focal length says nothing
     contradiction: float = 0.05  # the change of shape at which a given focal length counts as wrong
     mirror_evidence: float = 16.0  # the χ² by which one mirror image must beat the other: four standard errors
     least_tilt: float = 4.0  # the variance of the cameras' tilts over that of their errors, under which none turns
@@ -45,6 +46,7 @@ class Thresholds(NamedTuple):
     abrupt_stop: float = 40.0  # standard deviations of a rest, travelled in as long a time before. A turn reaches 27
     still_ratio: float = 10.0  # how many times further a typical track moves than a still one
     still_in_scene: float = 0.7  # the share of the still tracks that must fit the cameras, for all to count as scene
+    body_noise: float = 3e-4  # of the picture's width. Under it, a tracker's own bias tells the faces of a box apart
     body_cut: float = 4.5  # the variance of a track over its body's, beyond which it follows something else
     body_contrast: float = 2.5  # how many times better a new body must fit its tracks than any other does
     body_fringe: float = 0.3  # the tracks that nearly fit a body, over those that do. A deforming scene has more
@@ -64,6 +66,7 @@ class Thresholds(NamedTuple):
     frame_inliers: float = 1 / 3  # a wrong camera can stand by having the tracks that contradict it dropped
     frame_turn_error: float = 0.007  # radians. A frame whose rotation has a larger standard error is not placed, if
     frame_turn_ratio: float = 4.0  # that is also so many times the typical frame's
+    hinge_thickness: float = 0.05  # of the scene's, under which the points that join two frames count as a plane
     weak_relief: float = 0.03  # the spread of the points' depths over their distance, under which a start is affine
     seed_uncertainty: float = 0.25  # of a window's depth, up to which the refinement corrects what grows from it
 

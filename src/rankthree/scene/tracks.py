@@ -54,6 +54,9 @@ class Tracks:
         size: The picture's width and height in pixels, or `None`.
         colors: (P, 3) red, green and blue from 0 to 255, or `None`.
         skipped: The number of spots in the file that belonged to no track.
+        times: (F,) the frames' times in seconds, or `None`.
+        aspect: A pixel's width over its height, if the footage says that it is not 1. `factorize` holds it.
+        focal_guess: The focal length in pixels according to EXIF data, or `None`. `factorize` only starts from it.
 
     Examples:
         >>> import rankthree as r3
@@ -68,6 +71,8 @@ class Tracks:
     skipped: int = 0
     size: tuple[int, int] | None = None
     times: Array | None = None
+    aspect: float | None = None
+    focal_guess: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", as_size(self.size))
@@ -197,8 +202,14 @@ class Tracks:
             rows = in_frames[frame] & in_tracks[track]
             data = Observations((in_frames.cumsum() - 1)[frame[rows]], (in_tracks.cumsum() - 1)[track[rows]], xy[rows])
         colors = None if self.colors is None else self.colors[in_tracks]
+        times = None if self.times is None else self.times[in_frames]
         return replace(
-            self, frame_ids=self.frame_ids[in_frames], track_ids=self.track_ids[in_tracks], _data=data, colors=colors
+            self,
+            frame_ids=self.frame_ids[in_frames],
+            track_ids=self.track_ids[in_tracks],
+            _data=data,
+            colors=colors,
+            times=times,
         )
 
     def to_array(self) -> Array:

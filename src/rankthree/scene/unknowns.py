@@ -46,6 +46,7 @@ class Picture(NamedTuple):
     is_known: bool
     is_normalized: bool  # whether x and y seem to have been divided by the width and the height
     rounding: float  # the variance that float32 coordinates could owe to rounding alone
+    focal_guess: float | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,9 @@ class Unknowns:
         if model != "affine":
             priors[PERSPECTIVE] = 1 / picture.width
         if model in ("pinhole", "tripod"):
-            usual[PERSPECTIVE] = 1 / (picture.width if lens.focal is None else np.nanmedian(lens.focal))
+            usual[PERSPECTIVE] = 1 / (
+                (picture.focal_guess or picture.width) if lens.focal is None else np.nanmedian(lens.focal)
+            )
             if lens.center is None:
                 wide, narrow = np.multiply(THRESHOLDS.center_prior, picture.width)
                 priors[CENTER] = wide, narrow if picture.is_known else wide

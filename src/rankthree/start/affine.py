@@ -99,7 +99,7 @@ def _grow(seen: ByFrame, frames: Array, window: Window, unknowns: Unknowns, care
     cameras[window.frames] = window.cameras
     cameras[..., :3] /= 1.0 if is_metric else size
     growth = Growth(seen.starts, seen.track, seen.xy, np.zeros((seen.tracks, ROWS, 3)), cameras, placed)
-    variance = max(factors.noise**2, 1e-12 * size**2)
+    variance = max(factors.noise, THRESHOLDS.least_noise * unknowns.picture.width) ** 2
     unfixed = 1e9 * variance  # beyond this, only the ridge holds a point
     limits = (
         (min((THRESHOLDS.scene_share * size) ** 2, unfixed), THRESHOLDS.jitter_share * size**2)

@@ -45,7 +45,11 @@ def may_have_bodies(whole: Estimate) -> bool:
 
 def _white_noise(fit: Estimate) -> float:
     """The variance that does not persist from frame to frame, as a blend's errors do."""
-    return max(fit.variance * (1 - noise_of(fit, fit.kept).slow), fit.resolution / 100)
+    return max(fit.variance * (1 - noise_of(fit, fit.kept).slow), _least_noise(fit.unknowns))
+
+
+def _least_noise(unknowns: Unknowns) -> float:
+    return (THRESHOLDS.body_noise * unknowns.picture.width) ** 2
 
 
 def separate_bodies(
@@ -56,7 +60,9 @@ def separate_bodies(
     if not search.finds_more():
         return []
     fits = [add_frames(body, seen, order, rng) for body in search.known]
-    return _compete(np.array([*map(_costs, fits)]), np.array([fit.resolution for fit in fits]), seen)
+    return _compete(
+        np.array([*map(_costs, fits)]), np.array([max(fit.variance, _least_noise(unknowns)) for fit in fits]), seen
+    )
 
 
 @dataclass
@@ -69,7 +75,7 @@ class _Search:
 
     def __post_init__(self) -> None:
         self.is_open = np.ones(self.sample.tracks, bool)  # neither in a body nor in a group that has failed
-        self.noise = max([(THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2, *map(_white_noise, self.known)])
+        self.noise = max([_least_noise(self.unknowns), *map(_white_noise, self.known)])
 
     def finds_more(self) -> bool:
         """Add bodies to the known ones."""
@@ -122,13 +128,14 @@ class _Search:
     def _is_new(self, body: Estimate) -> bool:
         """Whether its tracks fit it far better than any known body.
 
-        Any real scene has a few tracks that do so by themselves. A small body's must be outliers of the others.
+        Any real scene has a few tracks that do so by themselves. A small body's must miss the others plainly.
         """
         rows = body.kept & (body.freedom >= TELLING)
         others = self._variances(body.seen, body.frames[body.cameras.placed])[body.tracks[rows]]
-        least = THRESHOLDS.body_contrast * body.resolution
+        least = THRESHOLDS.body_contrast * max(body.variance, _least_noise(self.unknowns))
         if body.points.inliers[rows].sum() < THRESHOLDS.small_body * len(self.sample.track):
-            least = max([least, *(THRESHOLDS.body_cut * known.resolution for known in self.known)])
+            plain = (THRESHOLDS.plain_miss * self.unknowns.picture.width) ** 2
+            least = max([least, plain, *(THRESHOLDS.body_cut * known.resolution for known in self.known)])
         return rows.sum() >= LEAST_MEMBERS and median(others) > least
 
 
@@ -161,7 +168,12 @@ def _costs(fit: Estimate) -> Array:
     """Each track's squared residuals, as if every view that is not an inlier had one at the limit."""
     triangulate(fit, cut=THRESHOLDS.glitch)
     views, costs = np.bincount(fit.seen.track, minlength=fit.seen.tracks), np.full(fit.seen.tracks, math.inf)
-    lacking = 2 * THRESHOLDS.body_cut * fit.resolution * (views[fit.tracks] - fit.points.inliers)
+    lacking = (
+        2
+        * THRESHOLDS.body_cut
+        * max(fit.variance, _least_noise(fit.unknowns))
+        * (views[fit.tracks] - fit.points.inliers)
+    )
     is_located = np.isfinite(fit.points.position[:, 0]) & ~are_behind(fit, point_errors(fit))
     costs[fit.tracks[is_located]] = (fit.points.squares + lacking)[is_located]
     return costs

@@ -77,8 +77,19 @@ def _piece(
         return flat or (None if is_weak else _from_window(seen, frames, among, unknowns, rng))
     if (unknowns.lens.focal is not None and not is_weak) or shows_perspective(deep):
         return max(flat, deep, key=_count)
-    flat = flat if is_weak else _from_window(seen, frames, among, unknowns, rng)
+    flat = max(
+        flat if is_weak else _from_window(seen, frames, among, unknowns, rng), _flattened(deep, unknowns), key=_count
+    )
     return flat if flat is not None and flat.variance < THRESHOLDS.equal_fit * deep.variance else deep
+
+
+def _flattened(deep: Estimate, unknowns: Unknowns) -> Estimate | None:
+    """A pinhole fit that shows no perspective, without it. It may have reached further than an affine window does."""
+    if relief(deep) > THRESHOLDS.weak_relief:
+        return None
+    flat = deep.copy()
+    flat.change_model(unknowns.model)
+    return _refined(flat)
 
 
 def best_seed(seen: ByFrame, windows: list[Window], unknowns: Unknowns, rng: np.random.Generator) -> Estimate | None:

@@ -52,9 +52,9 @@ def windows_of(seen: ByFrame, frames: Array, unknowns: Unknowns) -> list[Window]
     return sorted(found, key=lambda window: -window.promise)
 
 
-def are_homographies(windows: list[Window], tolerance: float) -> bool:
-    """Whether each window's parallax is under that share of its motion."""
-    return bool(windows) and all(window.parallax < tolerance * window.motion for window in windows)
+def homography_share(windows: list[Window], tolerance: float) -> float:
+    """The share of the windows whose parallax is under that share of their motion."""
+    return sum(window.parallax < tolerance * window.motion for window in windows) / max(len(windows), 1)
 
 
 def _shared_pixels(seen: ByFrame, first: int, second: int, lens: Array) -> Array:

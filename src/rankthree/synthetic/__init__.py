@@ -6,8 +6,10 @@ from .footage import cube_pictures, cube_video
 from .orthographic import IMAGE_CENTER as IMAGE_CENTER
 from .orthographic import Orbit, Scene, film, knot, orbit, scene
 from .pinhole import Shot, shot
+from .room import Clip, room_video
 
 __all__ = [
+    "Clip",
     "Orbit",
     "Scene",
     "Shot",
@@ -16,6 +18,7 @@ __all__ = [
     "film",
     "knot",
     "orbit",
+    "room_video",
     "rotation_errors",
     "scene",
     "shape_error",

@@ -47,17 +47,16 @@ def add_by_track(packets: Packets, lanes: Array, by_frame: Array, out: Array) ->
 
 
 @kernel
-def mark_ends(packets: Packets, inliers: Array, chosen: Array, out: Array) -> None:
-    """Add 1 at the frame of each `chosen` track's first inlier, and take 1 from that of its last. It must have one."""
-    for p in range(len(chosen)):
-        if chosen[p]:
-            first, last = LANES * packets.starts[p], LANES * packets.starts[p + 1] - 1
-            while not inliers[first]:
-                first += 1
-            while not inliers[last]:
-                last -= 1
-            out[LANES * packets.group[first // LANES] + first % LANES] += 1
-            out[LANES * packets.group[last // LANES] + last % LANES] -= 1
+def find_ends(packets: Packets, inliers: Array, rows: Array, out: Array) -> None:
+    """The frames of the first and the last inlier of the tracks in `rows`, each of which must have one."""
+    for k in range(len(rows)):
+        first, last = LANES * packets.starts[rows[k]], LANES * packets.starts[rows[k] + 1] - 1
+        while not inliers[first]:
+            first += 1
+        while not inliers[last]:
+            last -= 1
+        out[0, k] = LANES * packets.group[first // LANES] + first % LANES
+        out[1, k] = LANES * packets.group[last // LANES] + last % LANES
 
 
 @block_kernel

@@ -13,7 +13,7 @@ from pathlib import Path
 from ...scene.tracks import Size, Tracks, as_size
 from ...storage.inputs import check_choice
 from ...storage.layouts import LAYOUTS
-from ..frames import IMAGE_SUFFIXES, is_footage
+from ..footage.frames import IMAGE_SUFFIXES, is_footage
 from . import archives, arrays, deeplabcut, imod, matrix, table
 from .request import MAX_BYTES, Request
 from .sheet import Sheet

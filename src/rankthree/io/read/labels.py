@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._kernels.runtime.jit import Array
 from ...storage.csv_columns import FORMULA
-from ..frames import in_natural_order
+from ..order import in_order as in_natural_order
 from .sheet import Body
 
 # Not 007, nor more digits than a float has.

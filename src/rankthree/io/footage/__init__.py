@@ -1,0 +1,1 @@
+"""Videos and pictures, and the tracker that turns them into tracks."""
