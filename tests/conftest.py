@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from rankthree import synthetic
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -24,6 +26,13 @@ def data():
     if not path.is_dir():
         pytest.skip("set RANKTHREE_DATA to the folder of real data")
     return path
+
+
+@pytest.fixture(scope="session")
+def room(tmp_path_factory):
+    """The tutorial's clip, and its truth."""
+    path = tmp_path_factory.mktemp("room") / "room.mp4"
+    return path, synthetic.room_video(path)
 
 
 @pytest.fixture

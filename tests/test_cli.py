@@ -7,6 +7,7 @@ import pytest
 
 import rankthree as r3
 from rankthree import synthetic
+from tests.shots import bodies
 
 
 @pytest.fixture
@@ -14,9 +15,9 @@ def cli(tmp_path):
     np.save(tmp_path / "tracks.npy", synthetic.scene().xy)
     np.save(tmp_path / "flat.npy", synthetic.scene(depth=0).xy)
 
-    def run(command):
+    def run(command, **options):
         arguments = [sys.executable, "-m", "rankthree", *command.split()]
-        return subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+        return subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True, **options)
 
     return run
 
@@ -85,7 +86,7 @@ def test_a_missing_extra_is_named_before_the_work_starts(run_python):
         import sys
         from rankthree import cli
         print({"cv2", "dask", "h5py", "imodmodel", "matplotlib", "pandas", "plotly", "sklearn"} & set(sys.modules))
-        sys.modules["plotly"], sys.argv[1:] = None, ["reconstruct", "absent.csv", "-o", "model.html"]
+        sys.modules["matplotlib"], sys.argv[1:] = None, ["reconstruct", "absent.csv", "-o", "model.png"]
         try:
             cli.main()
         except SystemExit as failure:
@@ -93,4 +94,34 @@ def test_a_missing_extra_is_named_before_the_work_starts(run_python):
     """
     imported, message = run_python(script).splitlines()
     assert imported == "set()"
-    assert message.endswith("pip install plotly")
+    assert message.endswith("pip install matplotlib")
+
+
+def test_a_hand_held_clip_with_nothing_else_given(cli, room, tmp_path):
+    path, truth = room
+    result = cli(f"reconstruct {path} -o a.npz -o a.png -o scene --format nerfstudio --json")
+    model = r3.Reconstruction.load(tmp_path / "a.npz")
+    assert synthetic.rotation_errors(model.rotations, truth.rotations).max() < 0.05
+    assert json.loads(result.stdout)["focal"] == pytest.approx(truth.lens.focal, rel=0.002)
+    frames = json.loads((tmp_path / "scene" / "transforms.json").read_text())["frames"]
+    assert all((tmp_path / "scene" / frame["file_path"]).is_file() for frame in frames)
+
+
+def test_every_body_from_standard_input(cli, tmp_path):
+    text = bodies((0.6, 0.4), 0)[0].to_table().to_csv()
+    result = cli(
+        "reconstruct - --all --frames 10:90 --size 1280 720 -o a.ply -o a_cameras.csv -o a.png --json", input=text
+    )
+    assert [body["placed"] for body in json.loads(result.stdout)["bodies"]] == [80, 80]
+    assert {path.name for path in tmp_path.glob("a*")} == {
+        "a.ply",
+        "a-2.ply",
+        "a_cameras.csv",
+        "a-2_cameras.csv",
+        "a.png",
+    }
+
+
+def test_a_format_that_cannot_hold_the_model_costs_no_other_output(cli, tmp_path):
+    result = cli("reconstruct tracks.npy --layout frames-points -o model --format colmap -o a.ply")
+    assert (result.returncode, "cannot hold" in result.stderr, (tmp_path / "a.ply").exists()) == (1, True, True)

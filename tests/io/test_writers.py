@@ -25,18 +25,20 @@ def test_ply(tmp_path):
     model = r3.factorize(TRACKS)
     model.save(str(tmp_path / "model.ply"))
     vertices = plyfile.PlyData.read(tmp_path / "model.ply", mmap=False)["vertex"]
-    np.testing.assert_array_equal(np.column_stack([vertices[axis] for axis in "xyz"]), model.points)
+    np.testing.assert_array_equal(
+        np.column_stack([vertices[axis] for axis in "xyz"]), np.float32(model.points), strict=True
+    )
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
-    def fail(model, file, name):
+    def fail(job, file):
         file.write(b"half")
         raise OSError("disk full")
 
     path = tmp_path / "model.ply"
     path.write_text("old")
     monkeypatch.setitem(write.MODEL_FORMATS, ".ply", write.Format(fail))
-    with pytest.raises(OSError, match="disk full"):
+    with pytest.raises(OSError, match=r"model\.ply: disk full"):
         r3.factorize(TRACKS).save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 

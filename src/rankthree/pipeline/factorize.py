@@ -107,7 +107,7 @@ def _reconstruct(
         solutions = solve(tracks, request, report, every)
     report("done", 1.0)
     footage = {name: getattr(tracks, name) for name in FOOTAGE_FIELDS}
-    return [Reconstruction(**solution._asdict(), **footage) for solution in solutions]
+    return [Reconstruction(**solution._asdict(), **footage).fitted_to(tracks) for solution in solutions]
 
 
 def solve(tracks: Tracks, request: Request, report: Progress, every: bool = False) -> list[Solution]:

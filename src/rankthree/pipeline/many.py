@@ -17,7 +17,7 @@ from ..scene.lens import Lens
 from ..scene.model import NONE_REJECTED, Solution, camera_centers, frame_turns
 from ..scene.tracks import Size, Tracks, as_size
 from ..storage.cluster import alone
-from ..storage.inputs import real_array, whole_number
+from ..storage.inputs import decoded, real_array, whole_number
 from ..storage.stores import TILE_BYTES, is_dask, is_stored
 from .factorize import solve
 from .reconstruction import Reconstruction
@@ -138,12 +138,12 @@ def factorize_many(
         (4, 50, 3)
     """
     options = Request.of(camera, intrinsics, robust, seed), as_size(size)
-    batch: Any = xy if is_stored(xy) else real_array(xy, "xy")
+    batch: Any = decoded(xy) if is_stored(xy) else real_array(xy, "xy")
     if len(batch.shape) != 4 or batch.shape[3] != 2 or 0 in batch.shape[1:] or np.isnan(batch.shape).any():
         raise ValueError(f"xy must have shape (clips, frames, points, 2), not {batch.shape}")
     options[0].check_frames(batch.shape[1])
-    if not is_stored(batch) or not batch.shape[0]:
-        return _solve_batch(batch, *options)
+    if not is_stored(xy) or not batch.shape[0]:
+        return _solve_batch(batch[:], *options)
     if is_dask(batch):
         dask, chunks = require("dask"), batch.rechunk({1: -1, 2: -1, 3: -1}).to_delayed().ravel()
         return _joined(

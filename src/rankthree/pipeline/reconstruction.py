@@ -1,11 +1,13 @@
 """`Reconstruction`: a model that can be saved, loaded and drawn."""
 
 import os
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
-from ..io import write
-from ..io.write import npz, page
+from ..io.write import Output, npz
+from ..io.write.figure import figure
 from ..scene.model import Model
+from ..scene.tracks import Tracks
 
 
 class Reconstruction(Model):
@@ -46,12 +48,44 @@ class Reconstruction(Model):
         (20, 50, 2)
     """
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `.html`, `.png`, `.ply`, `.csv`, or `.npz`, which holds everything. A failure leaves an old file whole.
+    _tracks: Tracks | None = None  # that it was fitted to. They are no field, and are neither saved nor pickled
 
-        A `.csv` holds the points or, if its name ends in `cameras.csv`, the cameras.
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        *,
+        tracks: Tracks | None = None,
+        footage: str | os.PathLike[str] | None = None,
+    ) -> None:
+        """Write the model. A failure leaves an old file whole, and tracks or footage are never replaced.
+
+        Args:
+            path: An `.html`, `.png`, `.glb`, `.ply`, `.csv`, `.mp4`, or `.npz`, which holds everything. A `.csv` holds
+                the points or, if its name ends in `cameras.csv`, the cameras.
+            format: `"colmap"` or `"nerfstudio"`, for which `path` is a folder.
+            tracks: The observations, for COLMAP and `.mp4`. A model that comes straight from `factorize` has them.
+            footage: The video or the images that were tracked. An `.mp4` is drawn on them, and a folder gets the
+                keyframes' pictures.
+
+        Raises:
+            ValueError: If the format cannot hold this model.
         """
-        write.save(self, path)
+        Output(Path(path), format).write([self], tracks or self._tracks, Path(footage) if footage else None)
+
+    def fitted_to(self, tracks: Tracks | None) -> Self:
+        """Remember the tracks, uncopied, for `save`."""
+        object.__setattr__(self, "_tracks", tracks)
+        return self
+
+    def mirrored(self) -> Self:
+        return super().mirrored().fitted_to(self._tracks)
+
+    def relative_to(self, frame_id: Any) -> Self:
+        return super().relative_to(frame_id).fitted_to(self._tracks)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_tracks": None}
 
     @staticmethod
     def load(path: str | os.PathLike[str]) -> "Reconstruction":
@@ -59,5 +93,5 @@ class Reconstruction(Model):
         return Reconstruction(**npz.read_fields(path))
 
     def figure(self, title: str = "Reconstruction") -> Any:
-        """The Plotly figure that a saved `.html` shows."""
-        return page.figure(self, title)
+        """The points, the camera's path and the residuals as a Plotly figure, for a notebook."""
+        return figure(self, title)

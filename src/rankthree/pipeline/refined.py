@@ -116,7 +116,7 @@ class Refinement:
         self.report("refining", 0.5)
         self.estimate = estimate = self._thawed(on_all_frames(settled.estimate, self.seen, self.order, self.rng))
         selection, outcome = refine(estimate, TOLERANCE, self.request.robust)
-        if not estimate.unknowns.has_perspective and (joined := without_hinges(estimate)):
+        if not estimate.unknowns.has_perspective and (joined := without_hinges(estimate, self.rng)):
             self.estimate = estimate = joined
             selection, outcome = refine(estimate, TOLERANCE, self.request.robust)
             settled = settled._replace(bends=bends_of(estimate, self.rng))

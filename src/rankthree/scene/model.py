@@ -21,6 +21,8 @@ WHY_DROPPED: dict[int, str] = {
     TrackStatus.STILL: "no motion in the picture",
 }
 
+LEAST_STRIDE, LONGEST_STRIDE = 20.0, 5_000  # degrees and frames, in adding up the angle travelled
+
 NONE_REJECTED = np.zeros((0, 2), np.int64)
 NONE_REJECTED.flags.writeable = False
 
@@ -95,11 +97,26 @@ class Model:
         """The largest of `frame_turns`."""
         return None if (turns := self.frame_turns) is None else float(np.nanmax(turns))
 
+    @property
+    def travel_degrees(self) -> float | None:
+        """The whole angle that the camera turns through: 360 for a full circle. A hand's swaying does not add up."""
+        if self.rotations is None:
+            return None
+        rotations, total = self.rotations[self.placed], 0.0
+        while len(rotations) > 1:
+            turns = frame_turns(rotations[:LONGEST_STRIDE])
+            stride = int((turns >= LEAST_STRIDE).argmax()) or len(turns) - 1
+            rotations, total = rotations[stride:], total + turns[stride]
+        widest = self.turn_degrees or 0.0
+        return float(total) if total > widest + LEAST_STRIDE / 2 else widest
+
     def project(self) -> Array:
         """Every point in every frame, (F, P, 2), with the lens's distortion. NaN for a point behind the camera."""
         if self.lens is None:
             return transform(self.cameras, self.points)
-        return self._through_lens(self.points @ self.cameras[..., :3].mT + self.cameras[:, None, :, 3], np.s_[:, None])
+        return _through_lens(
+            self.lens, self.points @ self.cameras[..., :3].mT + self.cameras[:, None, :, 3], np.s_[:, None]
+        )
 
     def residuals(self, tracks: Tracks | ArrayLike) -> Array:
         """Observed less projected, (N, 2), by frame and then by track. `Tracks` are matched by label."""
@@ -112,14 +129,12 @@ class Model:
             raise ValueError(
                 f"the model has {len(self.cameras)} frames of {len(self.points)} points, but the array has {shape}"
             )
-        seen = np.einsum("nij,nj->ni", self.cameras[frame, :, :3], self.points[track]) + self.cameras[frame, :, 3]
-        return xy - (seen[:, :2] if self.lens is None else self._through_lens(seen, frame))
+        return xy - self.pixels(frame, track)
 
-    def _through_lens(self, homogeneous: Array, frames: Any) -> Array:
-        assert self.lens is not None
-        depths, focal = homogeneous[..., 2:], self.lens.focal
-        pixels = homogeneous[..., :2] / np.where(depths > 0, depths, np.nan)
-        return self.lens.distort(pixels, focal[frames] if np.ndim(focal) else focal)
+    def pixels(self, frames: Array, tracks: Array, lens: Lens | None = None) -> Array:
+        """Where some points project in as many frames, (N, 2), by default through the model's own lens."""
+        seen = np.einsum("nij,nj->ni", self.cameras[frames, :, :3], self.points[tracks]) + self.cameras[frames, :, 3]
+        return seen[:, :2] if self.lens is None else _through_lens(lens or self.lens, seen, frames)
 
     def mirrored(self) -> Self:
         """The depth-reversed twin, which fits the tracks equally well. Only a model without perspective has one."""
@@ -158,7 +173,7 @@ class Model:
             "rms": f"{self.rms:.3g} px",
             "dropped": ", ".join(dropped),
             "rejected": f"{len(self.rejected):,} observations of used tracks" * bool(len(self.rejected)),
-            "turn": "" if self.rotations is None else f"{self.turn_degrees:.1f} degrees",
+            "turn": "" if self.rotations is None else f"{self.travel_degrees:.1f} degrees",
             "depth uncertainty": "" if self.depth_uncertainty is None else f"{100 * self.depth_uncertainty:.2g}%",
             "other bodies": "; ".join(other.rstrip(".") for other in self.others),
         }
@@ -180,6 +195,12 @@ class Model:
 
     def __repr__(self) -> str:
         return "\n".join([type(self).__name__, *(f"  {name:<18} {value}" for name, value in self.summary().items())])
+
+
+def _through_lens(lens: Lens, homogeneous: Array, frames: Any) -> Array:
+    depths = homogeneous[..., 2:]
+    pixels = homogeneous[..., :2] / np.where(depths > 0, depths, np.nan)
+    return lens.distort(pixels, lens.focal[frames] if np.ndim(lens.focal) else lens.focal)
 
 
 def frame_turns(rotations: Array) -> Array:

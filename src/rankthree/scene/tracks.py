@@ -54,6 +54,7 @@ class Tracks:
         size: The picture's width and height in pixels, or `None`.
         colors: (P, 3) red, green and blue from 0 to 255, or `None`.
         skipped: The number of spots in the file that belonged to no track.
+        unsure: The number of points in the file that were left out for their low confidence.
         times: (F,) the frames' times in seconds, or `None`.
         aspect: A pixel's width over its height, if the footage says that it is not 1. `factorize` holds it.
         focal_guess: The focal length in pixels according to EXIF data, or `None`. `factorize` only starts from it.
@@ -73,6 +74,7 @@ class Tracks:
     times: Array | None = None
     aspect: float | None = None
     focal_guess: float | None = None
+    unsure: int = 0
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", as_size(self.size))
@@ -141,16 +143,7 @@ class Tracks:
             )
         if not len(pixels):
             raise ValueError("the tracks are empty: there are no observations")
-        keys = frames * len(track_ids) + tracks
-        order = np.argsort(keys, kind="stable")
-        order = order[~np.isnan(pixels[order]).any(axis=1)]
-        if (repeats := np.flatnonzero(np.diff(keys[order]) == 0)).size:
-            row, again = order[repeats[0] : repeats[0] + 2].tolist()
-            fault = f"track {track_ids[tracks[row]]} is observed twice in frame {frame_ids[frames[row]]}"
-            raise RepeatedObservationError(fault, (row, again))
-        if len(order) == len(frame_ids) * len(track_ids):
-            return cls(frame_ids, track_ids, pixels[order].reshape(len(frame_ids), len(track_ids), 2), size=size)
-        return cls(frame_ids, track_ids, Observations(frames[order], tracks[order], pixels[order]), size=size)
+        return replace(numbered_tracks(frame_ids, track_ids, Observations(frames, tracks, pixels)), size=size)
 
     @classmethod
     def _from_dense(
@@ -212,6 +205,16 @@ class Tracks:
             times=times,
         )
 
+    def flipped(self) -> "Tracks":
+        """With y downwards, from y upwards: row y becomes height − 1 − y or, without a `size`, −y."""
+        data, bottom = (
+            self.observations() if self.dense is None else self.dense[:],
+            self.size[1] - 1 if self.size else 0,
+        )
+        xy = (data.xy if isinstance(data, Observations) else data).copy()
+        xy[..., 1] = bottom - xy[..., 1]
+        return replace(self, _data=data._replace(xy=xy) if isinstance(data, Observations) else xy)
+
     def to_array(self) -> Array:
         """A new `(F, P, 2)` array, with NaN where a track is unseen."""
         if self.dense is not None:
@@ -222,12 +225,12 @@ class Tracks:
         return out
 
     def columns(self) -> dict[str, Array]:
-        """A row per observation: `frame`, `track`, `x`, `y`, and any `red`, `green` and `blue`."""
+        """A row per observation: `frame`, `track`, `x`, `y`, and any `red`, `green`, `blue` and `pixel_aspect`."""
         frame, track, xy = self.observations()
         columns = {"frame": self.frame_ids[frame], "track": self.track_ids[track], "x": xy[:, 0], "y": xy[:, 1]}
         if self.colors is not None:
             columns |= zip(("red", "green", "blue"), self.colors[track].T, strict=True)
-        return columns
+        return columns | ({"pixel_aspect": np.full(len(xy), self.aspect)} if self.aspect else {})
 
     def to_table(self) -> Any:
         """`columns()` as a pandas data frame."""
@@ -241,7 +244,27 @@ class Tracks:
 
     def __repr__(self) -> str:
         skipped = f"; skipped {self.skipped:,} spots of no track" * bool(self.skipped)
-        return f"Tracks({len(self.frame_ids):,} frames, {len(self.track_ids):,} tracks{skipped})"
+        unsure = f"; left out {self.unsure:,} points of low confidence" * bool(self.unsure)
+        return f"Tracks({len(self.frame_ids):,} frames, {len(self.track_ids):,} tracks{skipped}{unsure})"
+
+
+def numbered_tracks(frame_ids: Array, track_ids: Array, rows: Observations) -> Tracks:
+    """From observations in any order, of which those with NaN are left out."""
+    keys = rows.frame * np.int64(len(track_ids))
+    keys += rows.track
+    is_missing = np.isnan(rows.xy[:, 0]) | np.isnan(rows.xy[:, 1])
+    keys[is_missing] = -1
+    order = np.argsort(keys, kind="stable")[np.count_nonzero(is_missing) :]
+    keys = keys[order]
+    if len(repeats := np.flatnonzero(keys[1:] == keys[:-1])):
+        first, second = order[repeats[0] : repeats[0] + 2].tolist()
+        fault = f"track {track_ids[rows.track[first]]} is observed twice in frame {frame_ids[rows.frame[first]]}"
+        raise RepeatedObservationError(fault, (first, second))
+    xy = rows.xy.take(order, axis=0)
+    frame = np.floor_divide(keys, len(track_ids), out=order)
+    if len(xy) == len(frame_ids) * len(track_ids):
+        return Tracks(frame_ids, track_ids, xy.reshape(len(frame_ids), -1, 2))
+    return Tracks(frame_ids, track_ids, Observations(frame, np.remainder(keys, len(track_ids), out=keys), xy))
 
 
 def check_track_output(path: Path) -> None:

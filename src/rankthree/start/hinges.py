@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.runtime.jit import Array
+from ..bundle.resect import resect
 from ..bundle.tally import ends_of_tracks
 from ..quality.points import point_errors
 from ..quality.selection import NothingFitsError, refine_roughly
@@ -16,6 +17,7 @@ from ..scene.labels import runs_of
 from ..scene.thresholds import THRESHOLDS
 
 SUSPECT, CLEARLY = 4.0, 1.3  # the thickness under which a mirror image is tried, and the factor by which it must add
+NEARBY = 12  # frames
 
 
 class Hinges(NamedTuple):
@@ -26,7 +28,7 @@ class Hinges(NamedTuple):
     normals: Array
 
 
-def without_hinges(estimate: Estimate) -> Estimate | None:
+def without_hinges(estimate: Estimate, rng: np.random.Generator) -> Estimate | None:
     """One side of each is mirrored if tracks off the plane then fit, and else the largest piece is left.
 
     None if nothing changes.
@@ -35,7 +37,7 @@ def without_hinges(estimate: Estimate) -> Estimate | None:
     for start, stop in runs_of(hinges.thickness < SUSPECT):
         with contextlib.suppress(NothingFitsError):
             at = start + hinges.thickness[start:stop].argmin()
-            twin = _mirrored_after(estimate, at, hinges.centroids[at], hinges.normals[at])
+            twin = _mirrored_after(estimate, at, hinges.centroids[at], hinges.normals[at], rng)
             if (found := _hinges(twin)).thickness[at] > max(CLEARLY * hinges.thickness[at], 1):
                 estimate, hinges = twin, found
     if (is_hinge := hinges.thickness < 1).any():
@@ -63,10 +65,16 @@ def _hinges(estimate: Estimate) -> Hinges:
     return Hinges(np.where(is_spanned, thickness, np.inf)[: frames - 1], centroids, axes[..., 0])
 
 
-def _mirrored_after(estimate: Estimate, frame: int, centroid: Array, normal: Array) -> Estimate:
+def _mirrored_after(
+    estimate: Estimate, frame: int, centroid: Array, normal: Array, rng: np.random.Generator
+) -> Estimate:
     twin, reflection = estimate.copy(), np.eye(4)
     reflection[:3] -= 2 * np.outer(normal, [*normal, -normal @ centroid])
     twin.cameras.poses[frame + 1 :] = twin.cameras.poses[frame + 1 :] @ reflection * [[1], [1], [-1]]
     twin.points.position[:] = np.nan
+    refine_roughly(twin)
+    # The frames nearby may each have taken either side.
+    near = np.flatnonzero(twin.cameras.placed & (np.abs(np.arange(len(twin.frames)) - frame) <= NEARBY))
+    resect(twin, twin.cameras, np.column_stack([twin.frames[near[1:]], near[1:], near[:-1]]), rng, chained=True)
     refine_roughly(twin)
     return twin

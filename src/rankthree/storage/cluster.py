@@ -31,7 +31,9 @@ class DaskStore(Store):
         return real_array(self.array[rows, columns].compute(), "the array")
 
     def _fetch(self, bands: list[slice]) -> Array:
-        return real_array(np.concatenate(require("dask").compute(*(self.array[rows] for rows in bands))), "the array")
+        return np.concatenate(
+            [real_array(band, "the array") for band in require("dask").compute(*(self.array[rows] for rows in bands))]
+        )
 
     def _map_columns(self, task: Task, arguments: Callable[[Tile], tuple[Any, ...]], columns: list[list[Tile]]) -> Any:
         dask, chunks = require("dask"), self.array.to_delayed()

@@ -1,6 +1,8 @@
 """What users pass, as arrays that kernels can read."""
 
+import base64
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,8 @@ from numpy.typing import ArrayLike
 from .._kernels.runtime.jit import Array
 
 _FLOATS = {np.dtype(np.float32), np.dtype(np.float64)}
+FILE_LIBRARIES = "h5py", "zarr"
+_PACKING = "_FillValue", "missing_value", "scale_factor", "add_offset"
 
 
 def real_array(value: ArrayLike, name: str) -> Array:
@@ -25,8 +29,12 @@ def real_array(value: ArrayLike, name: str) -> Array:
 def numeric_array(value: ArrayLike, name: str) -> Array:
     """`value` as an array of real numbers, with masked items as NaN."""
     try:
-        if isinstance(value, list | tuple) and value and hasattr(value[0], "_mask"):
-            value = np.ma.asarray(value)
+        if isinstance(value, list | tuple) and _holds_masked(value):
+            value = [numeric_array(item, name) for item in value]
+        elif hasattr(value, "map_blocks") and hasattr(value, "_meta"):
+            value = value.compute()  # type: ignore[union-attr]
+        elif type(value).__module__.partition(".")[0] in FILE_LIBRARIES:
+            value = decoded(value)[...]
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
@@ -40,6 +48,47 @@ def numeric_array(value: ArrayLike, name: str) -> Array:
     if hasattr(value, "_mask") and np.ma.is_masked(value):  # the first test saves importing numpy.ma
         return np.where(np.ma.asarray(value).mask, np.nan, array)
     return array
+
+
+def _holds_masked(items: Sequence[Any]) -> bool:
+    """Lists of plain numbers are not searched."""
+    if not items or isinstance(items[0], float | int):
+        return False
+    return any(_holds_masked(item) if isinstance(item, list | tuple) else hasattr(item, "_mask") for item in items)
+
+
+def decoded(array: Any) -> Any:
+    """A Dask, HDF5 or Zarr array whose slices are the values themselves, with NaN for those that are missing."""
+    if hasattr(array, "map_blocks"):
+        dtype = np.float32 if array.dtype == np.float32 else np.float64
+        is_masked = hasattr(array._meta, "_mask")
+        return (
+            array.map_blocks(real_array, "the array", meta=np.empty((0,) * array.ndim, dtype)) if is_masked else array
+        )
+    packing = {name: np.ravel(array.attrs[name]) for name in _PACKING if name in getattr(array, "attrs", ())}
+    return _Unpacked(array, packing) if packing and array.dtype.kind in "iuf" else array
+
+
+class _Unpacked:
+    """By the attributes of the CF conventions, as netCDF and xarray write them."""
+
+    def __init__(self, array: Any, packing: dict[str, Array]) -> None:
+        self.array, self.packing, self.shape, self.chunks = array, packing, array.shape, array.chunks
+        self.dtype = np.dtype(np.float32 if array.dtype.type is np.float32 else np.float64)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> Array:
+        stored = np.asarray(self.array[index])
+        values = stored * np.float64(self.packing.get("scale_factor", [1])[0]) + self.packing.get("add_offset", [0])[0]
+        for marks in (self.packing[name] for name in _PACKING[:2] if name in self.packing):
+            if marks.dtype.kind == "U":  # xarray writes a float for Zarr in base 64
+                marks = np.frombuffer(base64.b64decode(marks[0]), "<f8")
+            values = np.where(
+                np.isin(stored, marks.astype(stored.dtype) if stored.dtype.kind == "f" else marks), np.nan, values
+            )
+        return values.astype(self.dtype)
 
 
 def is_addressable(array: Array) -> bool:

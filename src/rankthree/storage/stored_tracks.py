@@ -7,6 +7,7 @@ import numpy as np
 
 from .._kernels.runtime.jit import Array
 from ..extras import require
+from .inputs import decoded
 from .layouts import ARRAY_LAYOUTS, as_frames_points, check_layout, without_leading_ones
 from .pieces import Pieces, Rows
 from .stores import Store, chunk_shape, is_dask
@@ -16,6 +17,7 @@ MAX_GATHERED = 2**26  # observations; solving with gaps takes about 120 bytes fo
 
 
 def store_tracks(array: Any, layout: str) -> Store:
+    array = decoded(array)
     shape = without_leading_ones(array.shape, 3 if layout in ARRAY_LAYOUTS else 2)
     check_layout(shape, layout)
     ones = len(array.shape) - len(shape)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.runtime.jit import Array
-from .inputs import real_array
+from .inputs import FILE_LIBRARIES, real_array
 from .passes import three_runs
 
 TILE_BYTES = 2**25
@@ -137,7 +137,7 @@ def is_stored(array: Any) -> bool:
     """Whether `array` is of Dask, HDF5 or Zarr, or is a large mapped file."""
     if isinstance(array, np.ndarray):
         return array.nbytes > 2 * TILE_BYTES and not hasattr(array, "_mask") and _shared_mapping(array) is not None
-    return is_dask(array) or type(array).__module__.partition(".")[0] in ("h5py", "zarr")
+    return is_dask(array) or type(array).__module__.partition(".")[0] in FILE_LIBRARIES
 
 
 def file_store(array: Any) -> Store:

@@ -9,6 +9,7 @@ from .._kernels.runtime.jit import Array
 from .._kernels.svd.fused_pass import Sums
 from .._kernels.svd.residual_pass import GROUPS
 from .cluster import DaskStore
+from .inputs import decoded
 from .passes import NO_BASIS, ArraySource, Residuals, Source
 from .stores import Store, Tile, file_store, is_dask
 
@@ -18,7 +19,7 @@ Measurements = Array | Store
 def open_store(array: Any, name: str) -> Store:
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
-    return DaskStore.of(array, name) if is_dask(array) else file_store(array)
+    return DaskStore.of(array, name) if is_dask(array) else file_store(decoded(array))
 
 
 def source_for(values: Measurements, center: str | None, shift: Array | None = None) -> Source:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,11 +92,11 @@ def room_video(
 
 def _faces(rng: np.random.Generator, focal: float) -> list[_Face]:
     """In an order in which the nearer cover the farther. Of a box, only three or four can face the camera."""
-    slabs = [(np.array(corner, float), np.array(edges, float), color) for corner, *edges, color in _SLABS]
+    slabs: list[Any] = [(np.array(corner, float), np.array(edges, float), color) for corner, *edges, color in _SLABS]
     for corner, sides, color in _BOXES:
         x, y, z = np.diag(sides)
-        for start, edges, shade in [(0, (z, y), 0.7), (x, (y, z), 0.7), (0, (y, x), 0.85), (y, (z, x), 1.0)]:
-            slabs.append((np.add(corner, start), np.array(edges), shade * np.array(color)))  # type: ignore[arg-type]
+        for start, edges, shade in [(0 * x, (z, y), 0.7), (x, (y, z), 0.7), (0 * x, (y, x), 0.85), (y, (z, x), 1.0)]:
+            slabs.append((np.add(corner, start), np.array(edges), shade * np.array(color)))
     return [_Face(corner, edges, _texture(rng, edges, color, focal)) for corner, edges, color in slabs]
 
 

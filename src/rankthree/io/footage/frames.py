@@ -26,7 +26,7 @@ class Footage(NamedTuple):
     """What a header says, and the frames that were asked for."""
 
     frames: Iterator[Frame]
-    count: int  # of those frames; an estimate, and 0 if unknown
+    length: int  # in those frames; an estimate, and 0 if unknown
     aspect: float | None = None  # a pixel's width over its height, if that is not 1
     focal_guess: float | None = None
 
@@ -61,6 +61,4 @@ class EightBits:
 
 
 def is_footage(path: Path) -> bool:
-    if path.is_dir():
-        return path.suffix.lower() != ".zarr" and not any(path.glob("images.bin")) and not any(path.glob("images.txt"))
-    return path.suffix.lower() in VIDEO_SUFFIXES | STACK_SUFFIXES
+    return path.is_dir() or path.suffix.lower() in VIDEO_SUFFIXES | STACK_SUFFIXES

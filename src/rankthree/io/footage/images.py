@@ -31,7 +31,7 @@ def open_folder(folder: Path, frames: slice | None) -> Footage:
         )
     if not images:
         raise ValueError(f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})")
-    names = in_order([path.name for path in images])[chosen_frames(frames, lambda: len(images))]
+    names = in_order(sorted(path.name for path in images))[chosen_frames(frames, lambda: len(images))]
     pictures = (_as_frame(name, read_image(folder / name)) for name in names)
     return Footage(pictures, len(names), None, _focal_length(folder / names[0]) if names else None)
 

@@ -69,10 +69,8 @@ def track_video(
         labels.append(frame.label)
         times.append(frame.time)
         if progress:
-            progress(
-                f"tracking frame {len(labels):,} of {max(footage.count, len(labels)):,}",
-                len(labels) / max(footage.count, len(labels)),
-            )
+            total = max(footage.length, len(labels))
+            progress(f"tracking frame {len(labels):,} of {total:,}", len(labels) / total)
     if shape is None:
         raise ValueError(f"{path} has none of the frames that were asked for")
     tracker.finish()

@@ -1,60 +1,66 @@
-"""DeepLabCut's CSV files: a row per frame, under header rows for the scorer, individuals, body parts and coords."""
+"""DeepLabCut's tables: a row per frame, under header rows for the scorer, individuals, body parts and coords."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
+from ..._kernels.runtime.jit import Array
 from ...scene.tracks import Tracks
-from .labels import frame_labels, labels
+from .labels import Cells, Labels, labels_of
 from .request import Request
-from .sheet import Body, Header, Sheet, numbers
-from .table import observed, pairs
+from .rows import Rows, tracks_of
+from .sheet import Body, Header, Numbers, Sheet
 
-ROLES = "x", "y", "likelihood"
-
-
-def find_header(sheet: Sheet) -> Header | None:
-    return next((header for header in sheet.possible_headers() if _title(header) == "coords"), None)
+COORDS = "x", "y", "likelihood"
+LEVELS = "scorer", "individuals", "bodyparts", "coords"
 
 
-def read(sheet: Sheet, header: Header, request: Request) -> Tracks:
-    parts = _columns_by_part(sheet, header)
-    roles = [role for role in ROLES if role in next(iter(parts.values()))]
-    roles = roles[:2] if request.names.get("confidence") == "" else roles
-    start = next(place for place, cell in enumerate(header.cells) if cell)
-    naming = range(start, min(min(part.values()) for part in parts.values()))
-    lines, cells = sheet.body(header, [*naming, *(part[role] for role in roles for part in parts.values())])
+def find_header(sheet: Sheet) -> dict[str, Header]:
+    """Each level's row, in whatever order the rows and the columns are. Empty if it is no such table."""
+    coords = next((row for row in sheet.possible_headers() if "coords" in map(str.casefold, row.cells)), None)
+    if coords is None or not {"x", "y"} <= set(map(str.casefold, coords.cells)):
+        return {}
+    at = [cell.casefold() for cell in coords.cells].index("coords")
+    rows = (row for row in sheet.possible_headers() if row.delimiter == coords.delimiter and len(row.cells) > at)
+    return {row.cells[at].casefold(): row for row in rows if row.cells[at].casefold() in LEVELS}
 
+
+def read(sheet: Sheet, levels: dict[str, Header], request: Request) -> Tracks:
+    coords, last = levels["coords"], max(levels.values())
+    naming = [levels[level].cells for level in LEVELS[1:3] if level in levels]
+    if "bodyparts" not in levels or any(len(cells) != len(coords.cells) for cells in naming):
+        raise ValueError(f"line {coords.line}: a row of bodyparts, of the same length, must go with the coords")
+    wanted = [place for place, cell in enumerate(coords.cells) if cell.casefold() in (*COORDS, "z")]
     # Newer versions split an image's path over three columns.
-    names = np.array(["/".join(row) for row in cells[:, : len(naming)].tolist()], object)
-    frame, order = frame_labels(Body(lines, names))
-    frame, lines, cells = frame[order], lines[order], cells[order]
-    track = labels(Body(np.full(len(parts), header.line), np.array(list(parts), object)))
-    x, y, *likelihood = np.split(numbers(Body(lines, cells[:, len(naming) :]), header.delimiter), len(roles), axis=1)
-    xy = pairs(x, y, lines)
-    if likelihood:
-        xy[~request.is_seen("confidence", likelihood[0])] = np.nan
-    return observed(frame.repeat(len(track)), np.tile(track, len(frame)), xy.reshape(-1, 2), lines.repeat(len(track)))
+    index = [place for place, cell in enumerate(coords.cells) if cell.casefold() == "coords"]
+    index += range(index[0] + 1, min((place for place in wanted if place > index[0]), default=0))
+    frames, numbers, lines, values = Cells(), Numbers(last.delimiter), [], []
+    for body in sheet.parts(last, [*index, *wanted]):
+        frames.extend(["/".join(row) for row in body.cells[:, : len(index)].tolist()])
+        lines.append(body.lines)
+        values.append(numbers.read(Body(body.lines, body.cells[:, len(index) :])))
+    numbers.check_commas()
+    columns = [(*(cells[place] for cells in naming), coords.cells[place]) for place in wanted]
+    return tracks_from(columns, np.concatenate(values), frames, np.concatenate(lines), request)
 
 
-def _title(header: Header) -> str:
-    return next(filter(None, header.cells), "").casefold()
-
-
-def _columns_by_part(sheet: Sheet, header: Header) -> dict[str, dict[str, int]]:
-    above = [
-        row.cells
-        for row in sheet.possible_headers()
-        if row.line < header.line and row.delimiter == header.delimiter and _title(row) in ("individuals", "bodyparts")
-    ]
-    if not above or any(len(row) != len(header.cells) for row in above):
-        raise ValueError(f"line {header.line}: a row of bodyparts, of the same length, must come before the coords")
+def tracks_from(
+    columns: Sequence[Sequence[str]], values: Array, frames: Cells | Array, lines: Array, request: Request
+) -> Tracks:
+    """Each of the `columns` is a body part's names, and then its coordinate."""
     parts: dict[str, dict[str, int]] = {}
-    for place, coordinate in enumerate(cell.casefold() for cell in header.cells):
-        if coordinate in (*ROLES, "z"):
-            name = "/".join(row[place] for row in above)
-            if parts.setdefault(name, {}).setdefault(coordinate, place) != place:
-                raise ValueError(f"line {header.line}: {name!r} has two columns for {coordinate}")
-    if not parts or {frozenset(part) for part in parts.values()} not in ({frozenset(ROLES)}, {frozenset("xy")}):
-        raise ValueError(
-            f"line {header.line}: each body part needs an x and a y and no z, and all or none a likelihood"
-        )
-    return parts
+    for place, (*names, coordinate) in enumerate(columns):
+        if parts.setdefault("/".join(names), {}).setdefault(coordinate.casefold(), place) != place:
+            raise ValueError(f"{'/'.join(names)!r} has two columns for {coordinate}")
+    if {frozenset(part) for part in parts.values()} not in ({frozenset(COORDS)}, {frozenset("xy")}):
+        raise ValueError("each body part needs an x and a y and no z, and all or none a likelihood")
+    frame = labels_of(frames, "frame", lines, request)
+    track = labels_of(Cells().extend(list(parts)), "track", np.ones(len(parts), int), request)
+    xy = values[:, [part[axis] for part in parts.values() for axis in "xy"]].reshape(-1, 2)
+    scores = [part["likelihood"] for part in parts.values() if "likelihood" in part]
+    others = {"confidence": values[:, scores].ravel()} if scores and request.names.get("confidence") != "" else {}
+    frame, track = (
+        Labels(frame.ids, frame.places.repeat(len(parts))),
+        Labels(track.ids, np.tile(track.places, len(lines))),
+    )
+    return tracks_of(Rows(frame, track, xy, others, lines.repeat(len(parts))), request)

@@ -15,7 +15,10 @@ from ..._kernels.runtime.jit import Array
 HEAD_LINES = 64  # within which a header must lie
 DELIMITERS = ";", "\t", ",", " "
 
-_WORDS = {"": "nan", "na": "nan", "true": "1", "false": "0"}
+MISSING = {"", "na", "n/a", "<na>", "nan", "none", "null"}
+ROWS_AT_A_TIME = 2**13
+
+_WORDS = dict.fromkeys(MISSING, "nan") | {"true": "1", "false": "0"}
 _GROUPED_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -48,28 +51,38 @@ class Sheet:
                 if delimiter in line[:10_000]:
                     yield Header(number, delimiter, split(line.lstrip("#") if line[:2] == "# " else line, delimiter))
 
-    def body(self, header: Header, wanted: Sequence[int]) -> Body:
+    def parts(self, header: Header, wanted: Sequence[int]) -> Iterator[Body]:
         """The `wanted` columns below `header`, without empty rows. A row of another length is an error."""
-        width, pick = max(k for k, name in enumerate(header.cells) if name) + 1, operator.itemgetter(*wanted)
+        rows, pick, is_empty = self._rows(header), operator.itemgetter(*wanted), True
+        while part := [
+            (line, pick(row)) for line, row in itertools.islice(rows, ROWS_AT_A_TIME // (len(wanted) // 8 + 1) + 1)
+        ]:
+            lines, cells = zip(*part, strict=True)
+            is_empty = False
+            yield Body(np.array(lines, np.int32), np.array(cells, object).reshape(len(lines), -1))
+        if is_empty:
+            raise ValueError(f"it has no rows below its header on line {header.line}")
+
+    def _rows(self, header: Header) -> Iterator[tuple[int, list[str]]]:
+        """A last column without a name, as pandas' index may be, counts if the first row has it."""
+        width, is_first = max(k for k, name in enumerate(header.cells) if name) + 1, True
         text = itertools.islice(self.lines(), header.line, None)
         rows = _reader(map(str.strip, text) if header.delimiter == " " else text, header.delimiter)
-        lines: list[int] = []
-        cells: list[str] = []
         try:
             for row in rows:
-                if len(row) != width or row[0][:2] in ("", " ", "#", "# "):
+                if is_first or len(row) != width or row[0][:2] in ("", " ", "#", "# "):
                     if not "".join(row).strip() or _is_comment(row, width, header.delimiter):
                         continue
+                    width, is_first = (
+                        max(width, min(len(row), len(header.cells))) if is_first and row[-1] else width,
+                        False,
+                    )
                     if len(row) < width or "".join(row[width:]).strip():
                         cut = "; the file may be cut short" * (len(row) < width)
                         raise csv.Error(f"it has {len(row)} cells where the header has {width}{cut}")
-                lines.append(rows.line_num)
-                cells.extend(pick(row))
+                yield header.line + rows.line_num, row
         except csv.Error as error:
             raise ValueError(f"line {header.line + rows.line_num}: {error}") from None
-        if not lines:
-            raise ValueError(f"it has no rows below its header on line {header.line}")
-        return Body(header.line + np.array(lines), np.array(cells, object).reshape(len(lines), -1))
 
 
 def _is_comment(row: list[str], width: int, delimiter: str) -> bool:
@@ -97,20 +110,37 @@ def is_number(cell: str) -> bool:
     return True
 
 
-def numbers(body: Body, delimiter: str) -> Array:
-    """The cells as floats, with NaN for an empty one. Decimal commas are read where they can be nothing else."""
-    try:
-        values = body.cells.astype(np.float64)
-    except ValueError:
-        _check_commas(body, delimiter)
+class Numbers:
+    """Reads cells as floats, with NaN for a missing one. Decimal commas count where they can be nothing else."""
+
+    def __init__(self, delimiter: str) -> None:
+        self._may_group, self._has_point = delimiter != ";", False
+        self._first_comma: tuple[int, str] | None = None
+
+    def read(self, body: Body) -> Array:
+        text = "".join(body.cells.ravel().tolist())
+        self._has_point |= "." in text
+        if "," in text:
+            with_comma = [cell for cell in body.cells.ravel().tolist() if "," in cell]
+            self._first_comma = self._first_comma or first_cell(body, body.cells == with_comma[0])
+            self._may_group &= all(_GROUPED_THOUSANDS.fullmatch(cell.strip()) for cell in with_comma)
         try:
-            values = np.asarray(np.frompyfunc(_spelled_out, 1, 1)(body.cells), np.float64)
+            values = body.cells.astype(np.float64)
         except ValueError:
-            line, cell = first_cell(body, ~np.vectorize(is_number, [bool])(body.cells))
-            raise ValueError(f"line {line}: {cell!r} is not a number") from None
-    if np.isinf(values).any():
-        raise ValueError("line {}: {!r} is not finite".format(*first_cell(body, np.isinf(values))))
-    return values
+            try:
+                values = np.asarray(np.frompyfunc(_spelled_out, 1, 1)(body.cells), np.float64)
+            except ValueError:
+                line, cell = first_cell(body, ~np.vectorize(is_number, [bool])(body.cells))
+                raise ValueError(f"line {line}: {cell[:80]!r} is not a number") from None
+        if np.isinf(values).any():
+            raise ValueError("line {}: {!r} is not finite".format(*first_cell(body, np.isinf(values))))
+        return values
+
+    def check_commas(self) -> None:
+        """Once every cell has been read."""
+        if self._first_comma and (self._may_group or self._has_point):
+            line, cell = self._first_comma
+            raise ValueError(f"line {line}: the comma in {cell!r} may mark decimals or thousands; write it like 1234.5")
 
 
 def first_cell(body: Body, chosen: Array) -> tuple[int, str]:
@@ -120,13 +150,3 @@ def first_cell(body: Body, chosen: Array) -> tuple[int, str]:
 
 def _spelled_out(cell: str) -> str:
     return _WORDS.get(cell.strip().lower()) or cell.replace(",", ".").replace("−", "-")
-
-
-def _check_commas(body: Body, delimiter: str) -> None:
-    cells = body.cells.ravel().tolist()
-    if not (with_comma := [cell for cell in cells if "," in cell]):
-        return
-    grouped = delimiter != ";" and all(_GROUPED_THOUSANDS.fullmatch(cell.strip()) for cell in with_comma)
-    if grouped or any("." in cell for cell in cells):
-        line, cell = first_cell(body, body.cells == with_comma[0])
-        raise ValueError(f"line {line}: the comma in {cell!r} may mark decimals or thousands; write it like 1234.5")

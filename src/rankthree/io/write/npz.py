@@ -12,6 +12,7 @@ import numpy as np
 from ...scene.lens import Lens
 from ...scene.model import Model
 from ...scene.tracks import as_size
+from .job import Job
 
 FORMAT_VERSION = 2
 
@@ -20,13 +21,19 @@ _LENS_FIELDS = {f"lens_{field.name}": field.name for field in dataclasses.fields
 _REQUIRED = {"frame_ids", "track_ids", "model", "points", "cameras", "track_status", "rms", "frame_rms", "track_rms"}
 
 
-def write(model: Model, file: BinaryIO, _: str) -> None:
+def write(job: Job, file: BinaryIO) -> None:
     """`centers` and `placed` follow from the cameras, and are there for other programs."""
+    model = job.model
     arrays = {name: getattr(model, name) for name in [*_FIELDS, "centers", "placed"]}
     arrays |= {name: getattr(model.lens, field, None) for name, field in _LENS_FIELDS.items()}
     present = {name: value for name, value in arrays.items() if value is not None and name != "others"}
     present["others"] = np.array(model.others, str)
     np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **present)
+
+
+def is_model(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return "format_version.npy" in archive.namelist()
 
 
 def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -4,12 +4,14 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ...scene.model import Model
+from .job import Job
 
 
-def write(model: Model, file: BinaryIO, _: str) -> None:
-    columns = list(model.points[model.used].T.astype("<f8"))
-    properties = [f"double {axis}" for axis in "xyz"]
+def write(job: Job, file: BinaryIO) -> None:
+    """Coordinates are floats, since PCL does not load doubles."""
+    model = job.model
+    columns = list(model.points[model.used].T.astype("<f4"))
+    properties = [f"float {axis}" for axis in "xyz"]
     if model.colors is not None:
         columns += list(model.colors[model.used].T.astype(np.uint8))
         properties += [f"uchar {color}" for color in ("red", "green", "blue")]

@@ -1,5 +1,6 @@
 """Points and cameras as CSV."""
 
+import re
 from typing import BinaryIO
 
 import numpy as np
@@ -8,10 +9,13 @@ from ..._kernels.runtime.jit import Array
 from ..._kernels.status import TrackStatus
 from ...scene.model import Model
 from ...storage.csv_columns import write_columns
+from .job import Job
+
+CAMERAS = re.compile(r"[-_.]?cameras$", re.IGNORECASE)  # the end of such a file's name
 
 
-def write(model: Model, file: BinaryIO, name: str) -> None:
-    write_columns((_cameras if name.lower().endswith("cameras") else _points)(model), file)
+def write(job: Job, file: BinaryIO) -> None:
+    write_columns((_cameras if CAMERAS.search(job.name) else _points)(job.model), file)
 
 
 def _points(model: Model) -> dict[str, Array]:
@@ -28,7 +32,15 @@ def _cameras(model: Model) -> dict[str, Array]:
         columns["scale"] = model.scales
     if model.rotations is not None:
         columns |= _entries("r", model.rotations)
-    return columns | _entries("p", model.cameras)
+    columns |= _entries("p", model.cameras)
+    if model.times is not None:
+        columns["seconds"] = model.times
+    if (lens := model.lens) and model.centers is not None:
+        numbers = {"focal": lens.focal, "aspect": lens.aspect, "cx": lens.center[0], "cy": lens.center[1]}
+        numbers |= zip(("k1", "k2", "p1", "p2", "k3"), lens.distortion, strict=False)
+        columns |= zip("xyz", model.centers.T, strict=True)
+        columns |= {name: np.broadcast_to(value, len(model.cameras)) for name, value in numbers.items()}
+    return columns
 
 
 def _entries(letter: str, matrices: Array) -> dict[str, Array]:

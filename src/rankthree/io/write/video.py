@@ -1,7 +1,9 @@
 """Pictures as an MP4 file that any player opens."""
 
+import contextlib
 from collections.abc import Iterable
 from fractions import Fraction
+from pathlib import Path
 from typing import BinaryIO
 
 from ..._kernels.runtime.jit import Array
@@ -10,10 +12,13 @@ from ...extras import require
 TICK = Fraction(1, 90_000)  # of a second
 
 
-def write_video(file: BinaryIO, pictures: Iterable[Array], times: Array, aspect: float = 1.0) -> None:
+def write_video(
+    file: BinaryIO, pictures: Iterable[Array], times: Array, aspect: float = 1.0, comment: str = ""
+) -> None:
     """From red, green and blue. H.264 needs even sides, so an odd last row or column is left out."""
     av, rate = require("av"), (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 else 25
     with av.open(file, "w", "mp4") as container:
+        container.metadata["comment"] = comment
         stream = container.add_stream(
             "h264", Fraction(rate).limit_denominator(1001), {"crf": "17", "preset": "veryfast"}
         )
@@ -26,3 +31,11 @@ def write_video(file: BinaryIO, pictures: Iterable[Array], times: Array, aspect:
             frame.pts, frame.time_base = round(time / TICK), TICK
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+
+
+def is_ours(path: Path, comment: str) -> bool:
+    """Whether `write_video` wrote it with that `comment`."""
+    av = require("av")
+    with contextlib.suppress(av.FFmpegError), path.open("rb") as file, av.open(file, format="mp4") as container:
+        return container.metadata.get("comment") == comment
+    return False

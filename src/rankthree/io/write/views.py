@@ -1,4 +1,6 @@
-"""What the page and the picture both show."""
+"""What the page, the picture and the other views share."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,18 +8,79 @@ from ..._kernels.runtime.jit import Array
 from ...scene.model import Model
 
 INK, ACCENT, COLOR_SCALE = "#1d3557", "#e76f51", "viridis"
-PATH_DISTANCE = 2.0  # in the scene's radius
+PATH_DISTANCE, FRUSTUM_DEPTH = 2.0, 0.12  # in the scene's radius, and in that of the scene with its cameras
+PLAIN_CORNERS = 0.3 * np.array([[-1, -0.75], [1, -0.75], [1, 0.75], [-1, 0.75]])  # of a camera without perspective
+
+_VIRIDIS = np.array([[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]])
+_DETAILS = "dropped", "rejected", "center", "other bodies"
 
 
-_DETAILS = "dropped", "rejected", "not placed", "center", "distortion"
+class Bounds(NamedTuple):
+    """Of most of the points, so that a few strays move nothing."""
+
+    middle: Array
+    radius: float
+
+    @classmethod
+    def of(cls, model: Model) -> "Bounds":
+        points = model.points[model.used]
+        middle = np.median(points, axis=0)
+        return cls(middle, float(np.percentile(np.linalg.norm(points - middle, axis=1), 90)) or 1.0)
 
 
 def camera_path(model: Model) -> Array | None:
     """Each frame's position. Without perspective the distance is not known, so it only follows the scale."""
     if model.lens or model.rotations is None or model.scales is None:
         return model.centers
-    radius = np.percentile(np.linalg.norm(model.points[model.used], axis=1), 90)
-    return -PATH_DISTANCE * radius * model.rotations[:, 2] * (np.nanmax(model.scales) / model.scales[:, None])
+    middle, radius = Bounds.of(model)
+    return middle - PATH_DISTANCE * radius * model.rotations[:, 2] * (np.nanmax(model.scales) / model.scales[:, None])
+
+
+def reach(model: Model) -> float:
+    """The radius about the scene's middle that holds the cameras too."""
+    (middle, radius), path = Bounds.of(model), camera_path(model)
+    return radius if path is None else max(radius, float(np.nanmax(np.linalg.norm(path - middle, axis=1))))
+
+
+def picture_box(model: Model) -> Array:
+    """The least and the largest pixel, (2, 2): the picture's corners if they are known."""
+    if model.size or model.lens:
+        return np.array([[0.0, 0.0], model.size or 2 * np.abs(model.lens.center) + 1]) - 0.5  # type: ignore[union-attr]
+    middle, radius = Bounds.of(model)
+    camera = model.cameras[model.placed.argmax(), :2]
+    return camera @ [*middle, 1] + np.outer([-1.6, 1.6], radius * np.linalg.norm(camera[:, :3], axis=1))
+
+
+def frusta(model: Model) -> Array | None:
+    """(F, 5, 3): each camera's position and the corners of its picture, clockwise from the top left."""
+    if (path := camera_path(model)) is None or model.rotations is None:
+        return None
+    rays = np.column_stack([PLAIN_CORNERS, np.ones(4)])
+    if model.lens:
+        (left, top), (right, bottom) = picture_box(model)
+        corners = np.array([[left, top, 1], [right, top, 1], [right, bottom, 1], [left, bottom, 1]])
+        rays = corners @ np.linalg.inv(np.where(np.isnan(model.lens.K), np.eye(3), model.lens.K)).mT
+    corners = path[:, None] + FRUSTUM_DEPTH * reach(model) * rays @ model.rotations
+    return np.concatenate([path[:, None], corners], axis=1)
+
+
+def some_frames(model: Model, count: int) -> Array:
+    """Placed ones, evenly spread."""
+    placed = np.flatnonzero(model.placed)
+    return placed[np.unique(np.linspace(0, len(placed) - 1, count).round().astype(int))]
+
+
+def upright(model: Model) -> Array:
+    """Rows that point right, down and away, where down is across the cameras' x axes: people hold them level."""
+    if model.rotations is None:
+        return np.eye(3)
+    rotations = model.rotations[model.placed]
+    usual = rotations[:, 1].mean(axis=0)
+    down = np.linalg.solve(rotations[:, 0].T @ rotations[:, 0] / len(rotations) + 0.01 * np.eye(3), usual + 1e-9)
+    down /= np.linalg.norm(down)
+    away = np.cross(rotations[0, 0], down)
+    away /= np.linalg.norm(away)
+    return np.array([np.cross(down, away), down, away])
 
 
 def frame_axis(model: Model) -> Array:
@@ -28,6 +91,19 @@ def residual_range(model: Model) -> tuple[float, float]:
     """For the colour scale: a few poor tracks must not flatten it."""
     low, high = np.percentile(model.track_rms[model.used], [1, 99])
     return float(low), float(high)
+
+
+def residual_colors(model: Model) -> Array:
+    """Red, green and blue for each used point."""
+    stops = np.linspace(*residual_range(model), len(_VIRIDIS))
+    return np.column_stack([np.interp(model.track_rms[model.used], stops, level) for level in _VIRIDIS.T]).astype(
+        np.uint8
+    )
+
+
+def point_colors(model: Model) -> Array:
+    """The footage's if there are any."""
+    return residual_colors(model) if model.colors is None else model.colors[model.used].astype(np.uint8)
 
 
 def caption(model: Model) -> str:

@@ -1,0 +1,147 @@
+"""The commands."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+
+from .. import synthetic
+from ..io.footage.tracking import track_video
+from ..io.read import holds_tracks, read_tracks
+from ..io.write import Output
+from ..pipeline.factorize import factorize, factorize_all
+from ..pipeline.request import CAMERAS, Request
+from ..precompile import precompile
+from ..scene.lens import Lens
+from ..scene.model import Model
+from ..scene.tracks import Tracks, as_size, check_track_output
+from . import options, results
+from .progress import showing_progress
+
+
+@click.group(context_settings={"show_default": True})
+def app() -> None:
+    """Recover 3-D shape and camera motion from 2-D feature tracks."""
+
+
+@app.command()
+@options.results
+def demo(paths: Sequence[Path], folder_format: str | None, as_json: bool) -> None:
+    """Reconstruct a synthetic scene, and compare the result with the truth."""
+    outputs = results.outputs_of(paths, folder_format, [], has_footage=False)
+    shot = synthetic.shot("orbit", 30, synthetic.knot(), life=150, speed=3, distortion=-0.1)
+    with showing_progress() as report:
+        model = factorize(tracks := shot.tracks, progress=report)
+    error = synthetic.shape_error(model.points[model.used], shot.points[model.used])
+    if not as_json:
+        print(f"A knot, filmed by hand with a focal length of {shot.lens.focal:,.0f} px and 0.5 px of noise:")
+    _finish(
+        [model], outputs, tracks, None, {"shape_error": error} if as_json else None, {"shape error": f"{error:.2%}"}
+    )
+
+
+@app.command()
+@click.argument("source", metavar="INPUT", type=Path)
+@options.results
+@click.option("--camera", default="auto", help=f"One of {', '.join(CAMERAS)}.")
+@click.option("--focal", type=float, help="The focal length in pixels, if it is known.")
+@click.option("--center", type=(float, float), metavar="X Y", help="The principal point, if it is known.")
+@click.option("--size", type=(int, int), metavar="W H", help="The picture's size, if the input does not hold it.")
+@click.option("--all", "every", is_flag=True, help="Solve every rigid body in every shot, not only the largest.")
+@click.option("--robust/--no-robust", default=True, help="Drop tracks that fit badly or lack parallax.")
+@click.option("--mirror", is_flag=True, help="Give the depth-reversed twin of a model without perspective.")
+@options.tracking
+@options.reading
+def reconstruct(
+    source: Path,
+    paths: Sequence[Path],
+    folder_format: str | None,
+    as_json: bool,
+    camera: str,
+    focal: float | None,
+    center: tuple[float, float] | None,
+    size: tuple[int, int] | None,
+    every: bool,
+    robust: bool,
+    mirror: bool,
+    frames: slice | None,
+    mask: Path | None,
+    features: int,
+    **reading: Any,
+) -> None:
+    """Reconstruct INPUT: a video, a folder of images, or a file of tracks, which is - for standard input."""
+    footage, intrinsics = None if holds_tracks(source) else source, Lens(focal, center)
+    outputs = results.outputs_of(paths, folder_format, [source, mask, reading["visible"]], footage is not None)
+    if Request.of(camera, intrinsics).camera in ("pinhole", "tripod") and mirror:
+        raise ValueError("--mirror does not go with perspective, which tells the two mirror images apart")
+    if mask if footage is None else reading["y_up"]:
+        raise ValueError("--mask goes only with footage, and --y-up only with a file of tracks")
+    with showing_progress() as report:
+        report("reading", 0.0)
+        if footage:
+            tracks = track_video(footage, frames=frames, mask=mask, features=features, progress=report)
+            tracks = dataclasses.replace(tracks, size=as_size(size) or tracks.size)
+        else:
+            tracks = _in_frames(read_tracks(source, size=size, **reading), frames)
+        settings: dict[str, Any] = {"camera": camera, "robust": robust, "intrinsics": intrinsics, "progress": report}
+        bodies = factorize_all(tracks, **settings) if every else [factorize(tracks, **settings)]
+    counts = {"skipped": tracks.skipped, "unsure": tracks.unsure}
+    lines = {"skipped": "spots of no track", "unsure": "points of low confidence"}
+    lines = {name: f"{counts[name]:,} {what}" for name, what in lines.items() if counts[name]}
+    models: list[Model] = [body.mirrored() if mirror else body for body in bodies]
+    _finish(models, outputs, tracks, footage, counts if as_json else None, lines, every)
+
+
+@app.command()
+@click.argument("source", metavar="VIDEO", type=Path)
+@click.option("--output", "-o", type=Path, required=True, help="The .csv file to write.")
+@options.tracking
+def track(source: Path, output: Path, **tracking: Any) -> None:
+    """Follow features through a video or a folder of images, and save their tracks."""
+    results.check_apart(output, [source])
+    check_track_output(output)
+    with showing_progress() as report:
+        tracks = track_video(source, progress=report, **tracking)
+    tracks.save(output)
+    counts = {"frames": f"{len(tracks.frame_ids):,}", "tracks": f"{len(tracks.track_ids):,}"}
+    results.print_lines(counts | {"size": " ".join(map(str, tracks.size or ()))}, [output])
+
+
+@app.command("compile")
+def compile_kernels() -> None:
+    """Compile every kernel now, so that no later run has to."""
+    with showing_progress() as report:
+        precompile(report)
+    print("All kernels are compiled.")
+
+
+def _in_frames(tracks: Tracks, frames: slice | None) -> Tracks:
+    if frames is None:
+        return tracks
+    chosen = np.zeros(len(tracks.frame_ids), bool)
+    chosen[frames] = True
+    return tracks.select(chosen)
+
+
+def _finish(
+    bodies: list[Model],
+    outputs: list[Output],
+    tracks: Tracks,
+    footage: Path | None,
+    figures: dict[str, Any] | None,
+    lines: dict[str, str],
+    every: bool = False,
+) -> None:
+    """Save, and print the summary: as JSON with the `figures` if there are any, and else with the `lines`."""
+    written, faults = results.save(bodies, outputs, tracks, footage)
+    if figures is not None:
+        results.print_json(bodies, figures, every)
+    else:
+        for number, model in enumerate(bodies, 1):
+            results.print_lines({"body": f"{number} of {len(bodies)}" * every} | model.summary())
+        results.print_lines(lines, written)
+    if faults:
+        raise ValueError("; ".join(faults))

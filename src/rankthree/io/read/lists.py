@@ -1,0 +1,57 @@
+"""Lists of observations without a header: IMOD's `model2point`, and Bundle Adjustment in the Large."""
+
+import re
+
+import numpy as np
+
+from ...scene.tracks import Tracks
+from .request import Request
+from .sheet import Sheet
+
+LAYOUTS = "model2point", "bal"
+
+_DECIMAL = r"\s+-?\d*\.\d+"
+_IMOD_ROW = re.compile(rf"\s*([1-9]\d*\s+)?[1-9]\d*{_DECIMAL}{_DECIMAL}\s+-?\d+\.(0+|00\d*|99\d*)\s*")
+_BAL_HEAD = re.compile(r"\s*\d+\s+\d+\s+\d+\s*\n\s*\d+\s+\d+(\s+[-+.\deE]+){2}\s*")
+
+
+def layout_of(sheet: Sheet, request: Request) -> str | None:
+    """Either is known by its first lines, unless a layout is given."""
+    if request.layout or not (head := [line for line in sheet.head if line.strip()]):
+        return request.layout if request.layout in LAYOUTS else None
+    return (
+        "bal"
+        if _BAL_HEAD.fullmatch("".join(head[:2]))
+        else "model2point"
+        if all(map(_IMOD_ROW.fullmatch, head))
+        else None
+    )
+
+
+def read(sheet: Sheet, layout: str) -> Tracks:
+    return _read_bal(sheet) if layout == "bal" else _read_model2point(sheet)
+
+
+def _read_model2point(sheet: Sheet) -> Tracks:
+    """Rows of [object] contour x y z, where z is the view. Labels are those of the binary model."""
+    rows = np.loadtxt(sheet.lines(), ndmin=2)
+    if rows.shape[1] not in (4, 5):
+        raise ValueError(f"it has {rows.shape[1]} columns, not 4 or 5; run model2point with -contour or -object")
+    track = rows[:, -4].astype(int)
+    if rows.shape[1] == 5 and np.ptp(rows[:, 0]):
+        track = np.array([f"{outer:.0f}/{inner:.0f}" for outer, inner in rows[:, :2].tolist()])
+    return Tracks.from_observations(rows[:, -1].round().astype(int), track, rows[:, -3:-1])
+
+
+def _read_bal(sheet: Sheet) -> Tracks:
+    """Its pixels are about the picture's centre, with y upwards. The cameras and points that follow are not used."""
+    lines = (line for line in sheet.lines() if line.strip())
+    cameras, points, count = map(int, next(lines).split())
+    if 8 * count > sheet.path.stat().st_size:
+        raise ValueError(f"it is cut short: its first line promises {count:,} observations")
+    rows = np.loadtxt(lines, max_rows=count, ndmin=2)
+    if rows.shape != (count, 4) or not ((rows[:, :2] >= 0) & (rows[:, :2] < (cameras, points))).all():
+        raise ValueError(
+            f"its rows are not the {count:,} observations of cameras and points that its first line promises"
+        )
+    return Tracks.from_observations(rows[:, 0].astype(int), rows[:, 1].astype(int), rows[:, 2:] * (1, -1))

@@ -1,0 +1,122 @@
+"""Coloured points and an animated camera as binary glTF, which has y upwards and cameras that look along −z."""
+
+import json
+import struct
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from ..._kernels.runtime.jit import Array
+from ...scene.model import Model
+from . import views
+from .job import Job
+
+FLIP = np.array([1, -1, -1])
+RADIUS = 5.0  # metres, that the scene and its cameras get, since a model has no true size
+RATE = 24  # frames a second, where the times are not known: Blender's default
+FLOAT, POINTS = 5126, 0
+POINTER = "KHR_animation_pointer"
+
+
+class _Buffer:
+    def __init__(self) -> None:
+        self.content = bytearray()
+        self.views: list[dict[str, Any]] = []
+        self.accessors: list[dict[str, Any]] = []
+
+    def add(self, values: Array) -> int:
+        """Gives the accessor's number."""
+        rows = values.astype("<f4").reshape(len(values), -1)
+        kind, bounds = (
+            f"VEC{rows.shape[1]}".replace("VEC1", "SCALAR"),
+            {"min": rows.min(0).tolist(), "max": rows.max(0).tolist()},
+        )
+        self.accessors.append(
+            {"bufferView": len(self.views), "componentType": FLOAT, "count": len(rows), "type": kind} | bounds
+        )
+        self.views.append({"buffer": 0, "byteOffset": len(self.content), "byteLength": rows.nbytes})
+        self.content += rows.tobytes()
+        return len(self.accessors) - 1
+
+
+def check(model: Model, target: str) -> None:
+    if model.rotations is None:
+        raise ValueError(f"{target} cannot hold affine cameras, which have no rotations. Save the points as .ply")
+
+
+def write(job: Job, file: BinaryIO) -> None:
+    model, buffer, unit = job.model, _Buffer(), RADIUS / views.reach(job.model)
+    colors = views.point_colors(model) / 255
+    linear = np.where(colors > 0.04045, ((colors + 0.055) / 1.055) ** 2.4, colors / 12.92)  # from sRGB
+    attributes = {"POSITION": buffer.add(unit * FLIP * model.points[model.used]), "COLOR_0": buffer.add(linear)}
+    (poses, (camera, zoom)), times = (_poses(model, unit), _camera(model, unit)), buffer.add(_times(model))
+    targets = [({"node": 1, "path": path}, values) for path, values in poses.items()]
+    targets += [
+        ({"path": "pointer", "extensions": {POINTER: {"pointer": f"/cameras/0/{at}"}}}, v) for at, v in zoom.items()
+    ]
+    animation = {
+        "samplers": [{"input": times, "output": buffer.add(values)} for _, values in targets],
+        "channels": [{"sampler": k, "target": target} for k, (target, _) in enumerate(targets)],
+    }
+    first = {path: values[0].tolist() for path, values in poses.items()}
+    content = {
+        "asset": {"version": "2.0", "generator": "rankthree"},
+        "scene": 0,
+        "scenes": [{"name": job.name, "nodes": [0, 1]}],
+        "nodes": [{"name": "points", "mesh": 0}, {"name": "camera", "camera": 0} | first],
+        "meshes": [{"primitives": [{"attributes": attributes, "mode": POINTS}]}],
+        "cameras": [camera | {"extras": model.summary()}],
+        "animations": [animation],
+        "buffers": [{"byteLength": len(buffer.content)}],
+        "bufferViews": buffer.views,
+        "accessors": buffer.accessors,
+    } | ({"extensionsUsed": [POINTER]} if zoom else {})
+    text = json.dumps(content).encode()
+    text += b" " * (-len(text) % 4)
+    chunks = (
+        struct.pack("<I4s", len(text), b"JSON")
+        + text
+        + struct.pack("<I4s", len(buffer.content), b"BIN")
+        + buffer.content
+    )
+    file.write(struct.pack("<4sII", b"glTF", 2, 12 + len(chunks)) + chunks)
+
+
+def _times(model: Model) -> Array:
+    if model.times is not None and (np.diff(model.times) > 0).all():
+        return (model.times - min(model.times[0], 0))[model.placed]
+    is_counted = model.frame_ids.dtype.kind in "iu" and model.frame_ids[0] >= 0 and (np.diff(model.frame_ids) > 0).all()
+    return (model.frame_ids[model.placed] if is_counted else np.flatnonzero(model.placed)) / RATE
+
+
+def _poses(model: Model, unit: float) -> dict[str, Array]:
+    """A camera without perspective stands outside the scene, on the line through the middle of its picture."""
+    from scipy.spatial.transform import Rotation
+
+    assert model.rotations is not None
+    rotations, cameras = model.rotations[model.placed], model.cameras[model.placed]
+    if model.centers is None:
+        offsets = (views.picture_box(model).mean(axis=0) - cameras[:, :2, 3]) / np.linalg.norm(
+            cameras[:, :2, :3], axis=2
+        )
+        centers = np.einsum("fi,fij->fj", offsets, rotations[:, :2]) - views.reach(model) * rotations[:, 2]
+    else:
+        centers = model.centers[model.placed]
+    turns = Rotation.from_matrix(FLIP[:, None] * rotations.mT * FLIP).as_quat()
+    turns[1:] *= np.where((turns[1:] * turns[:-1]).sum(axis=1) < 0, -1, 1).cumprod()[:, None]  # the short way round
+    return {"translation": unit * FLIP * centers, "rotation": turns}
+
+
+def _camera(model: Model, unit: float) -> tuple[dict[str, Any], dict[str, Array]]:
+    """And those of its numbers that change from frame to frame, by their path."""
+    (width, height), depths = np.ptp(views.picture_box(model), axis=0), {"znear": RADIUS / 500, "zfar": 200 * RADIUS}
+    if model.lens:
+        focal = np.broadcast_to(model.lens.focal, len(model.cameras))[model.placed] * model.lens.aspect
+        kind, fixed = "perspective", {"aspectRatio": width * model.lens.aspect / height}
+        series = {"yfov": 2 * np.arctan(height / 2 / focal)}
+    else:
+        halves = unit * np.array([width, height]) / 2 / np.linalg.norm(model.cameras[model.placed, :2, :3], axis=2)
+        kind, fixed, series = "orthographic", {}, {"xmag": halves[:, 0], "ymag": halves[:, 1]}
+    first = {name: float(values[0]) for name, values in series.items()}
+    changing = {f"{kind}/{name}": values for name, values in series.items() if np.ptp(values) > 1e-9 * values[0]}
+    return {"type": kind, kind: depths | fixed | first}, changing

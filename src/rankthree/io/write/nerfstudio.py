@@ -1,0 +1,34 @@
+"""Nerfstudio's `transforms.json`, with the points beside it."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import ply
+from .job import Job
+from .projects import all_distortion, export_of, pinhole_at
+
+POINTS = "sparse_pc.ply"
+TO_OPENGL = np.array([1, -1, -1])  # whose camera has y upwards, and looks along −z
+
+
+def write(job: Job, folder: Path) -> None:
+    model, export = job.model, export_of(job, folder)
+    assert model.rotations is not None and model.centers is not None  # noqa: PT018
+
+    def pinhole(frame: int) -> dict[str, float]:
+        return dict(zip(("fl_x", "fl_y", "cx", "cy"), pinhole_at(export.lens, frame), strict=True))
+
+    frames, to_world = [], np.tile(np.eye(4), (len(model.cameras), 1, 1))
+    to_world[:, :3, :3], to_world[:, :3, 3] = model.rotations.mT * TO_OPENGL, model.centers
+    for frame, name in zip(export.frames, export.names, strict=True):
+        own = pinhole(frame) if export.lens.zoom else {}
+        frames.append({"file_path": f"images/{name}", "transform_matrix": to_world[frame].tolist()} | own)
+    content: dict[str, Any] = {"camera_model": "OPENCV", "w": export.size[0], "h": export.size[1]}
+    content |= {} if export.lens.zoom else pinhole(0)
+    content |= zip(("k1", "k2", "p1", "p2", "k3"), all_distortion(export.lens).tolist(), strict=True)
+    (folder / "transforms.json").write_text(json.dumps(content | {"ply_file_path": POINTS, "frames": frames}, indent=1))
+    with (folder / POINTS).open("wb") as file:
+        ply.write(job, file)
