@@ -13,11 +13,12 @@ demo: .venv/.core
 	$(BIN)/rankthree demo -o demo.ply
 
 test: .venv/.dev
-	$(BIN)/pytest -q
+	$(BIN)/rankthree compile
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
 
 # The kernels' tests again, with every index checked. This code is compiled and cached apart.
 test-checked: .venv/.dev
-	RANKTHREE_CHECK_SPANS=1 $(BIN)/pytest -q tests/kernels tests/linalg tests/bundle
+	RANKTHREE_CHECK_SPANS=1 $(BIN)/pytest -q --numprocesses 2 tests/kernels tests/linalg tests/bundle tests/geometry
 
 # Every page is read again, or a second run would pass over the first one's warnings.
 docs: .venv/.dev
@@ -26,10 +27,17 @@ docs: .venv/.dev
 
 # Rewrites the results in docs/performance.md. CASES="lstsq nnls" only prints the cases with one of those words.
 bench: .venv/.dev
+ifdef CASES
 	$(BIN)/python -m benchmarks.report $(CASES)
+else
+	rm -rf build/bench
+	for run in 1 2 3; do $(BIN)/python -m benchmarks.report --run $$run || exit; done
+	$(BIN)/python -m benchmarks.publish
+endif
 
-regressions: .venv/.asv | $(MACHINE)
-	$(BIN)/python -m benchmarks.gate $(BASE)
+# BASE=main compares two commits. UPGRADE="numba==0.69" compares HEAD with and without those requirements.
+regressions: .venv/.core
+	$(BIN)/python -m benchmarks.gate $(BASE) $(if $(UPGRADE),--upgrade $(foreach each,$(UPGRADE),'$(each)'))
 
 # asv exits with 2 if a benchmark fails, as it must at a commit older than the function that it measures.
 bench-site: .venv/.asv | $(MACHINE)

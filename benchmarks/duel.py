@@ -1,71 +1,139 @@
-"""Time two commits call by call, in two processes that take turns.
+"""Time two versions call by call, in two processes that take turns.
 
-A shared machine changes speed by a third within seconds, which is how far apart asv's rounds are. Turns that
-are milliseconds apart see the same machine.
+A shared machine changes speed by a third within seconds. Turns that are milliseconds apart see the same machine.
 """
 
 import contextlib
-import math
+import functools
+import json
 import os
 import statistics
 import subprocess
 import sys
 import time
+import traceback
 from pathlib import Path
+from typing import NamedTuple
 
-from .measure import best_call
-
-COMPILE = "cold.track_compile"  # this takes one thread, so both sides do it at once
-
-TURN_SECONDS, PAUSE_SECONDS = 0.03, 0.005  # the pause lets the other side's threads stop spinning
-LEAST_PAIRS, MOST_PAIRS, SECONDS = 4, 12, 0.7
-
-
-def slowdowns(environment, base, head, names):
-    """For each benchmark, the median of HEAD's time over BASE's, or NaN if either fails."""
-    with _contestant(environment, base) as before, _contestant(environment, head) as after:
-        return {name: _slowdown(name, before, after) for name in names}
+TURN_SECONDS, PAUSE_SECONDS = 0.01, 0.003  # the pause lets the other side's threads stop spinning
+LEAST_PAIRS, MOST_PAIRS, SECONDS = 4, 24, 0.8
+LEAST_KERNEL_SECONDS, LEAST_CALL_SECONDS = 2e-4, 1e-5  # under these, the timer would be much of a kernel's time
+MADE_UP_FOR = 0.95  # a slower kernel is no regression in a call that takes this share of its former time
 
 
-def _slowdown(name, before, after):
-    for side in (before, after):  # they get ready at the same time
-        _send(side, name)
-    first_before, first_after = _answer(before), _answer(after)
-    if name == COMPILE or math.isnan(first_before + first_after):
-        return first_after / first_before
-    ratios, deadline = [], time.perf_counter() + SECONDS
-    while len(ratios) < LEAST_PAIRS or (len(ratios) < MOST_PAIRS and time.perf_counter() < deadline):
-        seconds = {}
-        for side in (before, after) if len(ratios) % 2 else (after, before):
-            time.sleep(PAUSE_SECONDS)
-            _send(side, name)
-            seconds[side] = _answer(side)
-        ratios.append(seconds[after] / seconds[before])
-    return math.nan if any(map(math.isnan, ratios)) else statistics.median(ratios)
+class Version(NamedTuple):
+    paths: tuple[Path, ...]  # the package, after any upgraded dependencies
+    cache: Path
+
+    def environment(self):
+        return os.environ | {"PYTHONPATH": os.pathsep.join(map(str, self.paths)), "NUMBA_CACHE_DIR": str(self.cache)}
 
 
-def _contestant(environment, commit):
-    command = [environment / "bin" / "python", "-m", __spec__.name]
-    variables = os.environ | {"ASV_ENV_DIR": str(environment), "ASV_COMMIT": commit}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen(command, cwd=Path(__file__).parents[1], env=variables, bufsize=0, **pipes)
+class Failure(Exception):
+    """A case raised at one of the versions: 0 for the earlier, 1 for the later."""
+
+    def __init__(self, side, message):
+        super().__init__(message)
+        self.side = side
 
 
-def _send(side, name):
-    with contextlib.suppress(BrokenPipeError):  # its answer will be NaN
-        side.stdin.write(f"{name}\n".encode())
+@contextlib.contextmanager
+def contestants(versions, threads=None):
+    """A function that gives a case's figures at the later version over those at the earlier, or raises `Failure`.
+
+    With `threads=1` these are the times of the call and of each kernel, the memory and the error; else the call's time.
+    """
+    command, pipes = [sys.executable, "-m", __spec__.name], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    limits = dict.fromkeys(["NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads)) if threads else {}
+    with contextlib.ExitStack() as stack:
+        start = functools.partial(subprocess.Popen, command, cwd=Path(__file__).parents[1], bufsize=0, **pipes)
+        sides = [stack.enter_context(start(env=version.environment() | limits)) for version in versions]
+        yield functools.partial(_ratios, sides, threads == 1)
 
 
-def _answer(side):
-    return float(side.stdout.readline() or "nan")
+def _ratios(sides, in_detail, name):
+    before, after = _ask(sides, "prepare", name, in_detail)  # they get ready at the same time
+    ratios, turns, deadline = {key: after[key] / before[key] for key in before}, [], time.perf_counter() + SECONDS
+    with _on_one_core(sides) if in_detail else contextlib.nullcontext():
+        while len(turns) < LEAST_PAIRS or (len(turns) < MOST_PAIRS and time.perf_counter() < deadline):
+            times = [None, None]
+            for side in (0, 1) if len(turns) % 2 else (1, 0):
+                time.sleep(0 if in_detail else PAUSE_SECONDS)
+                (times[side],) = _ask([sides[side]], "turn", first=side)
+            turns.append(times)
+    return ratios | paired_ratios(turns)
+
+
+def paired_ratios(turns):
+    """The median ratio of the whole call's times, and of each kernel's that is called as often as before."""
+    from .kernel_times import WHOLE
+
+    def is_comparable(name, before, after):
+        seconds, calls = before.get(name, (0, 0))
+        is_long = name == WHOLE or seconds > max(LEAST_KERNEL_SECONDS, calls * LEAST_CALL_SECONDS)
+        return is_long and after.get(name, (0, -1))[1] == calls
+
+    names = [name for name in turns[0][0] if all(is_comparable(name, *pair) for pair in turns)]
+    ratios = {name: statistics.median(after[name][0] / before[name][0] for before, after in turns) for name in names}
+    return {WHOLE: ratios[WHOLE]} if ratios[WHOLE] < MADE_UP_FOR else ratios
+
+
+@contextlib.contextmanager
+def _on_one_core(sides):
+    """The cores of a virtual machine differ in speed."""
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+    for side in sides if cores else ():
+        os.sched_setaffinity(side.pid, {max(cores)})
+    try:
+        yield
+    finally:
+        for side in sides if cores else ():
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(side.pid, cores)
+
+
+def _ask(sides, *request, first=0):
+    for side in sides:
+        with contextlib.suppress(BrokenPipeError):  # its answer will say so
+            side.stdin.write(f"{json.dumps(request)}\n".encode())
+    answers = [json.loads(side.stdout.readline() or '"its process died"') for side in sides]
+    for place, answer in reversed(list(enumerate(answers, first))):
+        if isinstance(answer, str):
+            raise Failure(place, answer)
+    return answers
+
+
+class _Contestant:
+    def prepare(self, name, in_detail):
+        from . import kernel_times
+        from .cases import TRACKED
+        from .measure import error_and_memory
+
+        case, self.run = TRACKED[name], None  # the last inputs go first
+        inputs = case.make()
+        self.run, self.times_of = functools.partial(case.run, *inputs), kernel_times.times_of
+        if not in_detail:
+            self.run()
+            return {}
+        figures = error_and_memory(case, inputs)
+        kernel_times.watch()
+        return figures
+
+    def turn(self):
+        calls, deadline = [], time.perf_counter() + TURN_SECONDS
+        while not calls or time.perf_counter() < deadline:
+            calls.append(self.times_of(self.run))
+        return {name: min(times[name] for times in calls if name in times) for name in calls[0]}
 
 
 def _serve():
-    from .suite import TIMED
-
-    answers, sys.stdout = sys.stdout, sys.stderr
-    for name in sys.stdin:
-        print(best_call(TIMED[name.strip()], TURN_SECONDS), file=answers, flush=True)
+    contestant, answers, sys.stdout = _Contestant(), sys.stdout, sys.stderr
+    for method, *arguments in map(json.loads, sys.stdin):
+        try:
+            answer = getattr(contestant, method)(*arguments)
+        except Exception:
+            answer = traceback.format_exc()
+        print(json.dumps(answer), file=answers, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,138 +1,161 @@
-"""`python -m benchmarks.gate BASE`: fail if the working commit is worse than BASE. See docs/regressions.md."""
+"""Fail if the working commit is worse than BASE, or worse with upgraded dependencies."""
 
-import json
+import argparse
+import io
 import math
-import re
+import shutil
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from . import duel
+from .cases import TRACKED
 
 ROOT = Path(__file__).parents[1]
-IMPORT, GATED = r"^cold\.timeraw_import$", r"^gated\."
+GATED = [name for name, case in TRACKED.items() if case.gated]
 
-SUSPECT, SLOWER, LARGER = 1.08, 1.15, 1.10  # HEAD's figure over BASE's: for times, and for error and memory
+# Of the later figure over the earlier. The first lies halfway between no change and the 10% that must be caught.
+SLOWER, SLOWER_ON_ALL_CORES, SLOWER_TO_START, LARGER = 1.05, 1.15, 1.15, 1.10
+PASSES, FAILURES = 2, 4  # how many runs clear a suspect, and how many convict it
 
 
 class Refusal(Exception):
     """The comparison could not be made, which must never look like a pass."""
 
 
-def git(*arguments):
-    result = subprocess.run(["git", *arguments], cwd=ROOT, capture_output=True, text=True)
+def run(*command, **options):
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, check=False, **options)
     if result.returncode:
-        raise Refusal(f"git {' '.join(arguments)}: {result.stderr.strip()}")
-    return result.stdout.strip()
+        raise Refusal(f"{' '.join(map(str, command))}: {result.stderr.decode(errors='replace').strip()}")
+    return result.stdout
 
 
-def continuous(base, head, pattern):
-    """Run `asv continuous`, and give each benchmark's best values at BASE and HEAD: NaN if failed or skipped."""
-    with tempfile.TemporaryDirectory() as scratch:  # no earlier result can stand in for a missing one
-        config = json.loads((ROOT / "asv.conf.json").read_text())
-        config |= {key: str(ROOT / config[key]) for key in ("repo", "benchmark_dir", "env_dir")}
-        Path(scratch, "asv.conf.json").write_text(json.dumps(config | {"results_dir": "results"}))
-        options = ["--bench", pattern, "--attribute", "rounds=1", "--show-stderr"]
-        with (ROOT / ".asv" / "regressions.log").open("a") as log:
-            command = [sys.executable, "-m", "asv", "continuous", *options, base, head]
-            subprocess.run(command, cwd=scratch, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        return read_results(Path(scratch, "results"), base, head, pattern)
+def log(line):
+    with (ROOT / ".asv" / "regressions.log").open("a") as file:
+        print(line, file=file)
 
 
-def read_results(folder, base, head, pattern):
-    listing = folder / "benchmarks.json"
-    names = [name for name in json.loads(listing.read_text()) if re.search(pattern, name)] if listing.exists() else []
-    best = {base: {}, head: {}}
-    for path in folder.glob("*/*-*.json"):
-        stored = json.loads(path.read_text())
-        for name, row in stored["results"].items():
-            columns = dict(zip(stored["result_columns"], row, strict=False))
-            (value,), (samples,) = columns["result"] or [None], columns.get("samples") or [None]
-            if value is not None:
-                best[stored["commit_hash"]][name] = min(samples or [value])
-    for commit, values in best.items():
-        if not values:
-            raise Refusal(f"no benchmark ran at {commit[:8]}")
-    return {name: (best[base].get(name, math.nan), best[head].get(name, math.nan)) for name in names}
+def check_out(revision, role, upgrades=()):
+    """The package at a commit, with an empty cache, and with `upgrades` installed ahead of this environment."""
+    folder = ROOT / ".asv" / "gate" / role
+    shutil.rmtree(folder, ignore_errors=True)
+    zipfile.ZipFile(io.BytesIO(run("git", "archive", "--format=zip", f"{revision}:src"))).extractall(folder / "src")
+    if upgrades:
+        run(sys.executable, "-m", "pip", "install", "--quiet", "--target", folder / "upgrades", *upgrades)
+    return duel.Version((folder / "upgrades", folder / "src"), folder / "cache")
 
 
-def interleaved(base, head, names):
-    newest = max(ROOT.glob(f".asv/env/*/commits/{base}"), key=lambda folder: folder.parents[1].stat().st_mtime)
-    # A commit that is its own BASE has one cache, which two compilers must not fill at once.
-    ratios = duel.slowdowns(newest.parents[1], base, head, names) if base != head else dict.fromkeys(names, 1.0)
-    with (ROOT / ".asv" / "regressions.log").open("a") as log:
-        log.writelines(f"{ratio:.3f} times {name}\n" for name, ratio in ratios.items())
+def start_up_ratios(versions, names):
+    """Compiling takes both at once, from empty caches, which it leaves full."""
+
+    def seconds(version, *arguments):
+        start = time.perf_counter()
+        run(sys.executable, *arguments, env=version.environment())
+        return time.perf_counter() - start
+
+    def compile_all(version):
+        shutil.rmtree(version.cache, ignore_errors=True)
+        return seconds(version, "-m", "rankthree", "compile")
+
+    ratios = {}
+    if "compile" in names:
+        with ThreadPoolExecutor(2) as pool:
+            before, after = pool.map(compile_all, versions)
+        ratios["compile", "time"] = after / before
+    if "import" in names:
+        pairs = [[seconds(version, "-c", "import rankthree") for version in versions] for _ in range(5)]
+        ratios["import", "time"] = statistics.median(after / before for before, after in pairs)
     return ratios
 
 
-def compare(measure, race):
-    """The ratios of the benchmarks that are worse, with NaN for a failure; and those that are new since BASE.
-
-    `measure(pattern)` gives asv's figures for both commits, and `race(names)` the ratios of interleaved times.
-    """
-    print("Building and compiling both commits", flush=True)
-    figures = measure(IMPORT)
-    compiling = race([duel.COMPILE])
-    print("Measuring with asv", flush=True)
-    figures |= measure(GATED)
-    failed = {name: math.nan for name, (_, after) in figures.items() if not math.isfinite(after)}
-    new = [name for name, (before, _) in figures.items() if not math.isfinite(before) and name not in failed]
-    ratios = {name: after / before for name, (before, after) in figures.items() if name not in (*failed, *new)}
-
-    def measure_again(names):
-        pairs = measure(f"^({'|'.join(map(re.escape, names))})$")
-        return {name: after / before for name, (before, after) in pairs.items()}
-
-    larger = {name: ratio for name, ratio in ratios.items() if ".track_" in name and ratio > LARGER}
-    worse = failed | confirm(larger, measure_again, LARGER, passes=1, failures=2)
-    worse |= confirm(compiling, race, SLOWER, passes=1, failures=2)
-    print("Timing both commits in turns", flush=True)
-    timed = race([name for name in ratios if ".track_" not in name])
-    slower = {name: ratio for name, ratio in timed.items() if not (ratio < SUSPECT and ratios[name] < SLOWER)}
-    return worse | confirm(slower, race, SLOWER, passes=2, failures=3), new
+def case_ratios(versions, threads, new, names):
+    """By (case, figure), in new processes; NaN for a failure. Cases that only the later version runs join `new`."""
+    ratios = {}
+    with duel.contestants(versions, threads) as race:
+        for name in (name for name in names if name not in new):
+            try:
+                ratios |= {
+                    (name, figure + " on all cores" * (not threads)): ratio for figure, ratio in race(name).items()
+                }
+            except duel.Failure as failure:
+                log(f"{name}, at the {('earlier', 'later')[failure.side]} version: {failure}")
+                if failure.side:
+                    ratios[name, "running"] = math.nan
+                else:
+                    new.append(name)
+    return ratios
 
 
-def confirm(suspects, measure, limit, passes, failures):
-    """Measure each suspect until it has been within `limit` `passes` times, or over it `failures` times, or fails."""
-    found = {name: [ratio] for name, ratio in suspects.items()}
+def confirm(measure, names, limit, passes=PASSES, failures=FAILURES):
+    """The figures that stay over their limit when `measure(names)` is repeated, with their mean ratios."""
 
-    def is_guilty(name):
-        return any(map(math.isnan, found[name])) or sum(ratio > limit for ratio in found[name]) >= failures
+    def is_over(key, ratio):
+        return not ratio <= (LARGER if key[1] in ("error", "memory") else limit)
 
-    def is_cleared(name):
-        return sum(ratio <= limit for ratio in found[name]) >= passes
+    first = measure(names)
+    log("\n".join(f"{ratio:.3f} {key}" for key, ratio in first.items()))
+    suspects = {key: [ratio] for key, ratio in first.items() if is_over(key, ratio)}
 
-    while names := [name for name in found if not (is_guilty(name) or is_cleared(name))]:
-        print(f"Measuring {len(names)} again", flush=True)
-        for name, ratio in measure(names).items():
-            found[name].append(ratio)
-    return {name: statistics.fmean(ratios) for name, ratios in found.items() if is_guilty(name)}
+    def is_guilty(key):
+        return any(map(math.isnan, suspects[key])) or sum(is_over(key, ratio) for ratio in suspects[key]) >= failures
+
+    def is_cleared(key):
+        return sum(not is_over(key, ratio) for ratio in suspects[key]) >= passes
+
+    while keys := [key for key in suspects if not (is_guilty(key) or is_cleared(key))]:
+        ratios = measure(list(dict.fromkeys(name for name, _ in keys)))
+        for key in keys:
+            suspects[key].append(ratios.get((key[0], "running"), ratios.get(key, 1.0)))
+            log(f"{suspects[key][-1]:.3f} {key}, again")
+    return {key: statistics.fmean(ratios) for key, ratios in suspects.items() if is_guilty(key)}
 
 
-def main(base_name):
-    started = time.monotonic()
-    if changes := git("status", "--porcelain"):
-        raise Refusal(f"asv measures commits, not files. Commit or stash these first:\n{changes}")
-    base, head = (git("rev-parse", "--verify", f"{name}^{{commit}}") for name in (base_name, "HEAD"))
+def compare_cases(versions):
+    """What is worse at the later version, whose caches are full; and the cases that do not run at the earlier."""
+    new = []
+    worse = confirm(partial(case_ratios, versions, 1, new), GATED, SLOWER)
+    if len(new) == len(GATED):
+        raise Refusal("no benchmark runs at the earlier version")
+    threaded = [name for name in GATED if TRACKED[name].calls == 1]  # short calls use one thread
+    return worse | confirm(partial(case_ratios, versions, None, new), threaded, SLOWER_ON_ALL_CORES), new
+
+
+def start():
+    if changes := run("git", "status", "--porcelain").decode().strip():
+        raise Refusal(f"the gate measures commits, not files. Commit or stash these first:\n{changes}")
     (ROOT / ".asv").mkdir(exist_ok=True)
     (ROOT / ".asv" / "regressions.log").write_text("")
-    regressions, new = compare(partial(continuous, base, head), partial(interleaved, base, head))
+
+
+def main(base, upgrades=()):
+    started = time.monotonic()
+    start()
+    versions = check_out(base, "earlier"), check_out("HEAD", "later", upgrades)
+    print("Compiling both versions", flush=True)
+    worse = confirm(partial(start_up_ratios, versions), ["compile", "import"], SLOWER_TO_START, passes=1, failures=2)
+    print("Timing both versions in turns", flush=True)
+    cases, new = compare_cases(versions)
     if new:
-        print(f"Not compared, because they do not run at {base[:8]}: {', '.join(new)}")
-    for name, ratio in regressions.items():
-        print(f"REGRESSION {name}: {'failed or was skipped' if math.isnan(ratio) else f'{ratio:.2f} times'}")
-    print(f"Worse than {base[:8]}: {len(regressions) or 'none'}. This took {time.monotonic() - started:.0f} s.")
-    return 1 if regressions else 0
+        print(f"Not compared, because they do not run at {base}: {'; '.join(new)}")
+    for (name, figure), ratio in (worse := worse | cases).items():
+        print(f"REGRESSION {name}: {'it failed' if math.isnan(ratio) else f'{figure}, {ratio:.2f} times'}")
+    print(f"Worse than {base}: {len(worse) or 'none'}. This took {time.monotonic() - started:.0f} s.")
+    return 1 if worse else 0
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("base", nargs="?", help="the commit to compare with; with --upgrade, HEAD by default")
+    parser.add_argument("--upgrade", nargs="*", default=[], help="requirements for pip, which HEAD alone gets")
+    options = parser.parse_args()
     try:
-        if len(sys.argv) != 2:
-            raise Refusal("name one commit to compare with, as in: make regressions BASE=main")
-        sys.exit(main(sys.argv[1]))
+        if not (options.base or options.upgrade):
+            raise Refusal("name a commit to compare with, as in: make regressions BASE=main")
+        sys.exit(main(options.base or "HEAD", options.upgrade))
     except Refusal as refusal:
-        sys.exit(f"error: {refusal}\nasv's output, if it ran, is in .asv/regressions.log")
+        sys.exit(f"error: {refusal}\nThe log, if there is one, is .asv/regressions.log")

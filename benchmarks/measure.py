@@ -1,29 +1,31 @@
 """Side-by-side timing on a noisy machine, and memory."""
 
-import statistics
+import functools
 import time
 import tracemalloc
 
+import numpy as np
+
 ROUNDS = 5
-SECONDS_PER_TURN = 0.2
-SLOW_SECONDS = 2.0  # a contender this slow is timed once
-VERY_SLOW_SECONDS = 60.0  # a peer this slow is timed on its first call, which no warming up would shorten
+SECONDS_PER_TURN = 0.15
+SLOW_SECONDS = 2.0  # a peer this slow is timed once, on its first call, which no warming up would shorten
 SETTLE_SECONDS = 0.15  # for the last contender's threads to stop spinning
+LEAST_BYTES = 2**20  # below this, threads' scratch space and Python's own objects are noise
 
 
-def race(contenders, results=None):
-    """Seconds for each: the median, over interleaved rounds, of its best call. `results` gets what each gave."""
-    times, results = {name: [] for name in contenders}, {} if results is None else results
-    for name, run in contenders.items():
+def race(contenders):
+    """For each, its result, and the seconds of its best call in each of the interleaved rounds. The first is ours."""
+    times, results = {name: [] for name in contenders}, {}
+    for place, (name, run) in enumerate(contenders.items()):
         start, results[name] = time.perf_counter(), run()
-        if (first := time.perf_counter() - start) > VERY_SLOW_SECONDS and name != "ours":
+        if (first := time.perf_counter() - start) > SLOW_SECONDS and place:
             times[name].append(first)
     for _ in range(ROUNDS):
         for name, run in contenders.items():
             if not times[name] or times[name][0] < SLOW_SECONDS:
                 time.sleep(SETTLE_SECONDS)
                 times[name].append(best_call(run, SECONDS_PER_TURN))
-    return {name: statistics.median(values) for name, values in times.items()}
+    return results, times
 
 
 def best_call(run, seconds):
@@ -42,3 +44,9 @@ def extra_bytes(run):
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def error_and_memory(case, inputs):
+    """Each at least its floor, so that ratios of them mean something. NaN stays NaN."""
+    error = float(np.maximum(case.error(case.run(*inputs), *inputs), max(case.tolerance, 1e-300)))
+    return {"error": error, "memory": max(extra_bytes(functools.partial(case.run, *inputs)), LEAST_BYTES)}

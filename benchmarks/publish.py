@@ -1,65 +1,110 @@
-"""Put a run's results into docs/performance.md, its chart, and the README's headline table."""
+"""`python -m benchmarks.publish`: put the saved runs into docs/performance.md, its chart, and the README."""
 
 import importlib.metadata
+import json
 import platform
 import re
+import statistics
 from pathlib import Path
 
-from .table import HEADER, against
+from .cases import CASES
+from .table import HEADER, Row, against, header, line
 
 ROOT = Path(__file__).parents[1]
-PACKAGES = ["numba", "numpy", "scipy", "scikit-learn", "opencv-python-headless", "fbpca", "torch", "dask"]
+SAVED = ROOT / "build" / "bench"
+PACKAGES = ["numba", "numpy", "scipy", "scikit-learn", "opencv-python-headless", "fbpca", "torch", "dask", "pycolmap"]
+REAL_SHOT, AGAINST_COLMAP = "factorize real shot ", 20
 
 
-def rewrite_docs(rows, start_up):
-    table = "\n".join([HEADER, *(row.markdown() for row in rows)])
-    chart = "![Each case's speed against its best peer, and the machine's limit](images/performance.png)"
-    replace_results(ROOT / "docs" / "performance.md", "\n\n".join([describe_machine(), chart, table, start_up]))
-    replace_results(ROOT / "README.md", headlines(rows))
-    draw([row for row in rows if row.best_peer], ROOT / "docs" / "images" / "performance.png")
+def save(run, name, value):
+    SAVED.mkdir(parents=True, exist_ok=True)
+    path = SAVED / f"{run}.json"
+    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | {name: value}))
 
 
-def replace_results(page, text):
-    marked = re.compile(r"(<!-- make bench -->\n).*?(<!-- end -->)", re.DOTALL)
+def main():
+    runs = [json.loads(path.read_text()) for path in sorted(SAVED.glob("*.json"))]
+    rows = [Row(**runs[0][name]) for name in CASES if name in runs[0]]
+    shots = [row for row in rows if row.name.startswith(REAL_SHOT) and row.best_peer]
+    lowest = [
+        min((Row(**run[row.name]) for run in runs if row.name in run), key=lambda row: row.speedup)
+        for row in rows
+        if row.case.headline and row.best_peer
+    ]
+    losses = [row for row in rows if row.best_peer and row.speedup < 1 and not row.case.headline]
+    page, summary = ROOT / "docs" / "performance.md", headlines(lowest + losses)
+    replace_results(page, "summary", summary)
+    replace_results(page, "shots", real_shots(shots))
+    table = "\n".join([HEADER, *(row.markdown() for row in rows if row not in shots)])
+    replace_results(page, "all", "\n\n".join([describe_machine(), table, runs[0]["start-up"]]))
+    replace_results(ROOT / "README.md", "summary", summary)
+    draw(lowest + losses, ROOT / "docs" / "images" / "performance.png")
+
+
+def replace_results(page, part, text):
+    marked = re.compile(rf"(<!-- make bench: {part} -->\n).*?(<!-- end -->)", re.DOTALL)
     page.write_text(marked.sub(lambda match: f"{match[1]}{text}\n{match[2]}", page.read_text("utf-8")), "utf-8")
 
 
 def headlines(rows):
-    lines = ["| Job | ms | Times faster | Than |", "|---|---|---|---|"]
-    for row in rows:
-        if row.case.headline and row.best_peer:
-            figures = against(1e3 * row.seconds), against(row.speedups[row.best_peer])
-            lines.append(f"| {row.case.headline} | {' | '.join(figures)} | {row.best_peer} |")
-    return "\n".join(lines)
+    lines = (
+        line(row.case.headline or row.name, against(1e3 * row.seconds), against(row.speedup), row.best_peer)
+        for row in rows
+    )
+    return "\n".join([header("Job", "ms", "Times faster", "Than"), *lines])
+
+
+def real_shots(rows):
+    def cells(row):
+        name, mappers = row.name.removeprefix(REAL_SHOT).replace("_", " "), ["COLMAP global", "COLMAP incremental"]
+        figures = [(row.error, row.seconds), *((row.peer_errors[m], row.speedups[m] * row.seconds) for m in mappers)]
+        return name, *(f"{error:.3f}° in {against(seconds)} s" for error, seconds in figures), against(row.speedup)
+
+    mean = against(statistics.geometric_mean(row.speedup for row in rows), AGAINST_COLMAP) if rows else ""
+    headings = header("Shot", "rankthree", "COLMAP, global", "COLMAP, incremental", "Times faster than the faster")
+    return "\n".join([headings, *(line(*cells(row)) for row in rows), line("geometric mean", "", "", "", mean)])
 
 
 def describe_machine():
+    import scipy.linalg  # noqa: F401, so that its BLAS is loaded
     from asv.machine import Machine
+    from threadpoolctl import threadpool_info
 
     machine = Machine.get_defaults()
     installed = {package.name.lower(): package.version for package in importlib.metadata.distributions()}
     versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
     hardware = f"{machine['num_cpu']} cores of an {machine['cpu']} ({machine['arch']}), under {platform.system()}"
-    return f"Measured on {hardware}, with Python {platform.python_version()}, {versions}."
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    blas = " and ".join(
+        sorted(
+            {f"{pool['internal_api']} {pool['version']} with its {pool.get('architecture')} kernel" for pool in pools}
+        )
+    )
+    return (
+        f"Measured on {hardware}, with Python {platform.python_version()}, {versions}.\nNumPy and SciPy ran on {blas}."
+    )
 
 
 def draw(rows, path):
     from matplotlib.figure import Figure
+    from matplotlib.ticker import ScalarFormatter
 
-    figure = Figure(figsize=(9, 1 + 0.24 * len(rows)), layout="constrained")
-    axes, speedups = figure.subplots(), [row.speedups[row.best_peer] for row in rows]
-    labels = [f"{row.case.name}  vs {row.best_peer}" for row in rows]
-    colors = ["#2a6f97" if speedup >= 1 else "#c1440e" for speedup in speedups]
-    bars = axes.barh(labels, [speedup - 1 for speedup in speedups], left=1, color=colors, height=0.6)
-    axes.bar_label(bars, map(against, speedups), padding=2, fontsize=7)
-    limits = [
-        (speedup * row.reads, place)
-        for place, (row, speedup) in enumerate(zip(rows, speedups, strict=True))
-        if row.reads
-    ]
-    axes.scatter(*zip(*limits, strict=True), marker="|", color="black", label="one read of the input")
-    axes.set(xscale="log", xlabel="times faster than the best peer", ylim=(len(rows), -1))
-    axes.tick_params(labelsize=8)
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper right", frameon=False)
+    figure = Figure(figsize=(9, 1 + 0.36 * len(rows)), layout="constrained")
+    axes, labels = figure.subplots(), [(row.case.headline or row.name).replace("`", "") for row in rows]
+    colors = ["#2a6f97" if row.speedup >= 1 else "#c1440e" for row in rows]
+    axes.barh(labels, [row.speedup - 1 for row in rows], left=1, color=colors, height=0.6)
+    for place, row in enumerate(rows):
+        axes.text(
+            1.06 * max(row.speedup, 1), place, f"{against(row.speedup)}× {row.best_peer}", va="center", fontsize=9
+        )
+    axes.axvline(1, color="black", linewidth=0.8)
+    limits = 0.8 * min(1, *(row.speedup for row in rows)), 12 * max(row.speedup for row in rows)
+    axes.set(xscale="log", xlabel="times faster than the fastest peer", xlim=limits, ylim=(len(rows) - 0.5, -0.5))
+    axes.xaxis.set_major_formatter(ScalarFormatter())
+    axes.spines[["top", "right", "left"]].set_visible(False)
+    axes.tick_params(labelsize=9, left=False)
     figure.savefig(path, dpi=110)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,11 +1,19 @@
 """One case's results, as a row of Markdown."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from .cases.case import Case
+from .cases import CASES
 
-_HEADINGS = ["case", "ms", "reads", "best peer", "times faster", "others", "memory", "error"]
-HEADER = "| " + " | ".join(_HEADINGS) + " |\n" + "|---" * len(_HEADINGS) + "|"
+
+def header(*headings):
+    return "| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|"
+
+
+def line(*cells):
+    return "| " + " | ".join(cells) + " |"
+
+
+HEADER = header("case", "ms", "reads", "best peer", "times faster", "others", "memory", "error")
 
 
 def against(value, target=None, at_most=False):
@@ -17,41 +25,47 @@ def against(value, target=None, at_most=False):
 
 @dataclass(frozen=True)
 class Row:
-    case: Case
+    name: str
     seconds: float
     reads: float | None
     speedups: dict[str, float]
-    memory: float | None
+    memory: float | None  # in bytes an observation if the case limits that, else as a share of the input
     error: float
-    peer_errors: dict[str, float] = field(default_factory=dict)
-    bytes_each: float | None = None
+    peer_errors: dict[str, float]
+    is_unsteady: bool
+
+    @property
+    def case(self):
+        return CASES[self.name]
 
     @property
     def best_peer(self):
         names = [peer.name for peer in self.case.peers if peer.name in self.speedups]
         return min(names, key=self.speedups.get, default=None)
 
+    @property
+    def speedup(self):
+        return self.speedups[self.best_peer]
+
     def markdown(self):
         case, best = self.case, self.best_peer
-        cells = [
-            case.name,
+        others = [peer for peer in case.peers + case.shown if peer.name in self.speedups.keys() - {best}]
+        return line(
+            case.name + " †" * self.is_unsteady,
             against(1e3 * self.seconds, case.max_seconds and 1e3 * case.max_seconds, at_most=True),
             against(self.reads, case.max_reads, at_most=True) if self.reads else "",
             best or "",
-            against(self.speedups[best], case.speedup) if best else "",
-            ", ".join(
-                self.other(peer) for peer in case.peers + case.shown if peer.name in self.speedups.keys() - {best}
-            ),
-            f"{against(self.bytes_each, case.max_bytes, at_most=True)} B"
-            if self.bytes_each
-            else f"{self.memory:.1%}"
-            if self.memory
-            else "",
-            ", ".join([f"{self.error:.1e}", *(f"{name} {error:.1e}" for name, error in self.peer_errors.items())]),
-        ]
-        return "| " + " | ".join(cells) + " |"
+            against(self.speedup, case.speedup) if best else "",
+            ", ".join(map(self._other, others)),
+            self._memory() if self.memory else "",
+            ", ".join([f"{self.error:.2g}", *(f"{name} {error:.2g}" for name, error in self.peer_errors.items())]),
+        )
 
-    def other(self, peer):
+    def _memory(self):
+        limit = self.case.max_bytes
+        return f"{against(self.memory, limit, at_most=True)} B" if limit else f"{self.memory:.1%}"
+
+    def _other(self, peer):
         if self.case.max_ratio and peer.name == self.case.max_ratio[0]:
             return f"takes {against(1 / self.speedups[peer.name], self.case.max_ratio[1], at_most=True)} × {peer.name}"
         return f"{peer.name} {against(self.speedups[peer.name], peer.speedup)}"

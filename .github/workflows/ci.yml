@@ -9,24 +9,39 @@ permissions:
   contents: read
 
 jobs:
-  test:
+  all-checks:
     runs-on: ubuntu-latest
-    timeout-minutes: 40
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+          cache: pip
+      - run: .ci/run
+        env:
+          CHROMIUM: /usr/bin/google-chrome
+
+  test:
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 60
     strategy:
+      fail-fast: false
       matrix:
-        python: ["3.11", "3.13"]
+        include:
+          - { system: ubuntu-latest, python: "3.11", versions: "--constraint .ci/oldest.txt" }
+          - { system: ubuntu-latest, python: "3.13" }
+          - { system: macos-latest, python: "3.13" }
+          - { system: windows-latest, python: "3.13" }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
           cache: pip
-      - run: make lint
-      - run: make docs
-      - run: make test
-        env:
-          CHROMIUM: /usr/bin/google-chrome
-      - run: make test-checked
+      - run: python -m pip install --editable ".[dev]" ${{ matrix.versions }}
+      - run: python -m rankthree compile
+      - run: python -m pytest -q --numprocesses auto
 
   regressions:
     if: github.event_name == 'pull_request'

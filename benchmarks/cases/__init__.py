@@ -1,9 +1,7 @@
-"""Every benchmark case, by name."""
+"""Every benchmark case, by name: `CASES` for the table, and `TRACKED` for asv and the gate."""
 
-from . import drop_ins, factorization, gaps, geometry, least_squares, pinhole, scale, streams
-from .gaps import GRID
+from . import drop_ins, factorization, fitting, footage, gaps, geometry, least_squares, pinhole, scale, streams
 
-__all__ = ["CASES", "GRID"]
-
-_MODULES = pinhole, factorization, gaps, least_squares, geometry, drop_ins, scale, streams
+_MODULES = pinhole, footage, factorization, gaps, least_squares, fitting, geometry, drop_ins, scale, streams
 CASES = {case.name: case for module in _MODULES for case in module.CASES}
+TRACKED = {case.name: case for case in (*CASES.values(), *gaps.GRID, *fitting.SMALL) if case.tracked}

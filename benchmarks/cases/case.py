@@ -17,7 +17,10 @@ class Peer:
     run: Callable
     needs: str = "numpy"
     share: float = 1.0  # of the batch that a slow loop covers; its time is scaled up to the whole
-    error: Callable | None = None  # (its result, *inputs) -> a number like the case's own
+    error: Callable | None = None  # for its result, if the case's own function does not take that
+    is_comparable: bool = True  # false if it does only a part of the job, and so has no such error
+    prepare: Callable = lambda *_: None  # untimed, with the inputs
+    job: str | None = None  # peers with the same job get the same input, and are timed once
     speedup: float | None = None  # a target against this peer alone
 
     @property
@@ -33,7 +36,7 @@ class Case:
     error: Callable  # (result, *inputs) -> a number, so that speed is never bought with accuracy
     tolerance: float  # errors below this count as equal
     peers: tuple[Peer, ...] = ()  # the target is against the fastest of these
-    shown: tuple[Peer, ...] = ()  # for comparison only
+    shown: tuple[Peer, ...] = ()  # no rivals: limits of the machine, other jobs, or our own other calls
     speedup: float | None = None
     max_reads: float | None = None
     max_ratio: tuple[str, float] | None = None  # of our time, to that of the `shown` peer of this name

@@ -3,13 +3,24 @@
 import ctypes
 import os
 import subprocess
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from .case import Peer
+
 HEADER = "/usr/include/ceres/ceres.h"
+SOLVERS = "ITERATIVE_SCHUR", "SPARSE_SCHUR", "DENSE_SCHUR"
+
+
+def peers(solve, prepare, name="Ceres"):
+    """One for each of its linear solvers. `solve` takes that first."""
+    return tuple(
+        Peer(f"{name} {solver.lower().replace('_schur', '')}", partial(solve, solver), HEADER, prepare=prepare)
+        for solver in SOLVERS
+    )
 
 
 @cache

@@ -12,23 +12,42 @@ from .least_squares import make_problems
 from .library import compat, fast_cv2, fast_numpy, fast_scipy, fast_sklearn, synthetic
 
 
-def make_tall():
-    return tuple(array[0] for array in make_problems(1, 1_000_000, 6))
+def make_tall(rows=1_000_000):
+    return tuple(array[0] for array in make_problems(1, rows, 6))
 
 
 def normal_residual(result, a, b):
     return np.abs(a.T @ (a @ result[0] - b)).max() / np.abs(a.T @ b).max()
 
 
-def with_sklearn(matrix):
+def with_sklearn(matrix, components=3):
     from sklearn.utils.extmath import randomized_svd
 
-    return randomized_svd(matrix, 3, random_state=0)
+    return randomized_svd(matrix, components, random_state=0)
 
 
 def singular_residual(result, matrix):
     u, s, vt = result
     return np.abs(matrix @ vt.T / s - u).max()
+
+
+def make_real(name):
+    """From scikit-learn's samples: a million numbers or more, whose singular values decay slowly."""
+    from sklearn import datasets
+
+    china, flower = datasets.load_sample_images().images
+    if name == "photographs":
+        return (np.vstack([china.reshape(427, -1), flower.reshape(427, -1)]).astype(float),)
+    if name == "video frames":
+        return (np.array([china[k : k + 120, 2 * k : 2 * k + 160, 1].ravel() for k in range(200)], float),)
+    digits = datasets.load_digits().images
+    shifted = [np.roll(digits, (down, across), (1, 2)) for down in (-1, 0, 1) for across in (-1, 0, 1)]
+    return (np.concatenate(shifted).reshape(-1, 64),)
+
+
+def value_error(result, matrix):
+    truth = np.linalg.svd(matrix, compute_uv=False)[: len(result[1])]
+    return np.abs(result[1] / truth - 1).max()
 
 
 def make_stacked():
@@ -86,14 +105,42 @@ CASES = [
         peers=(Peer("NumPy", np.linalg.pinv),),
     ),
     Case(
-        "compat.randomized_svd 2000x5000",
+        "compat.randomized_svd 2000x5000 of low rank",
         partial(make_matrix, 1_000, 5_000, "float64"),
         lambda matrix: fast_sklearn.randomized_svd(matrix, 3),
         singular_residual,
         1e-13,
         peers=(Peer("scikit-learn", with_sklearn, "sklearn"),),
         speedup=10,
-        headline="`compat.sklearn.randomized_svd`, 2,000 × 5,000",
+    ),
+    *(
+        Case(
+            f"compat.randomized_svd {name}, {components} components",
+            partial(make_real, name),
+            lambda matrix, components=components: fast_sklearn.randomized_svd(matrix, components),
+            value_error,
+            1e-13,
+            peers=(Peer("scikit-learn", partial(with_sklearn, components=components), "sklearn"),),
+            speedup=3,
+            tracked=False,
+            headline="`compat.sklearn.randomized_svd`, photographs, 10 components"
+            * (name[0] == "p" and components > 2),
+        )
+        for name in ("photographs", "video frames", "digits")
+        for components in (2, 10)
+    ),
+    *(
+        Case(
+            f"compat.numpy.lstsq {rows}x6",
+            partial(make_tall, rows),
+            lambda a, b: fast_numpy.lstsq(a, b),
+            normal_residual,
+            1e-13,
+            peers=(Peer("NumPy", np.linalg.lstsq),),
+            speedup=target,
+            calls=100,
+        )
+        for rows, target in [(300, 2), (5_000, 4)]
     ),
     Case(
         "compat.perspectiveTransform 10000000x2",

@@ -46,13 +46,20 @@ def with_sklearn(matrix):
     return randomized_svd(centered(matrix), 3, n_iter=1, n_oversamples=2, random_state=0)
 
 
+def on_the_matrix(solve, _, extras):
+    return solve(extras.matrix)
+
+
 def with_numpy(matrix):
     return np.linalg.svd(centered(matrix), full_matrices=False)
 
 
 def subspace_error(result, matrix):
     """The sine of the angle by which two more power steps in float64 move the left vectors."""
-    matrix, u = centered(matrix.astype(float)), result.u.astype(float)
+    matrix, u = (
+        centered(matrix.astype(float)),
+        (result[0] if isinstance(result, tuple) else result.u)[:, :3].astype(float),
+    )
     better = u
     for _ in range(2):
         better = np.linalg.qr(matrix @ (matrix.T @ better))[0]
@@ -82,7 +89,7 @@ def make_hotel_sized():
 
 
 def shape_error(result, _, extras):
-    return synthetic.shape_error(result.points, extras.points)
+    return synthetic.shape_error(result[2].T if isinstance(result, tuple) else result.points, extras.points)
 
 
 def make_motions(count=10_000, frames=30):
@@ -106,21 +113,22 @@ def with_least_squares(motions):
     return [least_squares(residuals, np.eye(3)[triangle], args=(motion,), method="lm") for motion in motions[:100]]
 
 
+def fitted_rms(fits, _):
+    return np.median([np.sqrt(np.square(fit.fun).mean()) for fit in fits])
+
+
 def stream_cases(frames, points, dtype):
     size, targets = f"{frames}x{points} {dtype}", dtype == "float64"
-    others = [Peer("scikit-learn", with_sklearn, "sklearn")]
-    if targets and (frames, points) == SIZES[0]:
-        others.append(Peer("numpy.linalg.svd", with_numpy))
+    solvers = [("fbpca", with_fbpca, "fbpca"), ("scikit-learn", with_sklearn, "sklearn")]
     yield Case(
         f"truncated_svd {size}",
         partial(make_matrix, frames, points, dtype),
         lambda matrix: r3.truncated_svd(matrix, center=True),
         subspace_error,
         1e-8 if targets else 1e-5,
-        peers=(Peer("fbpca", with_fbpca, "fbpca"),),
-        shown=tuple(others),
+        peers=tuple(Peer(name, run, needs, job=f"{name} {size}") for name, run, needs in solvers),
         speedup=5 if targets else None,
-        max_reads=4 if targets else None,
+        max_reads=(3.5 if frames == SIZES[0][0] else 4) if targets else None,
         gated=targets and frames == SIZES[0][0],
     )
     yield Case(
@@ -129,11 +137,15 @@ def stream_cases(frames, points, dtype):
         lambda xy, _: r3.factorize(xy),
         shape_error,
         6e-4,
-        peers=(Peer("fbpca, SVD alone", lambda _, extras: with_fbpca(extras.matrix), "fbpca"),),
+        peers=tuple(
+            Peer(f"{name}, SVD alone", partial(on_the_matrix, run), needs, is_comparable=False, job=f"{name} {size}")
+            for name, run, needs in solvers
+        ),
         speedup=3.5 if targets else None,
         max_reads=6 if targets else None,
         gated=frames == SIZES[0][0],
-        headline=f"`factorize`, {frames:,} frames × {points:,} points" * (targets and frames == SIZES[1][0]),
+        headline=f"`factorize`, {frames:,} frames × {points:,} points, no perspective"
+        * (targets and frames == SIZES[1][0]),
     )
 
 
@@ -155,7 +167,7 @@ CASES = [
         lambda motions: r3.metric_matrix(motions),
         lambda result, _: np.median(result.rms),
         1.5e-4,
-        peers=(Peer("scipy least_squares loop", with_least_squares, share=0.01),),
+        peers=(Peer("scipy least_squares loop", with_least_squares, share=0.01, error=fitted_rms),),
         speedup=200,
     ),
 ]

@@ -7,7 +7,7 @@ import re
 
 
 def fingerprint(case):
-    row, seen = (case.name, case.make, case.run, case.error, case.tolerance, case.calls), set()
+    row, seen = (case.name, case.make, case.run, case.error, case.tolerance, f"{case.calls} calls, divided out"), set()
     return hashlib.sha256(repr([_describe(item, seen) for item in row]).encode()).hexdigest()
 
 

@@ -1,6 +1,7 @@
 """Long orbits with gaps and no perspective. We start from nothing; the peers start near the truth."""
 
 from functools import cache, partial
+from types import SimpleNamespace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -18,7 +19,8 @@ def make_orbit(frames, in_view, life=60):
 
 
 def rotation_error(result, _, orbit):
-    options = result.rotations, result.rotations * MIRROR
+    rotations = result.rotations @ result.rotations[0].T @ orbit.rotations[0]
+    options = rotations, rotations * MIRROR
     return min(np.degrees(Rotation.from_matrix(r @ orbit.rotations.mT).magnitude().max()) for r in options)
 
 
@@ -37,8 +39,10 @@ def ceres_problem(orbit):
     return ceres.Problem(orbit.frame, orbit.track, orbit.xy, good_start(orbit))
 
 
-def with_ceres(_, orbit):
-    return ceres_problem(orbit).solve()
+def with_ceres(solver, _, orbit):
+    problem = ceres_problem(orbit)
+    problem.solve(solver)
+    return problem
 
 
 def with_scipy(_, orbit):
@@ -57,8 +61,11 @@ def with_scipy(_, orbit):
     )
     columns = np.repeat(columns, 2, axis=0)
     pattern = csr_array((np.ones(columns.size), columns.ravel(), 9 * np.arange(len(columns) + 1)))
-    return least_squares(residuals, np.append(cameras, points), jac_sparsity=pattern, x_scale="jac", ftol=1e-5)
+    fit = least_squares(residuals, np.append(cameras, points), jac_sparsity=pattern, x_scale="jac", ftol=1e-5)
+    return SimpleNamespace(rotations=Rotation.from_rotvec(fit.x[: cameras.size].reshape(-1, 6)[:, :3]).as_matrix())
 
+
+CERES = ceres.peers(with_ceres, lambda _, orbit: ceres_problem(orbit))
 
 CASES = [
     Case(
@@ -67,13 +74,13 @@ CASES = [
         lambda tracks, _: r3.factorize(tracks),
         rotation_error,
         0.1,
-        peers=(peer,),
+        peers=peers,
         speedup=target,
         gated=frames == 200,
     )
-    for frames, in_view, peer, target in [
-        (200, 500, Peer("scipy least_squares", with_scipy), None),
-        (2_000, 500, Peer("Ceres", with_ceres, ceres.HEADER), 12),
+    for frames, in_view, peers, target in [
+        (200, 500, (*CERES, Peer("scipy least_squares", with_scipy)), None),
+        (2_000, 500, CERES[:1], 12),
     ]
 ]
 

@@ -22,7 +22,7 @@ def with_numpy(h, points):
 def with_opencv(h, points):
     import cv2
 
-    return cv2.perspectiveTransform(points[None], h)
+    return cv2.perspectiveTransform(points[None], h)[0]
 
 
 def threaded_copy(_, points):
@@ -52,6 +52,27 @@ def opencv_homographies(source, target):
     import cv2
 
     return [cv2.findHomography(a, b, 0)[0] for a, b in zip(source[:1000], target, strict=False)]
+
+
+def numpy_homographies(source, target):
+    """The same normalised direct linear transformation, by the eigenvectors of its Gram matrices."""
+
+    def normalized(points):
+        center = points.mean(axis=1, keepdims=True)
+        scale = 1 / np.sqrt(np.square(points - center).mean(axis=(1, 2), keepdims=True))
+        matrices = np.eye(3) * np.concatenate([scale, scale, scale**0], axis=2)
+        matrices[:, :2, 2] = -(scale * center)[:, 0]
+        return scale * (points - center), matrices
+
+    (source, before), (target, after) = normalized(source), normalized(target)
+    points = np.concatenate([source, source[..., :1] ** 0], axis=2)
+    rows = np.block([[points, 0 * points, -target[..., :1] * points], [0 * points, points, -target[..., 1:] * points]])
+    return np.linalg.solve(after, np.linalg.eigh(rows.mT @ rows)[1][..., 0].reshape(-1, 3, 3) @ before)
+
+
+def transfer_rms(matrices, source, target):
+    misses = r3.transform(np.array(matrices[:1000]), source[:1000]) - target[:1000]
+    return np.sqrt(np.square(misses).mean())
 
 
 CASES = [
@@ -84,10 +105,10 @@ CASES = [
     Case(
         "fit_homography 10000x20",
         make_matches,
-        lambda source, target: r3.geometry.fit_homography(source, target),
-        lambda result, *_: np.median(result.rms),
+        lambda source, target: r3.geometry.fit_homography(source, target).matrix,
+        transfer_rms,
         0.45,
-        peers=(Peer("OpenCV loop", opencv_homographies, "cv2", share=0.1),),
-        speedup=5,
+        peers=(Peer("NumPy, the same DLT", numpy_homographies),),
+        shown=(Peer("OpenCV loop, which also refines", opencv_homographies, "cv2", 0.1, transfer_rms, speedup=5),),
     ),
 ]

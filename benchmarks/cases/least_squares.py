@@ -9,7 +9,7 @@ from .library import r3
 
 # (problems, rows, columns): the targets for QR and for normal equations.
 TARGETS = {
-    (200_000, 8, 3): (35, 4),
+    (200_000, 8, 3): (40, 4),
     (100_000, 32, 6): (13, 2.3),
     (20_000, 100, 12): (10, 2.5),
     (1_000, 500, 32): (4, 2.5),
@@ -72,7 +72,7 @@ def solution_error(result, a, b, masks=True):
     """The relative distance from NumPy's SVD solution, for the first problem."""
     a, b, mask = a.reshape(-1, *a.shape[-2:])[0], np.atleast_2d(b)[0], np.atleast_2d(masks)[0]
     x = np.linalg.lstsq(a * mask[:, None], b * mask)[0]
-    return np.linalg.norm(np.atleast_2d(result.x)[0] - x) / np.linalg.norm(x)
+    return np.linalg.norm(np.asarray(getattr(result, "x", result)).reshape(-1, len(x))[0] - x) / np.linalg.norm(x)
 
 
 PEERS = {
@@ -115,8 +115,12 @@ CASES = [
         lambda a, b: r3.lstsq(a, b),
         solution_error,
         1e-13,
-        peers=(Peer("NumPy lstsq", lambda a, b: np.linalg.lstsq(a, b.T)),),
-        shown=(Peer("pinv product, no rss", lambda a, b: b @ np.linalg.pinv(a).T),),
+        peers=(
+            Peer("NumPy lstsq", lambda a, b: np.linalg.lstsq(a, b.T)[0].T),
+            Peer("NumPy pinv product, no rss", lambda a, b: b @ np.linalg.pinv(a).T),
+        ),
+        speedup=1,
+        headline="`lstsq`, one 60×8 matrix and 200,000 right-hand sides",
     ),
     Case(
         "lstsq qr one 20x3",
@@ -124,24 +128,24 @@ CASES = [
         lambda a, b: r3.lstsq(a, b),
         solution_error,
         1e-13,
-        peers=(Peer("NumPy lstsq", np.linalg.lstsq),),
+        peers=(Peer("NumPy lstsq", lambda a, b: np.linalg.lstsq(a, b)[0]),),
         speedup=1,
         calls=500,
     ),
     Case(
         "null_vector 100000x16x9",
         lambda: make_problems(100_000, 16, 9)[:1],
-        lambda a: r3.null_vector(a),
-        lambda result, a: np.linalg.norm(np.linalg.svd(a[0])[2][:-1] @ result.x[0]),
+        lambda a: r3.null_vector(a).x,
+        lambda result, a: np.linalg.norm(np.linalg.svd(a[0])[2][:-1] @ result[0]),
         1e-12,
-        peers=(Peer("NumPy svd", lambda a: np.linalg.svd(a[:10_000], full_matrices=False), share=0.1),),
+        peers=(Peer("NumPy svd", lambda a: np.linalg.svd(a[:10_000], full_matrices=False)[2][:, -1], share=0.1),),
         speedup=8,
     ),
     Case(
         "nnls 20000x30x6",
         partial(make_problems, 20_000, 30, 6),
-        lambda a, b: r3.nnls(a, b),
-        lambda result, a, b: np.abs(result.x[:10] - scipy_nnls(a[:100], b)).max(),
+        lambda a, b: r3.nnls(a, b).x,
+        lambda result, a, b: np.abs(np.array(result[:10]) - scipy_nnls(a[:100], b)).max(),
         1e-13,
         peers=(Peer("SciPy loop", scipy_nnls, share=0.1),),
         speedup=10,

@@ -8,6 +8,7 @@ import numpy as np
 
 from . import ceres, colmap
 from .case import Case, Peer
+from .gaps import make_orbit, rotation_error
 from .library import r3, synthetic
 
 DATA = Path(os.environ.get("RANKTHREE_DATA", Path(__file__).parents[3] / "shared" / "data"))
@@ -36,7 +37,7 @@ def ceres_problem(shot):
     return ceres.near_the_truth(shot), 2 * lengths[lengths >= 2].sum() * (1.001 * model.rms) ** 2
 
 
-def with_ceres(_, shot, solver="ITERATIVE_SCHUR"):
+def with_ceres(solver, _, shot):
     problem, enough = ceres_problem(shot)
     problem.solve(solver, 1e-9, enough)
     return problem.rotations
@@ -51,7 +52,13 @@ def with_colmap(mapper, tracks, _):
 
 def mappers(*names, speedup=None):
     return tuple(
-        Peer(f"COLMAP {name}", partial(with_colmap, name), "pycolmap", error=median_degrees, speedup=speedup)
+        Peer(
+            f"COLMAP {name}",
+            partial(with_colmap, name),
+            "pycolmap",
+            prepare=lambda tracks, _: colmap_project(tracks),
+            speedup=speedup,
+        )
         for name in names
     )
 
@@ -105,13 +112,16 @@ def make_clips(count=100):
 
 def clip_degrees(result, _, shots):
     return np.median(
-        [synthetic.rotation_errors(found, shot.rotations) for found, shot in zip(result.rotations, shots, strict=True)]
+        [
+            synthetic.rotation_errors(found, shot.rotations)
+            for found, shot in zip(getattr(result, "rotations", result), shots, strict=True)
+        ]
     )
 
 
-def ceres_loop(_, shots):
+def ceres_loop(solver, _, shots):
     """It gets the clips without their jumps."""
-    return [with_ceres(_, shot, "DENSE_SCHUR") for shot in shots]
+    return [with_ceres(solver, _, shot) for shot in shots]
 
 
 def ourselves(name, most):
@@ -119,7 +129,7 @@ def ourselves(name, most):
     return {"shown": (Peer(name, lambda *inputs: r3.factorize(inputs[-1][0])),), "max_ratio": (name, most)}
 
 
-CERES = Peer("Ceres", with_ceres, ceres.HEADER, error=median_degrees)
+CERES = ceres.peers(with_ceres, lambda _, shot: ceres_problem(shot))
 
 CASES = [
     *(
@@ -129,8 +139,7 @@ CASES = [
             factorize,
             median_degrees,
             0.05,
-            peers=(CERES,),
-            shown=mappers("global", speedup=100),
+            peers=CERES + mappers("global", speedup=100),
             speedup=3,
             gated=motion == "walk",
             headline="`factorize`, a walk of 300 frames, lens unknown" * (motion == "walk"),
@@ -144,7 +153,7 @@ CASES = [
             factorize,
             median_degrees,
             0.05,
-            peers=(CERES,),
+            peers=CERES[:2],
             speedup=12,
             max_bytes=150,
             gated=False,
@@ -185,6 +194,16 @@ CASES = [
         gated=False,
         **ourselves("no perspective", 15),
     ),
+    Case(
+        "factorize orbit 300x200 in view without perspective",
+        partial(make_orbit, 300, 200),
+        factorize,
+        rotation_error,
+        0.2,
+        shown=(Peer('camera="scaled"', lambda tracks, _: r3.factorize(tracks, camera="scaled")),),
+        max_ratio=('camera="scaled"', 1.15),
+        gated=False,
+    ),
     *(
         Case(
             f"factorize {motion} 20000x500 in view",
@@ -203,8 +222,9 @@ CASES = [
         lambda xy, _: r3.factorize_many(xy, size=(1280, 720)),
         clip_degrees,
         0.1,
-        peers=(Peer("Ceres loop", ceres_loop, ceres.HEADER),),
+        peers=ceres.peers(ceres_loop, lambda _, shots: [*map(ceres_problem, shots)], "Ceres loop,"),
         speedup=8,
         gated=False,
+        headline="`factorize_many`, 100 clips with perspective and bad tracks",
     ),
 ]

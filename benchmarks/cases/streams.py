@@ -40,6 +40,14 @@ CASES = [
         functools.partial(drift_error, mirrors=(1, MIRROR)),
         0.2,
         max_seconds=0.5,
+        gated=False,
+    ),
+    Case(
+        "Stream 200 frames, 500 in view",
+        lambda: as_feed(synthetic.orbit(200)),
+        follow,
+        functools.partial(drift_error, mirrors=(1, MIRROR)),
+        0.2,
     ),
     *(
         Case(

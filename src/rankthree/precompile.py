@@ -1,6 +1,7 @@
 """Fill the disk cache, so that no later call waits. numba compiles on one thread, so each job is a process."""
 
 import contextlib
+import importlib.util
 import os
 import subprocess
 import sys
@@ -19,7 +20,9 @@ from .bundle.resect import resect
 from .bundle.solver import Solver
 from .bundle.system import ReducedSystem
 from .bundle.tally import residual_sums
-from .geometry import fit_homography
+from .compat import numpy as compat_numpy
+from .geometry import fit_homography, triangulate
+from .io.footage.tracker import Picture, Tracker
 from .linalg.lstsq import lstsq
 from .linalg.metric import metric_matrix
 from .linalg.nnls import nnls
@@ -98,25 +101,54 @@ def _reconstruction() -> None:
 def _least_squares() -> None:
     for a in (np.ones((2048, 9, 3)), np.ones((1, 2, 64))):
         lstsq(a, a[..., 0])
+
+
+def _small_problems() -> None:
+    a = np.eye(9, 3)
+    compat_numpy.lstsq(np.tile(a, (2048, 1, 1)), a)
+    lstsq(a, np.ones((8192, 9)), errors=True)
+
+
+def _from_triangles() -> None:
+    for a in (np.ones((2048, 9, 3)), np.ones((1, 2, 64))):
         nnls(a, a[..., 0])
         null_vector(a)
+    lstsq(np.eye(9, 3), np.ones((2048, 9)), loss="huber")
+    points = np.random.default_rng(0).random((2048, 32, 2))
+    fit_homography(points, points)
 
 
 def _geometry() -> None:
-    points = np.random.default_rng(0).random((2048, 32, 2))
-    fit_homography(points, points)
-    transform(np.eye(3), points.astype(np.float32))
+    points = np.random.default_rng(0).random((65_536, 2, 2))
+    triangulate([np.eye(3, 4), np.eye(3, 4) + np.eye(3, 4, 3)], points)
+    for dtype in (np.float32, np.float64):
+        transform(np.eye(3), points.astype(dtype))
 
 
-JOBS: dict[str, Callable[[], None]] = {
-    "factorization": partial(_factorization, np.float64),
-    "adjustment": _adjustment,
-    "least squares": _least_squares,
-    "reconstruction": _reconstruction,
-    "factorization in float32": partial(_factorization, np.float32),
-    "geometry": _geometry,
-}
-STAGES = [*JOBS][:3], [*JOBS][3:]  # the second uses kernels of the first
+def _tracking() -> None:
+    if importlib.util.find_spec("cv2"):
+        tracker, picture = Tracker(50, None), np.random.default_rng(0).integers(0, 255, (99, 99, 3), np.uint8)
+        for _ in range(2):
+            tracker.update(Picture.of(picture[..., 0], picture.copy))
+
+
+# The later stage uses kernels of the first. In each, the longest jobs come first.
+STAGES: list[dict[str, Callable[[], None]]] = [
+    {
+        "factorization": partial(_factorization, np.float64),
+        "adjustment": _adjustment,
+        "least squares": _least_squares,
+        "small problems": _small_problems,
+        "geometry": _geometry,
+        "tracking": _tracking,
+    },
+    {
+        "reconstruction": _reconstruction,
+        "robust and constrained fits": _from_triangles,
+        "factorization in float32": partial(_factorization, np.float32),
+    },
+]
+JOBS = STAGES[0] | STAGES[1]
 
 if __name__ == "__main__":
     with always_parallel(), np.errstate(all="ignore"):

@@ -2,61 +2,84 @@ import dataclasses
 import itertools
 import json
 import math
-import re
 import subprocess
+import sys
 from functools import partial
+from pathlib import Path
 
 import pytest
 
-from benchmarks import gate, publish
+from benchmarks import duel, gate, publish, suite
 from benchmarks.cases import CASES
 from benchmarks.cases.fingerprint import fingerprint
-
-TIME, ERROR = "gated.a.time_run", "gated.a.track_error"
-
-
-def regressions(time=(1, 1), races=(1,), errors=((1, 1),)):
-    """The gate's findings if successive measurements gave these figures, the last of which then repeats."""
-    races, errors = (itertools.chain(values, itertools.repeat(values[-1])) for values in (races, errors))
-
-    def measure(pattern):
-        figures = {TIME: lambda: time, ERROR: lambda: next(errors)}
-        return {name: figure() for name, figure in figures.items() if re.search(pattern, name)}
-
-    return list(gate.compare(measure, lambda names: {name: next(races) if name == TIME else 1 for name in names})[0])
+from benchmarks.kernel_times import WHOLE
 
 
-def test_noise_is_cleared_and_a_lasting_slowdown_is_not():
-    assert regressions(time=(1, 1.6), races=[1.3, 1.2, 1.0, 1.05]) == []
-    assert regressions(time=(1, 0.9), races=[1.3, 1.1, 1.28, 1.32]) == [TIME]
-    assert regressions(time=(1, 1.3), races=[1.0, 1.3]) == [TIME]
+def is_regression(*ratios, figure="a_kernel"):
+    """The gate's verdict if successive runs gave these ratios, the last of which then repeats."""
+    runs = itertools.chain(ratios, itertools.repeat(ratios[-1]))
+    return bool(gate.confirm(lambda _: {("case", figure): next(runs)}, ["case"], gate.SLOWER))
 
 
-def test_lost_accuracy_is_a_regression():
-    assert regressions(errors=[(1e-8, 1e-6)]) == [ERROR]
+def test_noise_is_cleared_and_a_lasting_slowdown_is_not(monkeypatch):
+    monkeypatch.setattr(gate, "log", print)
+    assert not is_regression(1.3, 1.2, 1.0, 1.04)
+    assert is_regression(1.1, 1.03, 1.09)
+    assert is_regression(1.3, math.nan, 1.0)
+    assert (is_regression(1.08, figure="error"), is_regression(1.2, figure="error")) == (False, True)
 
 
-def test_failure_is_worse_but_a_new_benchmark_is_not():
-    assert regressions(time=(1, math.nan), errors=[(math.nan, math.nan)]) == [TIME, ERROR]
-    assert regressions(races=[1.3, math.nan, 1.0]) == [TIME]
-    assert regressions(time=(math.nan, 1)) == []
+def test_a_kernel_is_compared_if_it_does_the_same_job():
+    before = {WHOLE: (1.0, 1), "slower": (0.01, 2), "called more": (0.1, 2), "brief": (1e-5, 1), "gone": (0.1, 1)}
+    after = {WHOLE: (1.0, 1), "slower": (0.011, 2), "called more": (0.2, 4), "brief": (1e-4, 1)}
+    assert duel.paired_ratios([(before, after)]) == pytest.approx({WHOLE: 1, "slower": 1.1})
+    assert duel.paired_ratios([(before, after | {WHOLE: (0.8, 1)})]) == {WHOLE: 0.8}
 
 
-def test_reading_asv_results(tmp_path):
-    (tmp_path / "benchmarks.json").write_text(json.dumps({TIME: {}, ERROR: {}, "version": 2}))
-    (tmp_path / "machine").mkdir()
+def test_a_duel_times_kernels_and_tells_which_side_failed(tmp_path, monkeypatch):
+    monkeypatch.setattr(gate, "log", print)
+    (tmp_path / "rankthree.py").write_text("")
+    working, broken, name = duel.Version((), ""), duel.Version((tmp_path,), ""), "nnls 20000x30x6"
+    ratios, new = gate.case_ratios([working, working], 1, [], [name]), []
+    assert {figure for _, figure in ratios} == {WHOLE, "by_lanes", "nonnegative", "error", "memory"}
+    assert (gate.case_ratios([broken, working], 1, new, [name]), new) == ({}, [name])
+    assert math.isnan(gate.case_ratios([working, broken], 1, [], [name])[name, "running"])
 
-    def store(commit, results):
-        content = {"commit_hash": commit, "result_columns": ["result", "samples"], "results": results}
-        (tmp_path / "machine" / f"{commit}-env.json").write_text(json.dumps(content))
 
-    store("new", {TIME: [[3], [[3, 2, 4]]], ERROR: [None]})
-    with pytest.raises(gate.Refusal, match="no benchmark ran at old"):
-        gate.read_results(tmp_path, "old", "new", "gated")
-    store("old", {TIME: [[1]], ERROR: [[5]]})
-    found = gate.read_results(tmp_path, "old", "new", "gated")
-    assert found[TIME] == (1, 2)
-    assert math.isnan(found[ERROR][1])
+def test_asv_divides_by_the_repeats():
+    assert suite.time_run_lstsq_qr_one_20x3.number == 500
+    assert not hasattr(suite.track_error_lstsq_qr_one_20x3, "setup_cache")
+
+
+def test_history_adds_each_commit_to_a_results_branch(tmp_path, monkeypatch):
+    def git(*arguments):
+        return subprocess.run(["git", *arguments], check=True, capture_output=True, text=True).stdout.strip()
+
+    for role, field in itertools.product(["AUTHOR", "COMMITTER"], ["NAME", "EMAIL"]):
+        monkeypatch.setenv(f"GIT_{role}_{field}", "tests")
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    remote, commits = tmp_path / "remote.git", []
+    git("init", "--bare", "--initial-branch", "main", remote)
+    for value in (1, 2):  # each job starts from a new clone
+        git("clone", remote, tmp_path / str(value))
+        monkeypatch.chdir(tmp_path / str(value))
+        Path("benchmarks").mkdir(exist_ok=True)
+        Path("benchmarks", "__init__.py").touch()
+        Path("benchmarks", "suite.py").write_text(f"def track_it():\n    return {value}\n\n\ntrack_it.version = 'a'\n")
+        Path("asv.conf.json").write_text((gate.ROOT / "asv.conf.json").read_text())
+        git("add", ".")
+        git("commit", "-m", "Change")
+        git("push", "origin", "HEAD:main")
+        commits.append(git("rev-parse", "HEAD"))
+        script = gate.ROOT / "benchmarks" / "history.py"
+        subprocess.run(
+            [sys.executable, "-P", script, "origin", "--python=same", "--set-commit-hash", commits[-1]], check=True
+        )
+    stored = git("--git-dir", remote, "ls-tree", "-r", "--name-only", "results")
+    assert all(commit[:8] in stored for commit in commits)
+    graph = next(Path(".asv/html/graphs").glob("arch*/**/suite.track_it.json"))
+    assert [value for _, value in json.loads(graph.read_text())] == [1, 2]
 
 
 def test_a_dirty_tree_is_refused(tmp_path, monkeypatch):
@@ -81,11 +104,11 @@ def test_importing_the_suite_leaves_the_package_and_other_commits_caches_alone(r
         print("rankthree" in sys.modules, numba.config.CACHE_DIR, benchmarks.suite.time_run_nnls_20000x30x6.version)
     """
     found = run_python(script, PYTHONPATH=str(gate.ROOT), ASV_ENV_DIR="env", ASV_COMMIT="abc")
-    assert found.split() == ["False", "env/commits/abc/numba-cache", fingerprint(CASES["nnls 20000x30x6"])]
+    assert found.split() == ["False", str(Path("env/commits/abc/numba-cache")), fingerprint(CASES["nnls 20000x30x6"])]
 
 
 def test_only_the_marked_part_of_a_page_is_rewritten(tmp_path):
     page = tmp_path / "page.md"
-    page.write_text("before\n<!-- make bench -->\nold\n<!-- end -->\nafter")
-    publish.replace_results(page, r"new \1")
-    assert page.read_text() == "before\n<!-- make bench -->\nnew \\1\n<!-- end -->\nafter"
+    page.write_text("before\n<!-- make bench: all -->\nold\n<!-- end -->\nafter")
+    publish.replace_results(page, "all", r"new \1")
+    assert page.read_text() == "before\n<!-- make bench: all -->\nnew \\1\n<!-- end -->\nafter"

@@ -47,3 +47,12 @@ def test_too_few_points_and_no_perspective(rng):
         calibrate_camera(points, points[:, :2])
     with pytest.raises(ValueError, match="equally many"):
         calibrate_camera(points, points[1:, :2])
+
+
+def test_left_handed_points_and_a_transposed_k(rng):
+    points = rng.uniform(-1, 1, (20, 3))
+    with pytest.raises(ValueError, match="left-handed"):
+        calibrate_camera(points * [1, 1, -1], CAMERA.project(points))
+    assert calibrate_camera([points, -points], CAMERA.project(points)).ok.tolist() == [True, False]
+    with pytest.raises(ValueError, match=r"K\.T"):
+        Camera(CAMERA.K.T, CAMERA.R, CAMERA.t)

@@ -9,6 +9,7 @@ import scipy.optimize
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rankthree import compat
 from rankthree.compat import numpy as fast_numpy
 from rankthree.compat import scipy as fast_scipy
 
@@ -94,8 +95,8 @@ def test_the_kernels_take_large_problems(ours, original, dtype, m, sides, rng, m
 
 
 @both_lstsq
-def test_the_kernels_take_a_stack_of_eight(ours, original, rng, monkeypatch):
-    a, b = matrix(rng, (8, 20, 3)), matrix(rng, (8, 20, 1))
+def test_the_kernels_take_a_stack(ours, original, rng, monkeypatch):
+    a, b = matrix(rng, (fast_scipy.LEAST_BATCH, 20, 3)), matrix(rng, (fast_scipy.LEAST_BATCH, 20, 1))
     expected = np.array([original(*problem)[0] for problem in zip(a, b, strict=True)])
     monkeypatch.delattr(np.linalg, "lstsq")
     monkeypatch.delattr(scipy.linalg, "lstsq")
@@ -126,7 +127,8 @@ def test_the_kernels_take_nnls_stacks_and_shorten_tall_problems(rng, monkeypatch
 def test_odd_input(ours, original, rng):
     a, b = matrix(rng, (20_000, 4)), matrix(rng, (20_000,))
     spoilt = np.where(np.arange(20_000) == 77, np.inf, b)
-    for arguments in [(a.tolist(), b.tolist()), (a, b[1:]), (b, b), (a, 1.0), (np.ma.array(a), b), (a, spoilt)]:
+    assert_alike(ours(a.tolist(), b.tolist()), original(a, b))
+    for arguments in [(a, b[1:]), (b, b), (a, 1.0), (np.ma.array(a), b), (a, spoilt)]:
         assert_same(ours, original, *arguments)
 
 
@@ -161,7 +163,7 @@ def test_a_stack_of_mixed_rank(ours, original, rng):
     a[3, :, 1] = 0
     x, residuals, rank, _ = ours(a, b)
     assert np.flatnonzero(np.isnan(residuals)).tolist() == np.flatnonzero(rank == 1).tolist() == [3]
-    np.testing.assert_array_equal(x[3], original(a[3], b[3])[0])
+    assert_last_digits(x[3], original(a[3], b[3])[0])
 
 
 @given(
@@ -210,3 +212,30 @@ def test_nnls_stacks(size, rng):
     b[3] = np.nan
     with pytest.raises(ValueError, match="infs or NaNs"):
         fast_scipy.nnls(a, b)
+
+
+@pytest.mark.parametrize("flaw", [None, "repeat"])
+def test_numpys_small_problems_take_the_kernels_at_any_rank(flaw, rng):
+    a, b = matrix(rng, (300, 6), flaw=flaw), matrix(rng, (300,))
+    compat.stats(reset=True)
+    assert_same(fast_numpy.lstsq, np.linalg.lstsq, a, b)
+    assert compat.stats()["numpy.linalg.lstsq"] == (1, 0)
+
+
+def test_nnls_takes_maxiter_by_position(rng):
+    a, b = matrix(rng, (9, 3)), matrix(rng, (9,))
+    assert_alike(fast_scipy.nnls(a, b, 100), scipy.optimize.nnls(a, b, maxiter=100))
+
+
+def test_patches_nest_count_and_are_undone(rng):
+    a, b, before = matrix(rng, (50, 3)), matrix(rng, (50,)), (np.linalg.lstsq, scipy.optimize.nnls)
+    compat.stats(reset=True)
+    with pytest.raises(KeyError), compat.patch():  # noqa: PT012
+        with compat.patch():
+            assert_alike(np.linalg.lstsq(a, b), before[0](a, b))
+        assert_alike(np.linalg.lstsq(1j * a, b), before[0](1j * a, b))
+        assert_alike(scipy.optimize.nnls(a, b), before[1](a, b))
+        raise KeyError
+    assert (np.linalg.lstsq, scipy.optimize.nnls) == before
+    used = {name: calls for name, calls in compat.stats().items() if any(calls)}
+    assert used == {"numpy.linalg.lstsq": (1, 1), "scipy.optimize.nnls": (0, 1)}

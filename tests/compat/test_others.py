@@ -2,12 +2,14 @@ import cv2
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn import datasets
 from sklearn.utils import extmath
 
-from rankthree import synthetic
+from rankthree import compat, synthetic
 from rankthree.compat import NotMetricWarning, TomasiKanade
 from rankthree.compat.cv2 import perspectiveTransform
 from rankthree.compat.sklearn import randomized_svd
+from tests import naive
 
 
 def low_rank(rng, shape, rank, noise):
@@ -140,3 +142,36 @@ def test_tomasi_kanade_gives_tensors_for_tensors():
     torch = pytest.importorskip("torch")
     motion, shape = TomasiKanade(torch.tensor(stacked(synthetic.scene()), requires_grad=True).float(), 50, 200)
     assert (motion @ shape).dtype == torch.float32
+
+
+def real_matrix(name, rng):
+    photograph = datasets.load_sample_image("china.jpg").mean(axis=2)
+    if name == "video":
+        return np.array([photograph[k : k + 90, 2 * k : 2 * k + 120].ravel() for k in range(150)])
+    return {"photograph": photograph, "digits": datasets.load_digits().data, "noise": rng.normal(size=(500, 600))}[name]
+
+
+@pytest.mark.parametrize("name", ["photograph", "video", "digits", "noise"])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_real_matrices_take_the_kernels_and_are_as_accurate(name, dtype, rng):
+    matrix = real_matrix(name, rng).astype(dtype)
+    truth, rounding = np.linalg.svd(matrix.astype(float), compute_uv=False), 30 * np.finfo(dtype).eps
+    compat.stats(reset=True)
+    for k, options in [(1, {}), (2, {"n_iter": 1}), (5, {}), (10, {"n_oversamples": 30}), (32, {})]:
+        ours, theirs = (
+            solve(matrix, k, random_state=0, **options) for solve in (randomized_svd, extmath.randomized_svd)
+        )
+        values, misses = zip(
+            *((s, np.linalg.norm(matrix - (u.astype(float) * s) @ vt)) for u, s, vt in (ours, theirs)), strict=True
+        )
+        assert np.abs(values[0] - truth[:k]).max() <= np.abs(values[1] - truth[:k]).max() + rounding * truth[0]
+        assert misses[0] <= misses[1] * (1 + rounding)
+        for vectors in ours[0].T, ours[2]:
+            np.testing.assert_allclose(vectors @ vectors.T, np.eye(k), atol=30 * rounding)
+    assert compat.stats()["sklearn.utils.extmath.randomized_svd"] == (5, 0)
+
+
+@pytest.mark.parametrize("size", [150, 600])
+def test_a_singular_value_that_repeats_more_often_than_a_block_is_wide(size, rng):
+    values = np.concatenate([np.full(7, 10.0), np.geomspace(2, 0.01, size - 7)])
+    np.testing.assert_allclose(randomized_svd(naive.with_spectrum((size, size), values, rng), 8)[1], values[:8], 1e-3)

@@ -34,7 +34,7 @@ def test_homographies(rng):
     target = r3.transform(H, source) + rng.normal(0, 0.5, source.shape).astype("f4")
     fit = g.fit_homography(source, target)
     assert fit.rms == pytest.approx(np.sqrt(np.mean((r3.transform(fit.matrix, source) - target) ** 2)), rel=1e-3)
-    assert (fit.rms, fit.matrix.dtype) == (pytest.approx(0.5, rel=0.05), np.float32)
+    assert (fit.rms, fit.matrix.dtype) == (pytest.approx(0.5, rel=0.05), np.float64)
 
 
 def test_a_homography_that_sends_the_origin_to_infinity():
@@ -131,3 +131,13 @@ def test_a_bad_problem_leaves_the_rest():
     assert fit.status.tolist() == [r3.Status.OK, r3.Status.DEGENERATE, r3.Status.NOT_FINITE]
     np.testing.assert_allclose(fit.matrix[0], H)
     assert g.fit_homography(source[:0], CLOUD).matrix.shape == (0, 3, 3)
+
+
+@pytest.mark.parametrize("side", [30, 100])
+@pytest.mark.parametrize("to_map", [False, True])
+def test_float32_map_coordinates(side, to_map):
+    ground = np.float32(side * np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) + [612_345, 5_234_567])
+    pixels = np.float32([[10, 20], [900, 60], [800, 700], [90, 640]])
+    source, target = (pixels, ground) if to_map else (ground, pixels)
+    fit = r3.geometry.fit_homography(source, target)
+    assert max(np.abs(r3.transform(fit.matrix, source.astype(float)) - target).max(), fit.rms) < 1e-6

@@ -39,6 +39,9 @@ def check(a, b, weights=None, tol=1e-9, **options):
     a, b = np.broadcast_to(a, shape + a.shape[-2:]), np.broadcast_to(b, shape + b.shape[-1:])
     for index in np.ndindex(shape):
         own_weights = None if weights is None else np.broadcast_to(weights, b.shape)[index]
+        if not (b.shape[-1] if weights is None else own_weights.any()):
+            assert np.asarray(result.status)[index] == r3.Status.DEGENERATE
+            continue
         x, rss, rank = naive.lstsq(a[index], b[index], own_weights)
         np.testing.assert_allclose(result.x[index], x, atol=tol * np.abs(x).max(), rtol=0)
         assert np.asarray(result.rss)[index] == pytest.approx(rss, rel=tol, abs=1e-18)
@@ -234,8 +237,8 @@ def test_empty_batches_and_no_rows():
     assert r3.lstsq(np.empty((0, 5, 2)), np.empty((0, 5))).x.shape == (0, 2)
     assert r3.lstsq(np.ones((5, 2)), np.empty((3, 0, 5))).rss.shape == (3, 0)
     for n in (2, 300):
-        result = r3.lstsq(np.empty((0, n)), np.empty(0))
-        assert (result.x.tolist(), result.rss, result.rank) == ([0] * n, 0, 0)
+        with pytest.raises(ValueError, match="no valid row"):
+            r3.lstsq(np.empty((0, n)), np.empty(0))
 
 
 def test_masks_and_views_are_not_copied(rng):

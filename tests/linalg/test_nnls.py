@@ -56,7 +56,7 @@ def test_batches_and_types(rng):
     np.testing.assert_allclose(result.x, expected, rtol=1e-6, strict=True)
     assert result.ok.sum() == 9
     assert r3.nnls(np.empty((0, 4, 2)), np.ones(4)).x.shape == (0, 2)
-    assert r3.nnls(np.empty((0, 2)), []).x.tolist() == [0, 0]
+    assert r3.nnls(np.empty((1, 0, 2)), []).status == r3.Status.DEGENERATE
     with pytest.raises(ValueError, match="NaN"):
         r3.nnls(np.eye(3), b[1, 2])
 

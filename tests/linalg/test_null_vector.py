@@ -14,7 +14,7 @@ from tests import naive
 @example(2, 0, 300, False, 0)
 def test_matches_the_svd(count, extra_rows, n, weighted, seed):
     rng = np.random.default_rng(seed)
-    a = rng.standard_normal((count, n - 1 + extra_rows, n))
+    a = rng.standard_normal((count, max(n - 1 + extra_rows, 1), n))
     weights = rng.uniform(0.5, 2, a.shape[:2]) if weighted else None
     result = r3.null_vector(a, weights=weights)
     a = a * np.sqrt(weights)[..., None] if weighted else a

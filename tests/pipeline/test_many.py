@@ -4,6 +4,7 @@ import pytest
 import rankthree as r3
 from rankthree import synthetic
 from rankthree.pipeline import many
+from rankthree.pipeline.factorize import solve
 from tests.checks import assert_agree
 
 
@@ -77,3 +78,15 @@ def test_shapes():
     assert r3.factorize_many(np.empty((0, 9, 9, 2))).points.shape == (0, 9, 3)
     with pytest.raises(ValueError, match="clips, frames, points, 2"):
         r3.factorize_many(batch()[0])
+
+
+def test_processes_give_the_same_bits(monkeypatch):
+    xy = batch(5, points=60)
+    xy[:, 3:9, 5], xy[3] = np.nan, 1.0
+    expected, here = r3.factorize_many(xy), []
+    monkeypatch.setattr(many, "CLIPS_FOR_PROCESSES", 2)
+    monkeypatch.setattr(many, "usable_threads", lambda: 2)
+    monkeypatch.setattr(many, "solve", lambda *arguments: here.append(1) or solve(*arguments))
+    found = r3.factorize_many(xy)
+    np.testing.assert_array_equal(found.points, expected.points)
+    assert (len(here), str(found.errors)) == (1, str(expected.errors))

@@ -5,7 +5,7 @@ import numpy as np
 from .._kernels.affine.clips import Clips, Job, solve_clips
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import flatten
-from .._kernels.runtime.parallel import count_blocks
+from .._kernels.runtime.parallel import independent_blocks
 from .._kernels.svd.rows import Rows
 from ..linalg.svd import default_tolerance
 from ..quality.outliers import subspace_draws
@@ -42,4 +42,4 @@ def solve(xy: Array, camera: str, robust: bool, seed: int | None, out: Clips) ->
         rng.standard_normal((3, 2 * frames)),
         probe,
     )
-    solve_clips(count_blocks(count, 2), job, out, work=100 * xy.size, types_key=xy.dtype)
+    solve_clips(independent_blocks(count, 2, work := 200 * xy.size), job, out, work=work, types_key=xy.dtype)

@@ -50,7 +50,7 @@ def calibrate_camera(points: ArrayLike, pixels: ArrayLike) -> CameraCalibration:
         The `camera` and its `rms`.
 
     Raises:
-        ValueError: If the points are too few or coplanar, or the view has no perspective.
+        ValueError: If the points are too few, coplanar or left-handed, or the view has no perspective.
             In a batch, such a problem gets NaN and the status `DEGENERATE`.
 
     Examples:
@@ -68,5 +68,13 @@ def calibrate_camera(points: ArrayLike, pixels: ArrayLike) -> CameraCalibration:
         "the points are coplanar, so they fix no camera; add some off the plane, or use fit_homography",
         "the pixels are collinear, so they fix no camera",
     )
-    camera = Camera(*map(problems.output, decompose(matrices)))
+    K, R, t = decompose(matrices)
+    behind = (problems.arrays[0] @ R[:, 2, :, None])[..., 0] + t[:, 2:] <= 0
+    problems.refuse(
+        behind.all(axis=1) & (behind.shape[1] > 0),
+        "every point is behind the camera that fits: the points' axes are left-handed, or the pixels' y runs upwards. "
+        "Negate one coordinate of the points, or turn y downwards",
+    )
+    problems.refuse(behind.any(axis=1), "some points are behind the camera that fits, so some matches are wrong")
+    camera = Camera(*map(problems.output, (K, R, t)))
     return CameraCalibration(camera, problems.output(rms), status=problems.status)

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
 from ..geometry.fitting import Problems, shaped
-from ..linalg.lstsq import lstsq, pinv
+from ..linalg.lstsq import lstsq
 from ..linalg.nnls import nnls
+from ..linalg.pinv import pinv
 from ..linalg.records import Record
 from ..storage.inputs import real_array
 
@@ -96,7 +97,8 @@ def calibrate_spectral(
     rms = np.hypot.reduce(curves @ lights.mT - sides, axis=-1, initial=0) / np.sqrt(m)
     outputs = curves.mT, rms, weights
     return SpectralCalibration(
-        *(problems.output(values[..., 0] if given.ndim == 1 else values) for values in outputs), status=problems.status
+        *(problems.output(values[..., 0] if given.ndim == 1 else values, problems.dtype) for values in outputs),
+        status=problems.status,
     )
 
 

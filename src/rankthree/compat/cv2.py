@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..extras import require
 from ..linalg.transform import ONE_SET, run_transform
+from ._calls import DROP_INS
 
 __all__ = ["perspectiveTransform"]
+
+TRANSFORM = DROP_INS["cv2.perspectiveTransform"]
 
 _DOUBLE = np.dtype(np.float64)
 _POINT_TYPES = _DOUBLE, np.dtype(np.float32)
@@ -40,8 +42,9 @@ def perspectiveTransform(src: Any, m: Any, dst: Any = None) -> Any:
             if dst is not None and _can_take(dst, result):
                 result, points = dst, points.copy() if np.may_share_memory(dst, points) else points
             run_transform((height * width, before, rows - 1), matrix, points, ONE_SET, result)
+            TRANSFORM.kernels += 1
             return result
-    return require("cv2").perspectiveTransform(src, m, dst)
+    return TRANSFORM.hand_over()(src, m, dst)
 
 
 def _can_take(dst: Any, result: Any) -> bool:

@@ -1,17 +1,22 @@
 """`lstsq` and `pinv` as in `numpy.linalg`."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._kernels.runtime.jit import Array
+from .._kernels.runtime.overloads import in_numba
 from ..linalg import lstsq as kernels
+from ..linalg.pinv import IDENTITY_ROWS
 from ..linalg.triangles import upper_factors
+from . import _jitted
 from . import _least_squares as shared
+from ._calls import DROP_INS
 
 __all__ = ["lstsq", "pinv"]
+
+LSTSQ, PINV = DROP_INS["numpy.linalg.lstsq"], DROP_INS["numpy.linalg.pinv"]
 
 _UNSET = np._NoValue
 
@@ -36,33 +41,41 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Any, ...]:
         >>> x.round(6), int(rank)
         (array([1., 2.]), 2)
     """
-    if shared.is_small(a, b):
-        return np.linalg.lstsq(a, b, rcond)
+    if shared.is_for_the_original(a, b):
+        return LSTSQ.hand_over()(a, b, rcond)
     a, b = shared.unlisted(a), shared.unlisted(b)
     if shared.is_stack(a, b):
         return _lstsq_stack(a, b, rcond)
-    if shared.is_plain(a, b) and a.ndim == 2 and b.ndim:
-        answers = shared.solve_one(a, b.reshape(len(b), -1), _safe_ratio(a, rcond))
-        if answers:
-            with np.errstate(over="ignore"):
-                x, rss, s = (np.ascontiguousarray(part, _result_type(a, b)) for part in answers[:3])
-            return x[:, 0] if b.ndim == 1 else x, rss, np.int32(a.shape[1]), s
-    return np.linalg.lstsq(a, b, rcond)
+    if not (shared.is_plain(a, b) and a.ndim and (answers := shared.solve_one(a, b, _unclear(a, rcond)))):
+        return LSTSQ.hand_over()(a, b, rcond)
+    LSTSQ.kernels += 1
+    x, rss, s, rank = answers
+    if a.dtype.char == b.dtype.char == "f":
+        with np.errstate(over="ignore"):
+            x, rss, s = (part.astype(np.float32) for part in (x, rss, s))
+    return x[:, 0] if b.ndim == 1 else x, rss if len(a) > rank == len(x) else rss[:0], rank, s
 
 
 def _lstsq_stack(a: Array, b: Array, rcond: Any) -> tuple[Any, ...]:
-    if a.shape[-2] != b.shape[-min(b.ndim, 2)]:
+    (m, n), is_vector = a.shape[-2:], b.ndim == 1
+    if m != b.shape[-min(b.ndim, 2)]:
         raise np.linalg.LinAlgError(
-            f"Incompatible dimensions: a is {a.shape}, so b must be ({a.shape[-2]},) or (..., {a.shape[-2]}, k), "
+            f"Incompatible dimensions: a is {a.shape}, so b must be ({m},) or (..., {m}, k), "
             f"not {b.shape}. For a stack of vectors, pass b[..., None]"
         )
-    x, rss, rank, s = shared.solve_stack(a, b, _safe_ratio(a, rcond), partial(lstsq, rcond=rcond), _result_type(a, b))
-    return x, rss, rank.astype(np.int32), s
+    shape, a, b = shared.flattened(a, b)
+    answers = shared.solve_stack(a, b, _unclear(a, rcond))
+    LSTSQ.count(answers is not None)
+    original = shared.one_by_one(lambda a, b: LSTSQ.original()(a, b, rcond))
+    x, rss, s, rank = (
+        part.reshape(shape + part.shape[1:]) for part in shared.completed(answers, a, b, _result_type(a, b), original)
+    )
+    return x[..., 0] if is_vector else x, rss if m > n and (rank == n).any() else rss[..., :0], rank.astype(np.int32), s
 
 
-def _safe_ratio(a: Array, rcond: Any) -> float:
+def _unclear(a: Array, rcond: Any) -> shared.Unclear:
     """NumPy's `lstsq` computes in double precision, whatever it is given."""
-    return shared.safe_ratio(2.0**-52 * max(a.shape[-2:]) if rcond is None else rcond, np.float64)
+    return shared.unclear_range(2.0**-52 * max(a.shape[-2:]) if rcond is None else rcond, 2.0**-52)
 
 
 def _result_type(*arrays: Array) -> Any:
@@ -88,14 +101,15 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _UNS
         (500, 2, 4)
     """
     if type(a) is not np.ndarray or hermitian or not _is_worth_inverting(a):
-        return np.linalg.pinv(a, rcond, hermitian, rtol=rtol)
+        return PINV.hand_over()(a, rcond, hermitian, rtol=rtol)
     upright = np.matrix_transpose if a.shape[-2] < a.shape[-1] else np.asarray
     inverse = (_invert_tall if a.ndim == 2 else _invert_stack)(upright(a), _pinv_ratio(a, rcond, rtol))
     if inverse is None:
-        return np.linalg.pinv(a, rcond, rtol=rtol)
+        return PINV.hand_over()(a, rcond, rtol=rtol)
+    PINV.kernels += 1
     inverse = np.ascontiguousarray(upright(inverse))
     if (unclear := np.isnan(inverse[..., 0, 0])).any():
-        inverse[unclear] = np.linalg.pinv(a[unclear], rcond, rtol=rtol)
+        inverse[unclear] = PINV.original()(a[unclear], rcond, rtol=rtol)
     return inverse
 
 
@@ -105,15 +119,16 @@ def _is_worth_inverting(a: Array) -> bool:
     n, m = sorted(a.shape[-2:])
     if a.ndim == 2:
         return a.size >= shared.LEAST_ITEMS and n <= min(m // shared.LEAST_ASPECT, shared.MOST_COLUMNS)
-    return a.size >= LEAST_INVERTED * m * n and m <= min(kernels.IDENTITY_ROWS, 12 * n)
+    return a.size >= LEAST_INVERTED * m * n and m <= min(IDENTITY_ROWS, 12 * n)
 
 
 def _pinv_ratio(a: Array, rcond: Any, rtol: Any) -> float:
+    epsilon = float(np.finfo(a.dtype).eps)
     if rtol is _UNSET:
-        return shared.safe_ratio(1e-15 if rcond is None else rcond, a.dtype)
+        return shared.unclear_range(1e-15 if rcond is None else rcond, epsilon)[1]
     if rcond is not None:
         return math.inf
-    return shared.safe_ratio(max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol, a.dtype)
+    return shared.unclear_range(max(a.shape[-2:]) * epsilon if rtol is None else rtol, epsilon)[1]
 
 
 @np.errstate(all="ignore")
@@ -137,3 +152,7 @@ def _invert_stack(a: Array, ratio: float) -> Array | None:
     condition = np.sqrt(np.einsum("bij,bij->b", a, a) * np.einsum("bij,bij->b", fit.x, fit.x))  # an upper bound
     fit.x[~((fit.rank[:, 0] == a.shape[2]) & (condition * ratio < 1) & (condition > 0))] = np.nan
     return fit.x.mT.reshape(*shape, a.shape[2], a.shape[1])
+
+
+in_numba(lstsq)(_jitted.lstsq)
+in_numba(pinv)(_jitted.pinv)

@@ -1,18 +1,28 @@
 """`lstsq` as in `scipy.linalg`, and `nnls` as in `scipy.optimize`."""
 
-from functools import partial
+import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
+from scipy import linalg
 
 from .._kernels.runtime.jit import Array
 from ..linalg import nnls as kernels
 from ..linalg.lstsq import lstsq as unconstrained
 from ..linalg.triangles import shortened
 from . import _least_squares as shared
+from ._calls import DROP_INS
 
 __all__ = ["lstsq", "nnls"]
+
+LSTSQ, NNLS = DROP_INS["scipy.linalg.lstsq"], DROP_INS["scipy.optimize.nnls"]
+
+# From 1.18 on, SciPy solves a stack in compiled code, and a single problem's results have a stack's types.
+IS_BATCHED = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
+LEAST_BATCH = 64  # problems, for the kernels to beat that code
 
 UNIQUE = 1e-7  # above this ratio of singular values, all methods find the same non-negative solution
 
@@ -47,30 +57,61 @@ def lstsq(
         (array([1., 2.]), 2)
     """
     options = cond, overwrite_a, overwrite_b, check_finite, lapack_driver
-    if shared.is_small(a, b) or lapack_driver not in (None, "gelsd", "gelss", "gelsy"):
-        return linalg.lstsq(a, b, *options)
+    if shared.is_for_the_original(a, b):
+        return LSTSQ.hand_over()(a, b, *options)
     a, b = shared.unlisted(a), shared.unlisted(b)
-    if not shared.is_plain(a, b) or a.ndim < 2 or b.ndim < 1 or a.shape[-2] != b.shape[-min(b.ndim, 2)]:
-        return linalg.lstsq(a, b, *options)
-    dtype = linalg.blas.find_best_blas_type((a, b))[1]
-    ratio = shared.safe_ratio(np.finfo(dtype).eps if cond is None else cond, dtype)
-    if shared.is_stack(a, b):
-        if lapack_driver == "gelsy":
-            return linalg.lstsq(a, b, *options)
+    if lapack_driver not in (None, "gelsd", "gelss", "gelsy") or not shared.is_plain(a, b):
+        return LSTSQ.hand_over()(a, b, *options)
+    dtype, epsilon = _precision(a.dtype, b.dtype)
+    unclear = shared.unclear_range(epsilon if cond is None else cond, epsilon)
+    if shared.is_stack(a, b) and lapack_driver != "gelsy" and a.shape[-2] == b.shape[-min(b.ndim, 2)]:
         # One matrix may serve many problems, so none is overwritten.
-        alone = partial(lstsq, cond=cond, check_finite=check_finite, lapack_driver=lapack_driver)
-        x, rss, rank, s = shared.solve_stack(a, b, ratio, alone, dtype)
-        return [x, rss[..., 0] if b.ndim == 1 and rss.size else rss, rank, s]
-    answers = shared.solve_one(a, b.reshape(len(b), -1), ratio)
-    if answers is None:
-        return linalg.lstsq(a, b, *options)
-    with np.errstate(over="ignore"):
-        x, rss, s = (part.astype(dtype) for part in answers[:3])
-    x, rss = (x[:, 0], rss[0]) if b.ndim == 1 else (x, rss)
-    return (x, np.empty(0, dtype), len(x), None) if lapack_driver == "gelsy" else (x, rss, len(x), s)
+        return _lstsq_stack(a, b, unclear, lambda a, b: LSTSQ.original()(a, b, cond, False, False, *options[3:]))
+    answers = shared.solve_one(a, b, unclear)
+    if answers is None or answers.rank < a.shape[1]:
+        return LSTSQ.hand_over()(a, b, *options)
+    LSTSQ.kernels += 1
+    x, rss, s = answers[:3]
+    if dtype != np.float64:
+        with np.errstate(over="ignore"):
+            x, rss, s = (part.astype(dtype) for part in (x, rss, s))
+    if b.ndim == 1:
+        x, rss = x[:, 0], rss[..., 0] if IS_BATCHED else rss[0]
+    if lapack_driver == "gelsy" or len(a) == len(x):
+        rss = np.empty(0, dtype)
+    return x, rss, np.int64(len(x)) if IS_BATCHED else len(x), None if lapack_driver == "gelsy" else s
 
 
-def nnls(A: Any, b: Any, *, maxiter: int | None = None, **deprecated: Any) -> tuple[Any, Any]:
+@functools.cache
+def _precision(a: np.dtype[Any], b: np.dtype[Any]) -> tuple[np.dtype[Any], float]:
+    """The dtype that this SciPy computes in, and its epsilon."""
+    arrays = np.empty(0, a), np.empty(0, b)
+    dtype = np.dtype(np.result_type(*arrays, 1.0) if IS_BATCHED else linalg.blas.find_best_blas_type(arrays)[1])
+    return dtype, float(np.finfo(dtype).eps)
+
+
+def _lstsq_stack(a: Array, b: Array, unclear: shared.Unclear, original: Callable[..., Any]) -> Any:
+    (m, n), answers = a.shape[-2:], None
+    if not IS_BATCHED or max(a.size // (m * n), math.prod(b.shape[:-2])) >= LEAST_BATCH:
+        shape, matrices, columns = shared.flattened(a, b)
+        answers = shared.solve_stack(matrices, columns, unclear)
+    LSTSQ.count(answers is not None)
+    if IS_BATCHED and answers is None:
+        return original(a, b)
+
+    def all_at_once(a: Array, b: Array, places: Array) -> Any:
+        return [(places, original(a[places], b[places]))] if len(places) else []
+
+    rest = all_at_once if IS_BATCHED else shared.one_by_one(original)
+    found = shared.completed(answers, matrices, columns, _precision(a.dtype, b.dtype)[0], rest)
+    x, rss, s, rank = (part.reshape(shape + part.shape[1:]) for part in found)
+    has_residuals = m > n and (IS_BATCHED or (rank == n).any())
+    rss = rss[..., :0] if not has_residuals else rss[..., 0] if b.ndim == 1 else rss
+    result = x[..., 0] if b.ndim == 1 else x, rss, rank.astype(np.int64), s
+    return result if IS_BATCHED else list(result)
+
+
+def nnls(A: Any, b: Any, maxiter: int | None = None, **deprecated: Any) -> tuple[Any, Any]:
     """Solve a non-negative least-squares problem, as `scipy.optimize.nnls` does, or a stack of them.
 
     Args:
@@ -89,25 +130,22 @@ def nnls(A: Any, b: Any, *, maxiter: int | None = None, **deprecated: Any) -> tu
         >>> x, float(norm)
         (array([3., 0.]), 4.0)
     """
-    if not (deprecated or shared.is_small(A, b)):
+    if not deprecated:
         A, b = shared.unlisted(A), shared.unlisted(b)
         if shared.is_stack(A, b):
             return _nnls_stack(A, b, maxiter)
-        if shared.is_plain(A, b) and A.ndim == 2 and b.shape in ((len(A),), (len(A), 1)):
-            A, b = _shorter(A, b.reshape(-1, 1))
-    return optimize.nnls(A, b, maxiter=maxiter, **deprecated)
+        if type(A) is np.ndarray and A.size >= shared.LEAST_ITEMS and _is_worth_shortening(A, b):
+            NNLS.kernels += 1
+            short, side = shortened(A, b.reshape(-1, 1))
+            return NNLS.original()(short, side[:, 0], maxiter=maxiter)
+    return NNLS.hand_over()(A, b, maxiter=maxiter, **deprecated)
 
 
-def _shorter(a: Array, b: Array) -> tuple[Array, Array]:
-    """A tall problem as a short one with the same solution and residual, for SciPy to finish."""
-    m, n = a.shape
-    if (
-        a.size >= shared.LEAST_ITEMS
-        and 3 < n <= min(m // shared.LEAST_ASPECT, shared.MOST_COLUMNS)
-        and shared.looks_clear(a, UNIQUE)
-    ):
-        a, b = shortened(a, b)
-    return a, b[:, 0]
+def _is_worth_shortening(a: Array, b: Any) -> bool:
+    """A tall problem has a short one with the same solution and residual, for SciPy to finish."""
+    if not (shared.is_plain(a, b) and a.ndim == 2 and b.shape in ((len(a),), (len(a), 1))):
+        return False
+    return 3 < a.shape[1] <= min(len(a) // shared.LEAST_ASPECT, shared.MOST_COLUMNS) and shared.looks_clear(a, UNIQUE)
 
 
 def _nnls_stack(a: Array, b: Array, maxiter: int | None) -> tuple[Array, Array]:
@@ -125,6 +163,8 @@ def _nnls_stack(a: Array, b: Array, maxiter: int | None) -> tuple[Array, Array]:
         fit = kernels.nnls(a, sides)
         x, norms = fit.x, np.sqrt(fit.rss)
         clear = fit.ok & (norms > 1e-150) & (norms < 1e150) & (unconstrained(a, sides, rcond=UNIQUE).rank == n)
-    for index, matrix, side in shared.each_problem(a, sides[..., None], ~clear):
-        x[index], norms[index] = nnls(matrix, side[:, 0], maxiter=maxiter)
+    NNLS.count(bool(clear.any()))
+    a, sides = np.broadcast_to(a, (*shape, m, n)), np.broadcast_to(sides, (*shape, m))
+    for index in map(tuple, np.argwhere(~clear).tolist()):
+        x[index], norms[index] = NNLS.original()(a[index], sides[index], maxiter=maxiter)
     return (x[..., 0, :], norms[..., 0]) if b.ndim == 1 else (x.mT, norms)

@@ -5,6 +5,7 @@ from .homography import Homography, fit_homography
 from .lines import Line, fit_line
 from .perspective import PerspectiveCheck, check_perspective
 from .transforms import compose, from_homogeneous, reflection, rotation, scaling, to_homogeneous, translation
+from .triangulation import Triangulation, triangulate
 from .vanishing import Horizon, VanishingPoint, horizon, vanishing_point
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Horizon",
     "Line",
     "PerspectiveCheck",
+    "Triangulation",
     "VanishingPoint",
     "check_perspective",
     "compose",
@@ -25,5 +27,6 @@ __all__ = [
     "scaling",
     "to_homogeneous",
     "translation",
+    "triangulate",
     "vanishing_point",
 ]

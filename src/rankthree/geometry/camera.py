@@ -25,7 +25,7 @@ class Camera:
         t: The world's origin in the camera's axes, (..., 3).
 
     Raises:
-        ValueError: If `R` is not a rotation.
+        ValueError: If `R` is not a rotation, or `K` is not upper triangular.
 
     Examples:
         >>> import numpy as np
@@ -48,6 +48,8 @@ class Camera:
             raise ValueError(f"the batch axes of K {K.shape}, R {R.shape} and t {t.shape} do not broadcast") from None
         if (np.abs(R @ R.mT - np.eye(3)) > ROTATION_TOLERANCE).any() or (determinant(R) < 0).any():
             raise ValueError("R must be a rotation: orthonormal, with a determinant of +1")
+        if (np.abs(K[..., [1, 2, 2], [0, 0, 1]]) > 1e-9 * np.abs(K[..., [1, 2, 2], [1, 2, 2]])).any():
+            raise ValueError("K must be upper triangular, with the centre in its last column. If it is not, try K.T")
         for name, value, axes in [("K", K, (3, 3)), ("R", R, (3, 3)), ("t", t, (3,))]:
             object.__setattr__(self, name, np.broadcast_to(value.copy(), batch + axes))
 

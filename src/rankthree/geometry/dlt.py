@@ -30,7 +30,7 @@ def fit_projection(problems: Problems, flat_source: str, flat_target: str) -> tu
 
     frames, rows = (np.empty((count, size + 1)), np.empty((count, 3))), np.empty((count, 2 * matches, 3 * size + 3))
     dlt_equations(count_blocks(count, 64), source, target, frames, rows, work=4 * rows.size)
-    _, entries, values = smallest_singular(rows, None)
+    entries, values = smallest_singular(rows)
     normalized = entries.reshape(count, 3, size + 1)
     matrices = compose(
         translation(-frames[0][:, :-1]),
@@ -46,7 +46,7 @@ def fit_projection(problems: Problems, flat_source: str, flat_target: str) -> tu
     least_thickness = np.maximum(np.fmin(3 * rms / frames[1][:, -1], THIN), rounding)
     # The equations already hold the normalised points: the source, and the negated target.
     for points, reason in [(rows[:, ::2, :size], flat_source), (rows[..., -1].reshape(count, matches, 2), flat_target)]:
-        extents = smallest_singular(points, None)[2]
+        extents = smallest_singular(points)[1]
         problems.refuse(~(extents[:, 0] > least_thickness * extents[:, 2]), reason)
     unique = values[:, 1] > rounding * values[:, 2]
     invertible = np.abs(determinant(normalized[..., :3])) * values[:, 1] > rounding * values[:, 2] / 16

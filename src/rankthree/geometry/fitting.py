@@ -62,13 +62,17 @@ class Problems:
 
     def rounding(self, magnitude: Array, spread: Array) -> Array:
         """What the rounding of coordinates of this `magnitude` can do to a shape, as a share of its `spread`."""
-        return 16 * self.epsilon * (1 + magnitude / spread)
+        # Half a unit in the last place from storing them, and several from the float64 arithmetic.
+        return (self.epsilon / 2 + 16 * 2.0**-52) * (1 + magnitude / spread)
 
     @property
     def status(self) -> Any:
         return self._status.reshape(self.shape) if self.shape else Status(self._status.item())
 
-    def output(self, values: Array) -> Any:
-        """`values` with the batch's axes and precision, and NaN where there is no answer."""
+    def output(self, values: Array, dtype: Any = np.float64) -> Any:
+        """`values` with the batch's axes, and NaN where there is no answer.
+
+        Float32 cannot hold a model of points far from the origin, even if it holds the points.
+        """
         values[self._status > Status.RANK_DEFICIENT] = np.nan
-        return unflatten(values, self.shape, self.dtype)
+        return unflatten(values, self.shape, dtype)

@@ -73,7 +73,7 @@ def fit_line(points: ArrayLike, *, method: str = "total") -> Line:
         problems.refuse(constant[:, 0], "the line is vertical, so y = m x + b cannot describe it; use method='total'")
         normal = unit(np.column_stack([lstsq(offsets[..., :1], offsets[..., 1]).x, -np.ones(len(flat))]))
     else:
-        _, normal, values = smallest_singular(offsets, None)
+        normal, values = smallest_singular(offsets)
         rounding = problems.rounding(np.abs(center).max(axis=1), extent.max(axis=1))
         problems.refuse(values[:, 0] >= (1 - rounding) * values[:, 1], "the points spread alike in every direction")
         normal[normal[:, 1] > 0] *= -1

@@ -82,7 +82,7 @@ def vanishing_point(segments: ArrayLike) -> VanishingPoint:
     count = (flat[:, :, 0] != flat[:, :, 1]).any(axis=-1).sum(axis=1)
     problems.refuse(count < 2, "too few segments: a vanishing point needs at least 2 of non-zero length")
     ends, center, spread = normalized_ends(flat)
-    _, point, values = smallest_singular(np.cross(ends[:, :, 0], ends[:, :, 1]), None)
+    point, values = smallest_singular(np.cross(ends[:, :, 0], ends[:, :, 1]))
     rounding = problems.rounding(np.abs(center).max(axis=1), spread) * np.sqrt(count)
     problems.refuse(~(values[:, 1] > rounding), "the segments are collinear, so they meet everywhere along their line")
 
@@ -121,7 +121,7 @@ def horizon(points: ArrayLike) -> Horizon:
     distances = np.hypot(directions[..., 0], directions[..., 1]) / np.abs(directions[..., 2])
     scale = np.clip(distances.min(axis=1, initial=np.inf), 1, 1e6)
     stretch = np.column_stack([1 / scale, 1 / scale, np.ones(len(scale))])
-    _, line, values = smallest_singular(unit(directions * stretch[:, None]), None)
+    line, values = smallest_singular(unit(directions * stretch[:, None]))
     problems.refuse(~(values[:, 1] > 16 * problems.epsilon * values[:, 2]), "the points coincide, so they fix no line")
 
     at_infinity = np.hypot(line[:, 0], line[:, 1]) <= 4 * problems.epsilon

@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.lstsq.nnls import nonnegative
+from .._kernels.lstsq.nnls import Progress, Results, nonnegative
 from .._kernels.runtime.jit import Array
-from .._kernels.runtime.parallel import count_blocks
+from .._kernels.runtime.parallel import UNINTERRUPTED_WORK, count_blocks
 from .._kernels.status import Status
-from .plan import operand, plan_for
+from .problems import NO_ROWS, NOT_FINITE, Problems
 from .records import Record, settle, unflatten
 from .triangles import slabs
 
+STEPS_PER_UNKNOWN = 30
+
 _REASONS = {
-    Status.NOT_FINITE: "A or b holds NaN or infinity, or the solution overflows",
+    Status.NOT_FINITE: NOT_FINITE,
+    Status.DEGENERATE: NO_ROWS,
     Status.NOT_CONVERGED: "the set of positive unknowns did not settle; remove columns that nearly repeat others",
 }
 
@@ -26,7 +29,7 @@ class NonNegative(Record):
 
     Attributes:
         x: The non-negative solution, (..., n).
-        rss: The sum of squared residuals, (...).
+        rss: The weighted sum of squared residuals, (...).
         status: A `Status`, or in a batch an array of them, (...).
 
     Examples:
@@ -41,8 +44,8 @@ class NonNegative(Record):
     rss: Any
 
 
-def nnls(A: ArrayLike, b: ArrayLike) -> NonNegative:
-    """Solve non-negative least-squares problems: minimise ‖A x − b‖² over x ≥ 0.
+def nnls(A: ArrayLike, b: ArrayLike, *, weights: ArrayLike | None = None, nan_policy: str = "propagate") -> NonNegative:
+    """Solve non-negative least-squares problems: minimise Σ wᵢ (A x − b)ᵢ² over x ≥ 0.
 
     This is an active-set method, so it is exact up to rounding and its zeros are exact, in any units.
     If several x fit equally well, it gives one whose positive entries belong to independent columns.
@@ -50,12 +53,15 @@ def nnls(A: ArrayLike, b: ArrayLike) -> NonNegative:
     Args:
         A: The matrices, (..., m, n). Leading axes are batch axes, and broadcast.
         b: The right-hand sides, (..., m).
+        weights: The non-negative wᵢ, (..., m), as in `lstsq`.
+        nan_policy: `"propagate"`, `"omit"` or `"raise"`, as in `lstsq`.
 
     Returns:
         The solution `x`, (..., n), and its `rss`.
 
     Raises:
-        ValueError: If a problem without batch axes is not finite. A batch reports this in `status`.
+        ValueError: If a problem without batch axes is not finite or has no valid row. A batch reports this
+            in `status`.
         numpy.linalg.LinAlgError: If such a problem does not converge.
 
     Examples:
@@ -65,15 +71,14 @@ def nnls(A: ArrayLike, b: ArrayLike) -> NonNegative:
         array([[3., 0.],
                [0., 2.]])
     """
-    a, b = operand(A, "A"), operand(b, "b")
-    plan = plan_for(a, b, None, share=False)
-    n = plan.batch.n
-    x, rss, status = np.empty((plan.size, n)), np.empty(plan.size), np.empty(plan.size, np.int8)
-    for places, triangles in slabs(plan, a, b, None):
-        count = len(triangles)
-        out = x[places], rss[places], status[places]
-        nonnegative(count_blocks(count, 1 + 2048 // n**2), triangles, plan.rounding, out, work=20 * count * n**3)
+    problems, units = Problems.of(A, b, weights, nan_policy).with_moderate_weights()
+    plan = problems.plan(share=False)
+    x, rss, status = np.empty((plan.size, plan.batch.n)), np.empty(plan.size), np.empty(plan.size, np.int8)
+    for places, triangles, valid_rows in slabs(plan, problems):
+        _solve_triangles(triangles, plan.rounding, (x[places], rss[places], status[places]))
+        status[places][valid_rows == 0] = Status.DEGENERATE
     with np.errstate(over="ignore"):
+        rss = rss if units is None else (rss.reshape(plan.shape) * units).ravel()
         x, rss = x.astype(plan.dtype, copy=False), rss.astype(plan.dtype, copy=False)
     if not np.isfinite(x).all():
         status[(status == Status.OK) & ~np.isfinite(x).all(axis=1)] = Status.NOT_FINITE
@@ -81,3 +86,15 @@ def nnls(A: ArrayLike, b: ArrayLike) -> NonNegative:
     return NonNegative(
         unflatten(x, plan.shape), unflatten(rss, plan.shape), status=settle(status, plan.shape, _REASONS)
     )
+
+
+def _solve_triangles(triangles: Array, cutoff: float, out: Results) -> None:
+    count, n = out[0].shape
+    progress = Progress(np.empty((count, 3, n + 1)), np.empty((count, n), np.int64), np.empty(count, np.int64))
+    blocks, step_work, most = count_blocks(count, 1 + 2048 // n**2), 20 * count * n**2, STEPS_PER_UNKNOWN * n + 1
+    at_once = 1 + UNINTERRUPTED_WORK // step_work
+    for first in range(0, most, at_once):
+        steps = first, min(first + at_once, most)
+        nonnegative(blocks, triangles, cutoff, steps, progress, out, work=step_work * min(at_once, n))
+        if Status.NOT_CONVERGED not in out[2]:
+            return

@@ -11,13 +11,14 @@ from .._kernels.runtime.jit import Array
 from .._kernels.runtime.parallel import count_blocks
 from .._kernels.runtime.simd import LANES
 from .._kernels.status import Status
-from .plan import Plan, operand, plan_for
+from .plan import Plan
+from .problems import NO_ROWS, Problems
 from .records import Record, settle, unflatten
 from .triangles import slabs
 
 JACOBI_COLUMNS = 48  # beyond this, LAPACK's SVD of the triangle is faster
 
-_REASONS = {Status.NOT_FINITE: "A or weights hold NaN or infinity, or a weight is negative"}
+_REASONS = {Status.NOT_FINITE: "A or weights hold NaN or infinity, or a weight is negative", Status.DEGENERATE: NO_ROWS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,27 +63,34 @@ def null_vector(A: ArrayLike, *, weights: ArrayLike | None = None) -> NullVector
         >>> (line / line[2]).round(6)  # 2x − y + 1 = 0
         array([ 2., -1.,  1.])
     """
-    plan, x, values = smallest_singular(operand(A, "A"), None if weights is None else operand(weights, "weights"))
+    problems = Problems.of(A, None, weights)
+    plan, x, values, count = _decompose(problems)
     least, second, largest = values.T
     status = np.where(second - least <= plan.rounding * largest, Status.RANK_DEFICIENT, Status.OK).astype(np.int8)
     status[np.isnan(least)] = Status.NOT_FINITE
+    status[count == 0], x[count == 0], least[count == 0] = Status.DEGENERATE, np.nan, np.nan
     with np.errstate(over="ignore"):
         rss = unflatten(np.square(least), plan.shape, plan.dtype)
     return NullVector(unflatten(x, plan.shape, plan.dtype), rss, status=settle(status, plan.shape, _REASONS))
 
 
-def smallest_singular(a: Array, weights: Array | None) -> tuple[Plan, Array, Array]:
+def smallest_singular(a: Array) -> tuple[Array, Array]:
     """For each problem in flat order: x, and the least, second least and largest singular values."""
-    plan = plan_for(a, None, weights, share=False)
+    return _decompose(Problems(a))[1:3]
+
+
+def _decompose(problems: Problems) -> tuple[Plan, Array, Array, Array]:
+    plan = problems.plan(share=False)
     n = plan.batch.n
-    x, values = np.empty((plan.size, n)), np.empty((plan.size, 3))
-    for places, triangles in slabs(plan, a, None, weights):
+    x, values, counts = np.empty((plan.size, n)), np.empty((plan.size, 3)), np.empty(plan.size)
+    for places, triangles, valid_rows in slabs(plan, problems):
+        counts[places] = valid_rows
         if n <= JACOBI_COLUMNS:
             count = len(triangles)
             null_vectors(count_blocks(count, 2 * LANES), triangles, x[places], values[places], work=30 * count * n**3)
         else:
             x[places], values[places] = _by_lapack(triangles)
-    return plan, x, values
+    return plan, x, values, counts
 
 
 def _by_lapack(triangles: Array) -> tuple[Array, Array]:

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._kernels.lstsq.gather import Operand
-from .._kernels.lstsq.problems import NO_WEIGHTS, Batch
+from .._kernels.lstsq.problems import NO_RIDGE, NO_WEIGHTS, Batch
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.parallel import count_blocks
-from .._kernels.runtime.raw import KINDS, address_of
+from .._kernels.runtime.raw import KINDS
 from .._kernels.runtime.simd import LANES
-from ..storage.inputs import numeric_array
 
 LANE_COLUMNS = 128  # beyond this, eight triangles are far out of the cache
 LANE_ROWS = 4096  # beyond this, vectors along the rows do as well
@@ -41,18 +40,6 @@ class Plan(NamedTuple):
     rounding: float  # the default cutoff
 
 
-def operand(value: Any, name: str) -> Array:
-    """`value` in a dtype that the kernels read in place."""
-    if type(value) is np.ndarray and value.dtype in KINDS:
-        return value
-    array = numeric_array(value, name)
-    if array.dtype in KINDS:
-        return array
-    # Convert what is stored, not what broadcasting makes of it.
-    stored = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
-    return np.broadcast_to(stored.astype(np.float32 if array.dtype.type is np.float32 else np.float64), array.shape)
-
-
 def plan_for(a: Array, b: Array | None, weights: Array | None, share: bool = True, refine: bool = False) -> Plan:
     """With `share`, right-hand sides that have the same matrix and weights are solved together."""
     return _plan(
@@ -64,10 +51,6 @@ def plan_for(a: Array, b: Array | None, weights: Array | None, share: bool = Tru
     )
 
 
-def addresses(a: Array, b: Array | None, weights: Array | None) -> tuple[int, int, int]:
-    return address_of(a), 0 if b is None else address_of(b), 0 if weights is None else address_of(weights)
-
-
 def default_cutoff(dtype: Any, m: int, n: int) -> float:
     """NumPy's ε·max(m, n) would take the rank of a million float32 rows."""
     return (
@@ -77,9 +60,17 @@ def default_cutoff(dtype: Any, m: int, n: int) -> float:
     )
 
 
+def cutoff_for(rcond: float | None, default: float) -> float:
+    if rcond is None:
+        return default
+    if not 0 <= rcond < 1:
+        raise ValueError(f"rcond must be at least 0 and below 1, not {rcond}")
+    return max(float(rcond), 2.0**-52)
+
+
 @functools.lru_cache(256)
 def _plan(a: Layout, b: Layout | None, weights: Layout | None, share: bool, refine: bool) -> Plan:
-    shape = _batch_shape(a[0], b and b[0], weights and weights[0])
+    shape = batch_shape(a[0], b and b[0], weights and weights[0])
     (m, n), size = a[0][-2:], math.prod(shape)
     axes = _axes(shape, a, b, weights)
     shared = [axis for axis in axes if share and axis[0] == axis[2] == 0]
@@ -106,6 +97,8 @@ def _plan(a: Layout, b: Layout | None, weights: Layout | None, share: bool, refi
         side_stride,
         parts,
         -(-height // chunks) if chunks else 1,
+        0,
+        NO_RIDGE,
     )
     dtype = np.float32 if all(layout[2] == np.float32 for layout in (a, b) if layout) else np.float64
     work = 2 * (m // parts + n) * (n + 4) * (n + 2 * sides) + 200
@@ -149,7 +142,7 @@ def _stride(layout: Layout | None, back: int) -> int:
     return layout[1][-back] if layout and back <= len(layout[0]) and layout[0][-back] > 1 else 0
 
 
-def _batch_shape(a: tuple[int, ...], b: tuple[int, ...] | None, weights: tuple[int, ...] | None) -> tuple[int, ...]:
+def batch_shape(a: tuple[int, ...], b: tuple[int, ...] | None, weights: tuple[int, ...] | None) -> tuple[int, ...]:
     if len(a) < 2 or a[-1] == 0:
         raise ValueError(f"A must have shape (..., rows, columns), with at least one column, not {a}")
     hint = ""

@@ -21,8 +21,6 @@ from ..storage.passes import Source
 MAX_PASSES = 2_000
 EPSILON = 2.0**-52
 
-BLUR = 0.01  # of a start, by random numbers
-
 OVERSAMPLING = 3
 KRYLOV_BLOCKS, BLOCKS_KEPT = 6, 3
 
@@ -66,28 +64,6 @@ def estimates(source: Source, rank: int, tol: float, rng: np.random.Generator, c
     start, last = yield from _power_steps(source, rank, tol, rng, checked)
     if not last.error <= tol:
         yield from _block_krylov(source, start, tol, rng, last.passes)
-
-
-def to_rounding(source: Source, rank: int, width: int, most_passes: int, rng: np.random.Generator) -> Estimate | None:
-    """Power steps on `width` vectors until only rounding is left in the first `rank`, if that comes in time."""
-    basis, previous = source.sketch(width, rng), math.inf
-    orthonormalize(basis, 0)
-    # With a little of every direction in the start, none that is larger can stay hidden to the end.
-    basis += rng.uniform(-BLUR, BLUR, basis.shape) / math.sqrt(basis.shape[1])
-    for passes in range(1, most_passes + 1):
-        orthonormalize(basis, 0)
-        y, z = source.multiply(basis, source.precision)
-        _check_range(source)
-        values, _, sizes = _extract(basis, y, z, rank)
-        angle, floor = (
-            angle_bound(values[:rank], sizes, 0.0),
-            _epsilon(source) * values[0] / np.float64(values[rank - 1]),
-        )
-        # The left vectors are half a step ahead of the basis.
-        if passes > 1 and angle * math.sqrt(angle / previous) <= 8 * floor < 1e-3:
-            return Estimate(y[:rank], z[:rank], np.array(values[:rank]), _tail(source, values[:rank]), 0, passes, True)
-        basis, previous = z, angle or math.inf
-    return None
 
 
 def _power_steps(

@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 
 from .._kernels.projection.transform import transform_points
 from .._kernels.runtime.jit import Array
+from .._kernels.runtime.overloads import in_numba
 from .._kernels.runtime.parallel import count_blocks
 from .._kernels.runtime.raw import address_of
 from ..storage.inputs import real_array
+from . import jitted
 
 ITEMS_PER_BLOCK = 2**15
 
@@ -49,6 +51,9 @@ def transform(H: ArrayLike, points: ArrayLike, *, out: Array | None = None) -> A
         return result
     out[...] = result
     return out
+
+
+in_numba(transform)(jitted.transform)
 
 
 def run_transform(sizes: tuple[int, int, int], matrices: Array, points: Array, picks: Array, out: Array) -> None:

@@ -1,7 +1,6 @@
 """Reduce problems to small ones with the same answers, [A | b] → [R | c], by the fastest route."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -9,60 +8,67 @@ from .._kernels.lstsq.by_lanes import by_lanes
 from .._kernels.lstsq.by_rows import by_rows
 from .._kernels.lstsq.outputs import PENDING, Options, Outputs
 from .._kernels.runtime.jit import Array
-from .._kernels.runtime.parallel import count_blocks
+from .._kernels.runtime.parallel import independent_blocks
 from .._kernels.runtime.simd import LANES
 from . import lapack
-from .plan import Plan, addresses, operand, plan_for
+from .plan import Plan
+from .problems import Problems, operand
 
 BLOCK_WORK = 200_000  # operations, to pay for the block's scratch space
 SLAB_BYTES = 2**22  # of triangles at a time
 
-NO_DOUBLES, NO_SINGLES, NO_TRIANGLES = np.empty(0), np.empty(0, np.float32), np.empty((0, 0, 0))
+NO_DOUBLES, NO_SINGLES, NO_MATRICES = np.empty(0), np.empty(0, np.float32), np.empty((0, 0, 0))
 _NO_RANKS = np.empty(0, np.int64)
 
 
 def run_kernels(plan: Plan, origins: tuple[int, int, int], first: int, options: Options, out: Outputs) -> None:
-    count = plan.batch.items
+    """Solve what is pending."""
+    count, least = plan.batch.items, BLOCK_WORK // plan.work
     arguments, work = (plan.batch, origins, first, options, out), plan.work * count
     if plan.regime == "lanes":
-        by_lanes(count_blocks(count, max(LANES, BLOCK_WORK // plan.work)), *arguments, work=work, types_key=())
+        by_lanes(independent_blocks(count, max(LANES, least), work), *arguments, work=work, types_key=())
         if out.status.min() != PENDING:
             return
-    by_rows(1 if count == 1 else count_blocks(count, 1 + BLOCK_WORK // plan.work), *arguments, work=work, types_key=())
+        work *= 8  # what is left mostly needs an SVD
+    by_rows(1 if count == 1 else independent_blocks(count, 1 + least, work), *arguments, work=work, types_key=())
 
 
-def reduce_items(plan: Plan, origins: tuple[int, int, int], first: int, count: int, normal: bool = False) -> Array:
-    """Triangles for `count` items, (count, n + 1, n + sides), with NaN where the input is not finite."""
-    batch = plan.batch._replace(items=count)
-    triangles = np.empty((count, batch.n + 1, batch.n + batch.sides))
+def reduce_items(plan: Plan, problems: Problems, first: int, count: int, normal: bool = False) -> tuple[Array, Array]:
+    """Triangles for `count` items, (count, n + 1, n + sides), and how many valid rows each stands for.
+
+    They hold NaN where the input is not finite. The ridge is left out.
+    """
+    batch = plan.batch._replace(items=count, omit=problems.omit)
+    triangles, counts = np.empty((count, batch.n + 1, batch.n + batch.sides)), np.empty(count)
     status = np.full(count, PENDING, np.int8)
-    out = Outputs(NO_DOUBLES, NO_DOUBLES, NO_SINGLES, NO_SINGLES, _NO_RANKS, status, triangles)
-    run_kernels(plan._replace(batch=batch), origins, first, Options(normal, False, 0.0, 0.0), out)
-    return triangles
+    out = Outputs(NO_DOUBLES, NO_DOUBLES, NO_SINGLES, NO_SINGLES, _NO_RANKS, status, triangles, counts, NO_MATRICES)
+    run_kernels(plan._replace(batch=batch), problems.addresses(), first, Options(normal, False, 0.0, 0.0), out)
+    return triangles, counts
 
 
-def slabs(plan: Plan, a: Array, b: Array | None, weights: Array | None) -> Iterator[tuple[slice, Array]]:
-    """One triangle for each problem of an unshared `plan`, some at a time, with their places in the batch."""
+def slabs(plan: Plan, problems: Problems) -> Iterator[tuple[slice, Array, Array]]:
+    """Some problems of an unshared `plan` at a time: their places in the batch, triangles and valid rows."""
     n, parts = plan.batch.n, plan.batch.parts
     if plan.regime == "lapack":
-        for place, problem in enumerate(lapack.problems(plan.shape, a, b, weights)):
-            yield slice(place, place + 1), lapack.triangle(*problem)[None]
+        for place, index in enumerate(np.ndindex(plan.shape)):
+            a, sides = lapack.weighted(problems.pick(plan.shape, index))
+            yield slice(place, place + 1), lapack.triangle(a, sides)[None], np.array([len(a)])
         return
     per_slab = max(SLAB_BYTES // (8 * (n + 1) ** 2 * parts), 8 * LANES)
     for first in range(0, plan.size, per_slab):
         count = min(per_slab, plan.size - first)
-        triangles = reduce_items(plan, addresses(a, b, weights), first * parts, count * parts)
+        triangles, counts = reduce_items(plan, problems, first * parts, count * parts)
         if parts > 1:
             stacked = triangles.reshape(count, parts * (n + 1), -1)
-            inner: tuple[Any, ...] = stacked[..., :n], None if b is None else stacked[..., n], None
-            triangles = np.concatenate([merged for _, merged in slabs(plan_for(*inner, share=False), *inner)])  # type: ignore[misc]
-        yield slice(first, first + count), triangles
+            inner = Problems(stacked[..., :n], None if problems.b is None else stacked[..., n])
+            triangles = np.concatenate([merged for _, merged, _ in slabs(inner.plan(share=False), inner)])
+        yield slice(first, first + count), triangles, counts.reshape(count, parts).sum(axis=1)
 
 
 def upper_factors(a: Array) -> Array:
     """R of each A = QR, (..., n, n) in float64, for `a` of (..., m, n) with m ≥ n."""
-    a, n = operand(a, "A"), a.shape[-1]
-    parts = [triangles[:, :n] for _, triangles in slabs(plan_for(a, None, None), a, None, None)]
+    problems, n = Problems(operand(a, "A")), a.shape[-1]
+    parts = [triangles[:, :n] for _, triangles, _ in slabs(problems.plan(), problems)]
     return np.concatenate(parts).reshape(*a.shape[:-2], n, n)
 
 
@@ -71,9 +77,9 @@ def shortened(a: Array, columns: Array) -> tuple[Array, Array]:
 
     With too many right-hand sides to reduce together, it comes back as it is.
     """
-    a, sides = operand(a, "A"), operand(columns, "b").T
-    plan = plan_for(a, sides, None)
-    if plan.batch.sides < len(sides):
+    problems, (_, n), sides = Problems(operand(a, "A"), operand(columns, "b").T), a.shape, columns.shape[1]
+    plan = problems.plan()
+    if plan.batch.sides < sides:
         return a, columns
-    stacked = reduce_items(plan, addresses(a, sides, None), 0, plan.batch.items).reshape(-1, a.shape[1] + len(sides))
-    return stacked[:, : a.shape[1]], stacked[:, a.shape[1] :]
+    stacked = reduce_items(plan, problems, 0, plan.batch.items)[0].reshape(-1, n + sides)
+    return stacked[:, :n], stacked[:, n:]

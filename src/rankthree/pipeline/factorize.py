@@ -76,7 +76,15 @@ def factorize_all(
     seed: int | None = 0,
     progress: Progress | None = None,
 ) -> list[Reconstruction]:
-    """`factorize` for every rigid body, in every unbroken run of frames. The arguments are the same.
+    """`factorize` for every rigid body, in every unbroken run of frames.
+
+    Args:
+        tracks: As for `factorize`.
+        camera: As for `factorize`. With `"auto"`, each body gets its own model.
+        robust: As for `factorize`. Bodies are told apart only if it is true.
+        intrinsics: What is known of the lens.
+        seed: For the random numbers.
+        progress: Called with the stage's name and the share that is done.
 
     Returns:
         The bodies, the largest first. Each has a row for every frame and track, and `placed` and `used` tell which

@@ -1,6 +1,7 @@
 """`factorize_many`: a batch of short clips at once."""
 
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
+from .._kernels.runtime.threads import usable_threads
 from .._kernels.status import Status, TrackStatus
 from ..affine import clips
 from ..extras import require
@@ -22,6 +24,8 @@ from ..storage.stores import TILE_BYTES, is_dask, is_stored
 from .factorize import solve
 from .reconstruction import Reconstruction
 from .request import Request
+
+CLIPS_FOR_PROCESSES = 64  # these take about as long as starting the processes does
 
 _ARRAYS = [name for name in Solution._fields if name not in ("model", "lens", "rejected", "others")]
 _LISTS = "models", "lens", "rejected", "others"
@@ -121,6 +125,7 @@ def factorize_many(
 ) -> Reconstructions:
     """`factorize` for each clip of a batch, with a `status` for each in place of an error.
 
+    Clean clips without perspective run in one compiled loop, and many others in a process for each core.
     A Dask batch is solved on its cluster, chunk by chunk, and one in a file is read a part at a time.
 
     Args:
@@ -157,22 +162,38 @@ def factorize_many(
 def _solve_batch(batch: Any, request: Request, size: Size | None) -> Reconstructions:
     xy = real_array(batch, "xy")
     result, solved = _solve_clean_clips(xy, request, size)
-    for clip in np.flatnonzero(~solved).tolist():
-        try:
-            found = solve(Tracks.from_array(xy[clip], size=size), request, lambda *_: None)[0]._asdict()
-        except ValueError as error:
-            result.status[clip], result.errors[clip] = (
-                _status_of(error, xy[clip]),
-                type(error)(*error.args),
-            )  # without its frames
-            found = {"track_status": TrackStatus.NO_PARALLAX}
+    clips_left = np.flatnonzero(~solved).tolist()
+    for clip, outcome in zip(clips_left, _solve_each(xy, clips_left, request, size), strict=True):
+        if isinstance(outcome, ValueError):
+            result.status[clip], result.errors[clip] = _status_of(outcome, xy[clip]), outcome
+            found: dict[str, Any] = {"track_status": TrackStatus.NO_PARALLAX}
         else:
+            found = outcome._asdict()
             for name in _LISTS:
                 getattr(result, name)[clip] = found["model" if name == "models" else name]
         for name in _ARRAYS:
             if (values := getattr(result, name)) is not None:
                 values[clip] = np.nan if found.get(name) is None else found[name]
     return result
+
+
+def _solve_each(xy: Array, chosen: list[int], request: Request, size: Size | None) -> Iterator[Solution | ValueError]:
+    """A refinement of a short clip is mostly Python, so many go to processes. The first fills the kernels' cache."""
+    here = chosen[:1] if len(chosen) >= CLIPS_FOR_PROCESSES and usable_threads() > 1 else chosen
+    yield from (_solve_clip(xy[clip], request, size) for clip in here)
+    if elsewhere := chosen[len(here) :]:
+        import joblib  # a tenth of a second
+
+        jobs = (joblib.delayed(alone)(_solve_clip, xy[clip], request, size) for clip in elsewhere)
+        yield from joblib.Parallel(usable_threads(), return_as="generator", max_nbytes=None)(jobs)
+
+
+@np.errstate(all="ignore")
+def _solve_clip(xy: Array, request: Request, size: Size | None) -> Solution | ValueError:
+    try:
+        return solve(Tracks.from_array(xy, size=size), request, lambda *_: None)[0]
+    except ValueError as error:
+        return type(error)(*error.args)  # without its frames
 
 
 def _solve_clean_clips(xy: Array, request: Request, size: Size | None) -> tuple[Reconstructions, Array]:

@@ -114,7 +114,7 @@ def _solve_keyframes(pieces: Pieces, runs: list[Run], tracks: Tracks, request: R
     budget = SAMPLE / len(runs)
     jobs = (Job(functools.partial(sample_keyframes, run, tracks.size, budget), run.frames) for run in runs)
     frame, track, xy = map(np.concatenate, zip(*pieces.map(jobs), strict=True))
-    if not len(frame):
+    if len(np.unique(track)) == len(track):
         raise refusals.share_too_few_tracks()
     frames = np.unique(frame)
     sample = seen_in((frame, track, xy), frames, len(pieces.by_track))._replace(observations=pieces.observations)

@@ -28,11 +28,18 @@ def real_array(value: ArrayLike, name: str) -> Array:
 
 def numeric_array(value: ArrayLike, name: str) -> Array:
     """`value` as an array of real numbers, with masked items as NaN."""
+    array, mask = with_mask(value, name)
+    return array if mask is None else np.where(mask, np.nan, array)
+
+
+def with_mask(value: Any, name: str) -> tuple[Array, Array | None]:
+    """`value` as an array of real numbers, and its mask if any item is masked."""
     try:
         if isinstance(value, list | tuple) and _holds_masked(value):
-            value = [numeric_array(item, name) for item in value]
+            parts = (with_mask(item, name) for item in value)
+            value = np.ma.stack([np.ma.array(data, mask=False if mask is None else mask) for data, mask in parts])
         elif hasattr(value, "map_blocks") and hasattr(value, "_meta"):
-            value = value.compute()  # type: ignore[union-attr]
+            value = value.compute()
         elif type(value).__module__.partition(".")[0] in FILE_LIBRARIES:
             value = decoded(value)[...]
         array = np.asarray(value)
@@ -45,9 +52,8 @@ def numeric_array(value: ArrayLike, name: str) -> Array:
             raise TypeError(f"{name} must hold real numbers: {error}") from None
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
-    if hasattr(value, "_mask") and np.ma.is_masked(value):  # the first test saves importing numpy.ma
-        return np.where(np.ma.asarray(value).mask, np.nan, array)
-    return array
+    is_masked = hasattr(value, "_mask") and np.ma.is_masked(value)  # the first test saves importing numpy.ma
+    return array, np.asarray(np.ma.getmask(value)) if is_masked else None
 
 
 def _holds_masked(items: Sequence[Any]) -> bool:

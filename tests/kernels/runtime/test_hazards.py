@@ -13,7 +13,7 @@ import pytest
 import rankthree as r3
 from rankthree import synthetic
 from rankthree._kernels.runtime import jit, parallel
-from rankthree._kernels.runtime.cache import cached_jit
+from rankthree._kernels.runtime.cache import _with_imports, cached_jit
 from rankthree._kernels.svd import fused_pass
 
 PRELUDE = """
@@ -94,7 +94,7 @@ def test_import_compiles_nothing_and_a_second_run_loads_everything(run_python):
     body = """
         from numba.core import event
         with event.install_recorder("numba:compile") as compiled:
-            import rankthree
+            import rankthree.pipeline.factorize
             loaded = len(rankthree._kernels.svd.fused_pass.fused_pass.serial.signatures)
             digest()
         print(loaded, len(compiled.buffer))
@@ -127,6 +127,64 @@ def test_runs_uncached_when_no_folder_is_writable(monkeypatch):
 
     monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
     assert cached_jit(lambda x: x + 1)(1) == 2
+
+
+WEIGHTS = """
+    import numpy as np
+    from rankthree._kernels.affine.cameras import triangulation_weights
+    weights = np.empty((3, 4))
+    triangulation_weights(np.eye(4, 3).reshape(2, 2, 3), weights)
+    print(weights[0, 0], len(triangulation_weights.stats.cache_hits))
+"""
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_file_is_replaced(pattern, tmp_path, run_python):
+    run_python(WEIGHTS, NUMBA_CACHE_DIR=str(tmp_path))
+    for path in tmp_path.rglob(pattern):
+        path.write_bytes(b"")
+    assert [run_python(WEIGHTS, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)] == ["1.0 0", "1.0 1"]
+
+
+def test_a_full_disk_costs_only_the_compilation(monkeypatch):
+    def refuse(*_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("numba.core.caching.IndexDataCacheFile._open_for_write", refuse)
+    assert cached_jit(lambda x: x + 2)(1) == 3
+
+
+def test_kernels_compile_while_users_debug_their_own(tmp_path, run_python):
+    source = """
+        import numba, numpy as np, rankthree as r3
+        print(r3.transform(2 * np.eye(3), np.ones((200_000, 2))).sum(), type(numba.njit(lambda: 0)).__name__)
+    """
+    for _ in ("compiled", "cached"):
+        assert run_python(source, NUMBA_DISABLE_JIT="1", NUMBA_CACHE_DIR=str(tmp_path)) == "400000.0 function"
+
+
+def test_a_numba_without_our_internals_is_named_at_import(run_python):
+    source = """
+        from numba.core import compiler
+        del compiler.compile_extra
+        try:
+            import rankthree
+        except ImportError as error:
+            print(error)
+    """
+    assert f"compile_extra, which numba {numba.__version__} does not have" in run_python(source)
+
+
+def test_least_squares_imports_no_reconstruction(run_python):
+    source = "import sys, rankthree as r3; r3.lstsq([[1.0]], [1.0]); print('rankthree.scene' in sys.modules)"
+    assert run_python(source) == "False"
+
+
+def test_an_edit_changes_the_digests_of_its_dependents_alone():
+    kernels = Path(jit.__file__).parents[1]
+    users = {path.stem for path in kernels.rglob("*.py") if kernels / "lstsq" / "robust.py" in _with_imports(path)}
+    assert users == {"robust"}
+    assert kernels / "lstsq" / "householder.py" in _with_imports(kernels / "lstsq" / "by_lanes.py")
 
 
 def test_fast_math_keeps_nan_tests_and_the_order_of_sums():

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from ..dense.order import median
 from ..runtime.jit import Array, inline, kernel, step
 from ..runtime.span import Span, section, span
 
@@ -60,26 +61,3 @@ def plausible_excess(count: int) -> float:
 def rounding_variance(largest: float) -> float:
     """What float32 pixels up to `largest` could owe to rounding alone."""
     return (1e-6 * largest) ** 2 + 1e-300
-
-
-@step
-def median(values: Span) -> float:
-    """The upper median, by Hoare's selection with Lomuto's branch-free partition. It reorders `values`."""
-    low, high, middle = 0, len(values), len(values) // 2
-    while high - low > 1:
-        pivot, below, equal = values[(low + high) // 2], low, 0
-        for p in range(low, high):
-            value, values[p] = values[p], values[below]
-            values[below] = value
-            below, equal = below + (value < pivot), equal + (value == pivot)
-        if middle < below:
-            high = below
-        elif middle < below + equal or not equal:
-            return pivot
-        else:
-            low = below
-            for p in range(below, high):  # moves the pivot's equals out of the way
-                value, values[p] = values[p], values[low]
-                values[low] = value
-                low += value == pivot
-    return values[low] if len(values) else math.nan

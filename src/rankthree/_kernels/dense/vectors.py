@@ -3,7 +3,7 @@
 import math
 
 from ..runtime.jit import step
-from ..runtime.simd import lane_count, lane_sum
+from ..runtime.simd import lane_count, lane_max, lane_sum
 from ..runtime.span import Span, as_vectors, zero_item
 
 
@@ -49,3 +49,12 @@ def rescale(target: Span, factor: float, source: Span) -> None:
     """`target = factor * source`; the two may be the same."""
     for j in range(len(target)):
         target[j] = factor * source[j]
+
+
+@step
+def peak(vectors: Span) -> float:
+    """The largest magnitude in a span of vectors, or NaN if anything is not finite."""
+    largest = probe = zero_item(vectors)
+    for i in range(len(vectors)):
+        largest, probe = max(largest, abs(vectors[i])), probe + 0 * vectors[i]
+    return lane_max(largest) + lane_sum(probe)

@@ -3,17 +3,19 @@
 import numpy as np
 
 from ..dense.cholesky import back_substitute
-from ..runtime.jit import Array, inline
+from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
+from ..runtime.raw import opaque
 from ..runtime.simd import LANES, Vector, in_lane
 from ..runtime.span import Span, as_lanes, section, span
-from .outputs import PENDING, Options, Outputs, is_representable, put_solution, put_triangle
-from .problems import OUT, Batch, Cursor, locate
+from .outputs import PENDING, Options, Outputs, Sums, put_count, put_lanes, put_triangle
+from .problems import OUT, Batch, Cursor, locate_tile
 from .reduce import (
     NORMAL_LOSS,
     Work,
     columns_in_range,
     full_rank_limit,
+    inverse_item,
     inverse_size,
     reduce_by_qr,
     side_in_range,
@@ -29,7 +31,7 @@ def by_lanes(
     n, columns = batch.n, batch.n + batch.sides + 1
     chunk, r = np.zeros((n + 3, (batch.chunk | 1) * LANES)), np.empty((n + 2, columns * LANES))
     reflectors, sizes, x = np.empty((n, 3 * LANES)), np.empty(columns * LANES), np.empty(n * LANES)
-    scratch = chunk, r, reflectors, sizes, x, np.empty((4, LANES), np.int64), np.empty(0)
+    scratch = chunk, r, reflectors, sizes, x, np.empty(LANES), np.empty((4, LANES), np.int64), np.empty(0)
     start, stop = share((batch.items + LANES - 1) // LANES, block, blocks)
     for tile in range(start, stop):
         _solve_tile(batch, origins, first, tile * LANES, options, out, scratch)
@@ -45,12 +47,11 @@ def _solve_tile(
     out: Outputs,
     scratch: tuple[Array, ...],
 ) -> None:
-    chunk, r, reflectors, sizes, x, starts, no_scales = scratch
-    work = Work(as_lanes(chunk), as_lanes(r), as_lanes(reflectors), as_lanes(sizes), as_lanes(x))
+    chunk, r, reflectors, sizes, x, count, starts, no_scales = scratch
+    work = Work(as_lanes(chunk), as_lanes(r), as_lanes(reflectors), as_lanes(sizes), as_lanes(x), as_lanes(count))
     cursor, scales = Cursor(span(starts), batch.m, False), span(no_scales)
     n, lanes, limit = batch.n, min(LANES, batch.items - item), full_rank_limit(options.cutoff, batch.n)
-    for lane in range(LANES):
-        locate(batch, origins, first + item + min(lane, lanes - 1), cursor.starts, lane)
+    locate_tile(batch, origins, first + item, lanes, cursor.starts)
     indices = section(cursor.starts[OUT], 0, lanes)
 
     if options.normal:
@@ -64,6 +65,7 @@ def _solve_tile(
         for lane in range(lanes):
             if in_lane(healthy, lane):
                 put_triangle(out, item + lane, work.r, scales, lane)
+                put_count(out, item + lane, in_lane(work.rows[0], lane))
         return
     healthy = healthy & (inverse_size(work, n) < limit)
     for side in range(batch.sides):
@@ -73,13 +75,22 @@ def _solve_tile(
 
 @inline
 def _put_healthy(out: Outputs, indices: Span, offset: int, work: Work, side: int, healthy: Vector) -> bool:
-    """Write `work.x` for the healthy lanes that are still pending, and tell whether that was all."""
-    n, finished = len(work.x), True
-    healthy = healthy & side_in_range(work.sizes[n + side]) & is_representable(out, work.x)
+    n = len(work.x)
+    if len(out.inverses):
+        _put_inverses(out, indices, offset, work)
+    return put_lanes(
+        out, indices, offset, work.x, Sums(work.r[n, n + side], work.sizes[n + side], work.rows[0]), healthy
+    )
+
+
+@step
+def _put_inverses(out: Outputs, indices: Span, offset: int, work: Work) -> None:
+    """For every pending lane: whoever finishes one that is not healthy writes it again."""
     for lane in range(len(indices)):
         index = indices[lane] + offset
-        if not in_lane(healthy, lane):
-            finished = False
-        elif span(out.status)[index] == PENDING:
-            put_solution(out, index, work.x, in_lane(work.r[n, n + side], lane), n, lane)
-    return finished
+        if span(out.status)[index] == PENDING:
+            put_count(out, index, in_lane(work.rows[0], lane))
+            inverse = span(out.inverses)[index]
+            for j in range(len(inverse)):
+                for i in range(len(inverse)):
+                    inverse[j, opaque(i)] = in_lane(inverse_item(work.r, i, j), lane) if i <= j else 0.0

@@ -8,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dense.cholesky import back_substitute
+from ..dense.vectors import peak
 from ..runtime.jit import Array, compact, inline, step
 from ..runtime.parallel import block_kernel, share
-from ..runtime.simd import LANES, broadcast, in_lane, lane_sum
+from ..runtime.simd import LANES
 from ..runtime.span import Span, as_lanes, section, span
+from ..status import Status
 from .deficient import minimum_norm, reveal_rank
-from .outputs import PENDING, Options, Outputs, is_representable, put_failure, put_solution, put_triangle
-from .problems import OUT, Batch, Cursor, chunk_count, chunk_height, locate
+from .outputs import PENDING, Options, Outputs, is_representable, put_count, put_failure, put_solution, put_triangle
+from .problems import OUT, Batch, Cursor, chunk_count, chunk_height, locate, penalty
 from .reduce import (
     NORMAL_LOSS,
     Work,
@@ -34,7 +36,7 @@ class Scratch(NamedTuple):
     chunk: Array
     triangles: Array  # the triangle itself, and its rotated rows
     reflectors: Array
-    vectors: Array  # sizes, scales, norms, squares, x
+    vectors: Array  # sizes, scales, norms, squares, x, count
     solutions: Array
     refinement: Array
     starts: Array
@@ -46,12 +48,12 @@ def by_rows(
 ) -> None:
     """Solve what is pending of `batch.items` items from number `first` on."""
     n = batch.n
-    solutions = batch.sides + (n if options.refine else 0)  # refinement needs R⁺, the solutions for c = I
+    solutions = batch.sides + (n if options.refine or len(out.inverses) else 0)  # R⁺ is the solutions for c = I
     scratch = Scratch(
         np.zeros((n + 3, (batch.chunk | 1) * LANES)),
         np.empty((2, n + 2, n + solutions + 1)),
         np.empty((n, 3)),
-        np.empty((5, n + solutions + 1)),
+        np.empty((6, n + solutions + 1)),
         np.empty((solutions, n)),
         np.empty((4, n * LANES)),
         np.empty((4, LANES), np.int64),
@@ -70,10 +72,11 @@ def _solve_item(
     if not _is_pending(batch, out, item, starts[OUT, 0]):
         return
     r, x, scales = span(scratch.triangles)[0], section(vectors[4], 0, n), section(vectors[1], 0, n + batch.sides)
-    work = Work(as_lanes(scratch.chunk), r, span(scratch.reflectors), vectors[0], x)
+    work = Work(as_lanes(scratch.chunk), r, span(scratch.reflectors), vectors[0], x, vectors[5])
     _reduce(batch, cursor, options.normal, scales, work)
     if len(out.triangles):
         put_triangle(out, item, r, scales, 0)
+        put_count(out, item, work.rows[0])
         return
 
     solutions, rank = span(scratch.solutions), _solve_triangle(batch, options, scales, work, scratch)
@@ -87,10 +90,22 @@ def _solve_item(
             rss = refine(batch, cursor, side, scales, m, solutions[side], work.chunk, span(scratch.refinement))
         for j in range(n):
             x[j] = solutions[side, j] * scales[j] / unit
-        if finite and is_representable(out, x):
+        if not work.rows[0]:
+            put_failure(out, index, n, Status.DEGENERATE)
+        elif finite and is_representable(out, x):
             put_solution(out, index, x, rss / unit / unit, rank, 0)
         else:
-            put_failure(out, index, x)
+            put_failure(out, index, n, Status.NOT_FINITE)
+        if len(out.inverses):
+            put_count(out, index, work.rows[0])
+            _put_inverse(section(solutions, batch.sides, len(solutions)), scales, span(out.inverses)[index])
+
+
+@compact
+def _put_inverse(scaled: Span, scales: Span, out: Span) -> None:
+    for k in range(len(out)):
+        for j in range(len(out)):
+            out[k, j] = scaled[k, j] * scales[j]
 
 
 @inline
@@ -129,7 +144,7 @@ def _find_scales(batch: Batch, cursor: Cursor, scales: Span, chunk: Span) -> boo
     """Bring each column's largest item near 1, or mark the column NaN. Tells whether any needed it."""
     n, unscaled, peaks = batch.n, section(scales, 0, 0), scales
     for j in range(len(peaks)):
-        peaks[j] = 0.0
+        peaks[j] = math.sqrt(penalty(batch, cursor.starts[OUT, 0], j)) if j < n else 0.0
     for index in range(chunk_count(batch, cursor)):
         roots, height = read_chunk(batch, cursor, index, unscaled, chunk), chunk_height(batch, cursor, index)
         for j in range(n):
@@ -150,13 +165,8 @@ def _find_scales(batch: Batch, cursor: Cursor, scales: Span, chunk: Span) -> boo
 @compact
 def _peak(column: Span, height: int, so_far: float) -> float:
     """The largest magnitude, or NaN once anything is not finite."""
-    peak = probe = broadcast(0.0, column[0])
-    for i in range(height):
-        peak, probe = max(peak, abs(column[i])), probe + 0 * column[i]
-    largest = so_far
-    for lane in range(LANES):
-        largest = max(largest, in_lane(peak, lane))
-    return largest + lane_sum(probe) + 0 * so_far
+    here = peak(section(column, 0, height))
+    return max(so_far, here) + 0 * so_far + 0 * here
 
 
 @compact
@@ -170,8 +180,9 @@ def _solve_triangle(batch: Batch, options: Options, scales: Span, work: Work, sc
             r[j, n + k] = 1.0 if j == k - batch.sides else 0.0
 
     rows, rank = section(span(scratch.triangles)[1], 0, n), n
-    if batch.m < n or not inverse_size(work, n) < full_rank_limit(options.cutoff, n):
-        rank = reveal_rank(r, work.sizes, options.cutoff, batch.m, rows, vectors[3])
+    most = n if batch.ridge[0] else int(work.rows[0])
+    if most < n or not inverse_size(work, n) < full_rank_limit(options.cutoff, n):
+        rank = reveal_rank(r, work.sizes, options.cutoff, most, rows, vectors[3])
     if rank == n:
         for k in range(len(solutions)):
             back_substitute(r, n + k, solutions[k])

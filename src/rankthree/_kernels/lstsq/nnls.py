@@ -5,38 +5,61 @@ are kept triangular, in the order of `order`, by plane rotations of the rows.
 """
 
 import math
-
-import numpy as np
+from typing import NamedTuple
 
 from ..runtime.jit import Array, compact, inline
 from ..runtime.parallel import block_kernel, share
 from ..runtime.span import Span, span
 from ..status import Status
 
-STEPS_PER_UNKNOWN = 30
 EPSILON = 2.0**-52
+
+Results = tuple[Array, Array, Array]  # x, rss, status
+
+
+class Progress(NamedTuple):
+    """Where each problem stands, so that a large one can be solved over several calls."""
+
+    vectors: Array  # (count, 3, n + 1): the columns' norms, a trial solution, and the columns that were refused
+    order: Array  # (count, n)
+    used: Array
 
 
 @block_kernel
-def nonnegative(block: int, blocks: int, triangles: Array, cutoff: float, out: tuple[Array, Array, Array]) -> None:
-    """Overwrites `triangles`, (count, rows, n + 1). A column within `cutoff` of the used ones' span stays out."""
+def nonnegative(
+    block: int, blocks: int, triangles: Array, cutoff: float, steps: tuple[int, int], progress: Progress, out: Results
+) -> None:
+    """Take this range of `steps` on each problem that is `NOT_CONVERGED`. Overwrites `triangles`, (count, rows, n + 1).
+
+    A column within `cutoff` of the used ones' span stays out.
+    """
     x, rss, status = out
-    n = x.shape[1]
-    vectors, order = np.empty((3, n + 1)), np.empty(n, np.int64)
     start, stop = share(len(x), block, blocks)
     for item in range(start, stop):
-        rss[item], status[item] = _solve(span(triangles)[item], cutoff, span(x)[item], vectors, order)
+        r, vectors, order = span(triangles)[item], span(progress.vectors)[item], span(progress.order)[item]
+        if steps[0] == 0:
+            status[item], progress.used[item] = _start(r, span(x)[item], vectors, order), 0
+        if status[item] == Status.NOT_CONVERGED.value:
+            rss[item], progress.used[item] = _advance(
+                r, cutoff, span(x)[item], vectors, order, progress.used[item], steps
+            )
+            status[item] = Status.NOT_CONVERGED if math.isnan(rss[item]) else Status.OK
 
 
 @compact
-def _solve(r: Span, cutoff: float, x: Span, vectors: Array, columns: Array) -> tuple[float, Status]:
-    n, norms, trial, refused, order = len(x), span(vectors)[0], span(vectors)[1], span(vectors)[2], span(columns)
-    if not _normalize(r, norms):
-        return math.nan, Status.NOT_FINITE
-    for j in range(n):
-        x[j], order[j], refused[j] = 0.0, j, 0.0
-    used = 0
-    for _ in range(STEPS_PER_UNKNOWN * n + 1):
+def _start(r: Span, x: Span, vectors: Span, order: Span) -> Status:
+    for j in range(len(x)):
+        x[j], order[j], vectors[2, j] = 0.0, j, 0.0
+    return Status.NOT_CONVERGED if _normalize(r, vectors[0]) else Status.NOT_FINITE
+
+
+@compact
+def _advance(
+    r: Span, cutoff: float, x: Span, vectors: Span, order: Span, used: int, steps: tuple[int, int]
+) -> tuple[float, int]:
+    """The `rss`, or NaN if more steps are needed, and how many columns are in use."""
+    n, norms, trial, refused = len(x), vectors[0], vectors[1], vectors[2]
+    for _ in range(steps[0], steps[1]):
         place = _most_promising(r, order, used, refused, cutoff)
         if place < 0:
             rss = 0.0
@@ -44,7 +67,7 @@ def _solve(r: Span, cutoff: float, x: Span, vectors: Array, columns: Array) -> t
                 rss += r[i, n] ** 2
             for j in range(n):
                 x[j] = x[j] * norms[n] / norms[j]
-            return rss * norms[n] * norms[n], Status.OK
+            return rss * norms[n] * norms[n], used
         order[used], order[place] = order[place], order[used]
         _clear_below(r, used, order[used], len(r))
         independent = _is_independent(r, order, used, cutoff, trial)
@@ -55,7 +78,7 @@ def _solve(r: Span, cutoff: float, x: Span, vectors: Array, columns: Array) -> t
         used = _move_towards(r, order, used + 1, x, trial)
         for j in range(n):
             refused[j] = 0.0
-    return math.nan, Status.NOT_CONVERGED
+    return math.nan, used
 
 
 @compact

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from ..runtime.jit import Array, compact, inline
 from ..runtime.raw import opaque
-from ..runtime.simd import Vector, in_lane
+from ..runtime.simd import Vector, in_lane, lane_bits
 from ..runtime.span import Span, span
 from ..status import Status
+from .reduce import side_in_range
 
 LARGEST_SINGLE = 3.4e38
 PENDING = -1  # in `Outputs.status`: left for `by_rows`, which solves everything that has this mark
@@ -30,6 +31,16 @@ class Outputs(NamedTuple):
     rank: Array
     status: Array
     triangles: Array  # (items, n + 1, n + sides). Unless empty, these are wanted in place of solutions
+    counts: Array  # the rows whose weight is not 0, of each solution or triangle; or empty
+    inverses: Array  # (solutions, n, n), or empty: F, the transpose of R⁺, so that (AᵀWA + Λ)⁺ = FᵀF
+
+
+class Sums(NamedTuple):
+    """Over the rows of the problems in the lanes."""
+
+    rss: Vector
+    size: Vector  # of the magnitudes of b
+    rows: Vector  # that are valid
 
 
 @inline
@@ -59,12 +70,51 @@ def _put_lane(all_x: Span, all_rss: Span, index: int, x: Span, rss: float, lane:
         all_x[opaque(index * len(x) + j)] = in_lane(x[j], lane)
 
 
+@compact
+def put_failure(out: Outputs, index: int, n: int, status: Status) -> None:
+    if len(out.x64):
+        _put_nan(span(out.x64), span(out.rss64), index, n)
+    else:
+        _put_nan(span(out.x32), span(out.rss32), index, n)
+    span(out.rank)[index], span(out.status)[index] = 0, status.value
+
+
 @inline
-def put_failure(out: Outputs, index: int, scratch: Span) -> None:
-    for j in range(len(scratch)):
-        scratch[j] = math.nan
-    put_solution(out, index, scratch, math.nan, 0, 0)
-    span(out.status)[index] = Status.NOT_FINITE.value
+def _put_nan(all_x: Span, all_rss: Span, index: int, n: int) -> None:
+    all_rss[index] = math.nan
+    for j in range(index * n, (index + 1) * n):
+        all_x[j] = math.nan
+
+
+@inline
+def put_count(out: Outputs, index: int, count: float) -> None:
+    if len(out.counts):
+        span(out.counts)[index] = count
+
+
+@inline
+def put_lanes(out: Outputs, indices: Span, offset: int, x: Span, sums: Sums, healthy: Vector) -> bool:
+    """Finish those of the pending lanes that are healthy or plainly have no answer. Tells whether that was all."""
+    healthy = healthy & side_in_range(sums.size) & is_representable(out, x) & (sums.rows > 0)
+    lanes, finished = lane_bits(healthy), True
+    for lane in range(len(indices)):
+        index = indices[lane] + offset
+        if span(out.status)[index] != PENDING:
+            continue
+        if lanes >> lane & 1:
+            put_solution(out, index, x, in_lane(sums.rss, lane), len(x), lane)
+        else:
+            finished &= _put_plain_failure(out, index, len(x), sums, lane)
+    return finished
+
+
+@compact
+def _put_plain_failure(out: Outputs, index: int, n: int, sums: Sums, lane: int) -> bool:
+    is_empty = in_lane(sums.rows, lane) == 0
+    if is_empty or math.isnan(in_lane(sums.size, lane)):
+        put_failure(out, index, n, Status.DEGENERATE if is_empty else Status.NOT_FINITE)
+        return True
+    return False
 
 
 @compact

@@ -4,13 +4,14 @@ import math
 from typing import NamedTuple
 
 from ..runtime.jit import Array, compact, inline
-from ..runtime.raw import BOOL
+from ..runtime.raw import BOOL, FLOAT64, fetch
 from ..runtime.simd import LANES, where
 from ..runtime.span import Span, section, span
 from .gather import Operand, copy_lanes, copy_stacked
 
 A, B, WEIGHTS, OUT = range(4)  # the columns of `Batch.axes`, and the rows of a cursor's `starts`
-NO_WEIGHTS = -1
+NO_WEIGHTS, NO_RIDGE = -1, (0, 0)
+OMIT_BY_ALL, OMIT_BY_B = 1, 2  # where NaN is sought, besides the weights
 
 
 class Batch(NamedTuple):
@@ -28,6 +29,8 @@ class Batch(NamedTuple):
     side_stride: int  # in the output
     parts: int
     chunk: int  # how many vectors of rows are folded at a time
+    omit: int  # unless 0, a row with a NaN gets weight 0. This needs weights
+    ridge: tuple[int, int]  # the address of n penalties or else 0, and the bytes from one output's to the next
 
 
 class Cursor(NamedTuple):
@@ -62,6 +65,20 @@ def locate(batch: Batch, origins: tuple[int, int, int], item: int, starts: Span,
 
 
 @inline
+def locate_tile(batch: Batch, origins: tuple[int, int, int], first: int, count: int, starts: Span) -> None:
+    """Point the lanes at `count` items from `first` on. The last fills any lanes that are left."""
+    if len(batch.axes) == 1 and batch.sides == batch.all_sides:
+        strides = span(batch.axes)[0]
+        for lane in range(LANES):
+            item = first + min(lane, count - 1)
+            starts[A, lane], starts[B, lane] = origins[A] + item * strides[A], origins[B] + item * strides[B]
+            starts[WEIGHTS, lane], starts[OUT, lane] = origins[WEIGHTS] + item * strides[WEIGHTS], item * strides[OUT]
+        return
+    for lane in range(LANES):
+        locate(batch, origins, first + min(lane, count - 1), starts, lane)
+
+
+@inline
 def chunk_count(batch: Batch, cursor: Cursor) -> int:
     per_chunk = batch.chunk * (LANES if cursor.stacked else 1)
     return (cursor.rows + per_chunk - 1) // per_chunk
@@ -91,16 +108,31 @@ def read(batch: Batch, cursor: Cursor, chunk: int, which: int, columns: tuple[in
 
 
 @inline
-def read_roots(batch: Batch, cursor: Cursor, chunk: int, out: Span) -> Span:
-    """The square roots of a chunk's weights, in `out[0]`; empty without weights. A negative one gives NaN."""
+def read_weights(batch: Batch, cursor: Cursor, chunk: int, rows: Span, out: Span) -> Span:
+    """The weights of a chunk whose `rows` have been read, in `out[0]`; empty if there are none."""
     if batch.weights.kind == NO_WEIGHTS:
         return section(out[0], 0, 0)
     read(batch, cursor, chunk, WEIGHTS, (0, 1), out)
-    roots = section(out[0], 0, chunk_height(batch, cursor, chunk))
-    if batch.weights.kind != BOOL:
-        for i in range(len(roots)):
-            roots[i] = math.sqrt(roots[i])
-    return roots
+    weights = section(out[0], 0, chunk_height(batch, cursor, chunk))
+    if batch.omit:
+        _omit_missing(section(rows, batch.n if batch.omit == OMIT_BY_B else 0, len(rows)), weights)
+    return weights
+
+
+@compact
+def _omit_missing(columns: Span, weights: Span) -> None:
+    for i in range(len(weights)):
+        complete = weights[i] == weights[i]
+        for j in range(len(columns)):
+            complete = complete & (columns[j, i] == columns[j, i])
+        weights[i] = min(where(complete, math.inf, 0.0), weights[i])  # `where` alone becomes a slow masked store
+
+
+@inline
+def take_roots(batch: Batch, weights: Span) -> None:
+    """A negative weight gives NaN."""
+    for i in range(len(weights) if batch.weights.kind != BOOL else 0):
+        weights[i] = math.sqrt(weights[i])
 
 
 @compact
@@ -113,3 +145,10 @@ def weigh(columns: Span, height: int, roots: Span, scales: Span) -> None:
     for j in range(len(columns) if len(scales) else 0):
         for i in range(height):
             columns[j, i] *= scales[j]
+
+
+@inline
+def penalty(batch: Batch, index: int, column: int) -> float:
+    """The ridge on one unknown of the problem whose output has this `index`."""
+    address, stride = batch.ridge
+    return fetch(FLOAT64, address, index * stride + 8 * column) if address else 0.0

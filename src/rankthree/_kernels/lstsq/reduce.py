@@ -1,18 +1,33 @@
 """From a problem's rows to its triangle, and the tests that say whether to trust it.
 
 The triangle `r` has R in its first n columns and a c for each right-hand side after them. Under
-each c, in row n, is the sum of squares that no x can explain.
+each c, in row n, is the sum of squares that no x can explain. A ridge is n more rows, √λ on a diagonal:
+the triangle starts as those.
 """
 
+import math
 from typing import NamedTuple
 
 from ..dense.cholesky import back_substitute, cholesky
 from ..runtime.jit import compact, inline
-from ..runtime.simd import Vector, any_lane, broadcast, total_like, where
+from ..runtime.simd import Vector, any_lane, broadcast, lane_count, total_like, where, with_lane
 from ..runtime.span import Span, section
 from .gram import add_gram
 from .householder import fold, fold_sides
-from .problems import A, B, Batch, Cursor, chunk_count, chunk_height, read, read_roots, weigh
+from .problems import (
+    OUT,
+    A,
+    B,
+    Batch,
+    Cursor,
+    chunk_count,
+    chunk_height,
+    penalty,
+    read,
+    read_weights,
+    take_roots,
+    weigh,
+)
 
 # Columns within these magnitudes can be squared, twice over, with digits to spare.
 SMALLEST, LARGEST = 1e-60, 1e60
@@ -30,17 +45,20 @@ class Work(NamedTuple):
     reflectors: Span  # (n, 3)
     sizes: Span  # for A's columns their sums of squares, for right-hand sides their sums of magnitudes
     x: Span  # (n,)
+    rows: Span  # (1,): the rows whose weight is not 0
 
 
 @inline
 def read_chunk(batch: Batch, cursor: Cursor, index: int, scales: Span, chunk: Span) -> Span:
     """Read A and the first right-hand side, weighted, and give the weights' roots."""
     n, first_side = batch.n, min(batch.sides, 1)
-    roots = read_roots(batch, cursor, index, section(chunk, n + 2, n + 3))
     read(batch, cursor, index, A, (0, n), chunk)
     read(batch, cursor, index, B, (0, first_side), section(chunk, n, n + 1))
+    columns = section(chunk, 0, n + first_side)
+    roots = read_weights(batch, cursor, index, columns, section(chunk, n + 2, n + 3))
     if len(roots) or len(scales):
-        weigh(section(chunk, 0, n + first_side), chunk_height(batch, cursor, index), roots, scales)
+        take_roots(batch, roots)
+        weigh(columns, chunk_height(batch, cursor, index), roots, scales)
     return roots
 
 
@@ -58,14 +76,17 @@ def read_sides(batch: Batch, cursor: Cursor, index: int, side: int, roots: Span,
 def reduce_by_qr(batch: Batch, cursor: Cursor, scales: Span, work: Work) -> None:
     """`scales` multiply the columns of [A | b], or are empty."""
     n, chunk, r = batch.n, work.chunk, work.r
-    _clear(work)
+    _clear(work, cursor.rows)
+    if batch.ridge[0]:
+        _start_from_ridge(batch, cursor, scales, r)
     for index in range(chunk_count(batch, cursor)):
         roots, height = read_chunk(batch, cursor, index, scales, chunk), chunk_height(batch, cursor, index)
-        _add_magnitudes(chunk[n], height, work.sizes, n)
+        _count_rows(roots, index, work.rows)
+        add_magnitudes(chunk[n], height, work.sizes, n)
         fold(chunk, height, n, batch.sides > 0, r, work.reflectors)
         for side in range(1, batch.sides, 2):
             for k in range(read_sides(batch, cursor, index, side, roots, scales, chunk)):
-                _add_magnitudes(chunk[n + k], height, work.sizes, n + side + k)
+                add_magnitudes(chunk[n + k], height, work.sizes, n + side + k)
             fold_sides(chunk, height, n, r, n + side, work.reflectors)
     for j in range(n):
         for i in range(j + 1):
@@ -76,10 +97,10 @@ def reduce_by_qr(batch: Batch, cursor: Cursor, scales: Span, work: Work) -> None
 def solve_by_gram(batch: Batch, cursor: Cursor, scales: Span, work: Work) -> Vector:
     """Find the triangle and `work.x` for one right-hand side. Gives `inverse_size`, for the caller to judge."""
     n, chunk, r = batch.n, work.chunk, work.r
-    _clear(work)
+    _clear(work, cursor.rows)
     for index in range(chunk_count(batch, cursor)):
-        read_chunk(batch, cursor, index, scales, chunk)
-        _add_magnitudes(chunk[n], chunk_height(batch, cursor, index), work.sizes, n)
+        _count_rows(read_chunk(batch, cursor, index, scales, chunk), index, work.rows)
+        add_magnitudes(chunk[n], chunk_height(batch, cursor, index), work.sizes, n)
         add_gram(chunk, chunk_height(batch, cursor, index), n + 1, r)
     for j in range(n):
         work.sizes[j] = r[j, j]
@@ -117,23 +138,29 @@ def _residual_squares(batch: Batch, cursor: Cursor, scales: Span, work: Work) ->
 def inverse_size(work: Work, n: int) -> Vector:
     """|R⁻¹|² in the Frobenius norm, for unit columns: at least 1/σ_min², and at most n times that.
 
-    R's diagonal alone proves nothing, as Kahan's matrix shows. Overwrites `work.x`.
+    R's diagonal alone proves nothing, as Kahan's matrix shows. R⁻¹ is left under R, for `inverse_item`.
     """
-    r, row, reciprocals = work.r, work.x, work.reflectors
+    r, reciprocals = work.r, work.reflectors
     for j in range(n):
         reciprocals[j, 0] = 1 / r[j, j]
     total = broadcast(0.0, r[0, 0])
     for i in range(n):
-        row[i] = reciprocals[i, 0]
-        squares = row[i] * row[i]
+        r[i + 1, i] = first = reciprocals[i, 0]
+        squares = first * first
         for j in range(i + 1, n):
-            item = row[i] * r[i, j]
+            item = first * r[i, j]
             for k in range(i + 1, j):
-                item += row[k] * r[k, j]
-            row[j] = item = -item * reciprocals[j, 0]
+                item += inverse_item(r, i, k) * r[k, j]
+            r[j + 1, i] = item = -item * reciprocals[j, 0]
             squares += item * item
         total += work.sizes[i] * squares
     return total
+
+
+@inline
+def inverse_item(r: Span, i: int, j: int) -> Vector:
+    """Item (i, j) of R⁻¹, for i ≤ j."""
+    return r[j + 1, i]
 
 
 @inline
@@ -156,7 +183,8 @@ def side_in_range(size: Vector) -> Vector:
 
 
 @inline
-def _clear(work: Work) -> None:
+def _clear(work: Work, rows: int) -> None:
+    work.rows[0] = rows
     for i in range(len(work.r)):
         for j in range(work.r.shape[1]):
             work.r[i, j] = 0.0
@@ -164,8 +192,25 @@ def _clear(work: Work) -> None:
         work.sizes[j] = 0.0
 
 
+@compact
+def _start_from_ridge(batch: Batch, cursor: Cursor, scales: Span, r: Span) -> None:
+    for j in range(batch.n):
+        for lane in range(lane_count(r[j, j])):
+            root = math.sqrt(penalty(batch, cursor.starts[OUT, lane], j))
+            r[j, j] = with_lane(r[j, j], lane, root * scales[j] if len(scales) else root)
+
+
 @inline
-def _add_magnitudes(column: Span, height: int, sizes: Span, at: int) -> None:
+def _count_rows(roots: Span, chunk: int, count: Span) -> None:
+    if len(roots):
+        total = broadcast(0.0, roots[0])
+        for i in range(len(roots)):
+            total += where(roots[i] == 0, 0.0, 1.0)
+        count[0] = total_like(total, count[0]) + where(chunk > 0, count[0], 0.0)
+
+
+@inline
+def add_magnitudes(column: Span, height: int, sizes: Span, at: int) -> None:
     total = broadcast(0.0, column[0])
     for i in range(height):
         total += abs(column[i])

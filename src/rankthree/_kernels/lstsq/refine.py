@@ -11,7 +11,7 @@ from ..dense.vectors import dot
 from ..runtime.jit import compact, exact, inline
 from ..runtime.simd import LANES, Vector, broadcast, fma, in_lane, lane_sum, where
 from ..runtime.span import Span, as_lanes, section
-from .problems import NO_WEIGHTS, WEIGHTS, A, B, Batch, Cursor, chunk_count, chunk_height, read
+from .problems import OUT, A, B, Batch, Cursor, chunk_count, chunk_height, penalty, read, read_weights
 
 MAX_SWEEPS = 12
 SETTLED = 2.0**-60
@@ -55,17 +55,19 @@ def refine(
 def _gradient(
     batch: Batch, cursor: Cursor, side: int, scales: Span, x: tuple[Span, Span], chunk: Span, sums: Span, out: Span
 ) -> float:
-    """Aᵀ W r into `out`, and rᵀ W r."""
+    """Aᵀ W r − Λ x into `out`, and rᵀ W r + xᵀ Λ x."""
     n, zero = batch.n, broadcast(0.0, chunk[0, 0])
-    rss, weighted = zero, batch.weights.kind != NO_WEIGHTS
-    for j in range(n):
-        sums[0, j] = sums[1, j] = zero
+    rss = zero
+    for j in range(n):  # each lane takes its share of the ridge
+        ridge = zero + penalty(batch, cursor.starts[OUT, 0], j) * scales[j] * scales[j] / LANES
+        sums[0, j], sums[1, j] = _add_product((zero, zero), -ridge, (zero + x[0][j], zero + x[1][j]))
+        rss -= sums[0, j] * x[0][j]
     for index in range(chunk_count(batch, cursor)):
         read(batch, cursor, index, A, (0, n), chunk)
         read(batch, cursor, index, B, (side, side + 1), section(chunk, n, n + 1))
-        read(batch, cursor, index, WEIGHTS, (0, 1 if weighted else 0), section(chunk, n + 1, n + 2))
+        weights = read_weights(batch, cursor, index, section(chunk, 0, n + 1), section(chunk, n + 1, n + 2))
         for i in range(chunk_height(batch, cursor, index)):
-            weight = chunk[n + 1, i] if weighted else zero + 1
+            weight = weights[i] if len(weights) else zero + 1
             residual = where(weight == 0, 0.0, chunk[n, i] * scales[n + side]), zero
             for j in range(n):
                 chunk[j, i] = item = where(weight == 0, 0.0, chunk[j, i] * scales[j])

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..affine.outliers import median
+from ..dense.order import median
 from ..dense.vectors import add_multiple, norm, rescale
 from ..runtime.jit import Array, kernel, step
 from ..runtime.simd import LANES, broadcast

@@ -1,4 +1,4 @@
-"""A disk cache that cannot serve stale code.
+"""A disk cache that cannot serve stale code, and that no call depends on.
 
 numba keys its cache on a function's name and its own file. It notices neither a changed helper in
 another file nor changed options, so a digest of every module that the function's module imports,
@@ -14,11 +14,41 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numba
+from numba.core import caching, config
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import CPUDispatcher
 
 from .checks import CHECKED
 
 _RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import (.*)", re.MULTILINE)
+
+
+class _OptionalCache(caching.FunctionCache):
+    """A file that cannot be read or written costs a compilation, and nothing more."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # unpickling a damaged file can raise anything
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(*arguments)
+
+
+class _Dispatcher(CPUDispatcher):
+    """Compiles even under `NUMBA_DISABLE_JIT=1`, which users set to debug their own code: ours cannot run as Python."""
+
+    def compile(self, signature: Any) -> Any:
+        with global_compiler_lock:
+            disabled, config.DISABLE_JIT = config.DISABLE_JIT, 0
+            try:
+                return super().compile(signature)
+            finally:
+                config.DISABLE_JIT = disabled
 
 
 def cached_jit(function: Callable[..., Any], owner: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -31,10 +61,11 @@ def cached_jit(function: Callable[..., Any], owner: Callable[..., Any] | None = 
     copy = types.FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
     functools.update_wrapper(copy, function)
     copy.__qualname__ = f"{name}.{digest}"
+    dispatcher = _Dispatcher(copy, targetoptions={"nopython": True, **options})
     try:
-        dispatcher = numba.njit(cache=True, **options)(copy)
+        dispatcher._cache = _OptionalCache(copy)
     except RuntimeError:  # no cache directory is writable
-        return numba.njit(**options)(copy)
+        return dispatcher
     for path in _cached_files(dispatcher.stats.cache_path):
         if f".{name}." in path.name and digest not in path.name:
             with contextlib.suppress(OSError):  # another process got there first

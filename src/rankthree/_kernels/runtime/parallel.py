@@ -26,10 +26,18 @@ PARALLEL_WORK = 1_000_000
 
 MAX_BLOCKS = 64
 
+# Python hears Ctrl-C only between calls of compiled code, so a call does about this many operations on each thread.
+UNINTERRUPTED_WORK = 400_000_000
+
 
 def count_blocks(items: int, least: int) -> int:
     """A power of two of blocks with `least` items or more each, or else one block."""
     return min(1 << max(items // least, 1).bit_length() - 1, MAX_BLOCKS)
+
+
+def independent_blocks(items: int, least: int, work: int) -> int:
+    """`count_blocks` for items that share no sums, and as many more as keep each block short."""
+    return max(count_blocks(items, least), min(4 * work // UNINTERRUPTED_WORK, items // least))
 
 
 @inline
@@ -61,13 +69,20 @@ class BlockKernel:
         if blocks > 1 and work >= PARALLEL_WORK and not CHECKED and threads.claim_pool():
             try:
                 threads.start_pool()
-                if self._loop(build.address, blocks, arguments):
-                    raise MemoryError("a kernel could not allocate its scratch space")
+                self._in_parallel(build, blocks, arguments, work)
             finally:
                 threads.release_pool()
         else:
             for block in range(blocks):
                 build.entry(block, blocks, *arguments)
+
+    def _in_parallel(self, build: _Build, blocks: int, arguments: tuple[Any, ...], work: int) -> None:
+        at_once = blocks
+        if work > UNINTERRUPTED_WORK:
+            at_once = max(blocks * UNINTERRUPTED_WORK // work, 1) * numba.config.NUMBA_NUM_THREADS
+        for first in range(0, blocks, at_once):
+            if self._loop(build.address, first, min(first + at_once, blocks), blocks, arguments):
+                raise MemoryError("a kernel could not allocate its scratch space")
 
     def _build(self, arguments: tuple[Any, ...]) -> _Build:
         signature = tuple(map(numba.typeof, (0, 0, *arguments)))
@@ -100,10 +115,10 @@ def _type_key(value: Any) -> Any:
     return (type(value), *map(_type_key, value)) if isinstance(value, tuple) else type(value)
 
 
-def _each_block(address: int, blocks: int, arguments: tuple[Any, ...]) -> int:
+def _each_block(address: int, first: int, stop: int, blocks: int, arguments: tuple[Any, ...]) -> int:
     pointer = _pointer_to(arguments)  # a prange body cannot capture nested tuples
     failures = 0
-    for block in numba.prange(blocks):
+    for block in numba.prange(first, stop):
         failures += _call(address, block, blocks, pointer)
     return failures
 

@@ -11,20 +11,21 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from numba.np.numpy_support import as_dtype, from_dtype
 
 from .cache import cached_jit
-from .jit import Array, inline
-from .simd import I32, LANES, Vector, VectorType, shuffle
+from .jit import Array
+from .simd import I32, LANES, VectorType, shuffle
 from .span import emit_prefetch
 
-FLOAT64, FLOAT32, BOOL, INT64 = range(4)
-KINDS = {np.dtype(dtype): kind for kind, dtype in enumerate([np.float64, np.float32, np.bool_, np.int64])}
+_DTYPES = [np.dtype(code) for code in ("f8", "f4", "?", "i8", "i4", "i2", "i1", "u8", "u4", "u2", "u1")]
+KINDS = {dtype: kind for kind, dtype in enumerate(_DTYPES)}
+FLOAT64, FLOAT32, BOOL = range(3)
 
 Addresses = tuple[int, int, int, int, int, int, int, int]  # one for each lane
 
 _PYBUF_STRIDES = 0x18  # asks for a buffer of any strides, writable or not
 _DOUBLES = VectorType(types.float64, LANES)
-_STORED = {FLOAT64: ir.DoubleType(), FLOAT32: ir.FloatType(), BOOL: ir.IntType(8), INT64: ir.IntType(64)}
 
 
 class _ExporterType(types.Opaque):
@@ -69,14 +70,41 @@ def _buffer_start(_: Any, exporter: Any) -> Any:
     return types.intp(exporter), emit
 
 
-@inline
-def fetch(kind: int, addresses: Addresses, offset: int) -> Vector:
-    """The item `offset` bytes past each address, as float64."""
-    if kind == FLOAT64:
-        return _gather(FLOAT64, addresses, offset)
-    if kind == FLOAT32:
-        return _gather(FLOAT32, addresses, offset)
-    return _gather(BOOL, addresses, offset) if kind == BOOL else _gather(INT64, addresses, offset)
+@intrinsic
+def kind_of(_: Any, array: Any) -> Any:
+    """An array's place in `KINDS`, as a constant."""
+    kind = KINDS[as_dtype(array.dtype)]
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, kind)
+
+
+@intrinsic
+def fetch(_: Any, kind: Any, addresses: Any, offset: Any) -> Any:
+    """The item `offset` bytes past an address, as float64. For a tuple of addresses, a vector of those."""
+    in_lanes = isinstance(addresses, types.BaseTuple)
+    result = _DOUBLES if in_lanes else types.float64
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        doubles, done = context.get_value_type(result), builder.append_basic_block()
+        blocks = [builder.append_basic_block() for _ in _DTYPES]
+        choice = builder.switch(values[0], blocks[FLOAT64])
+        builder.position_at_end(done)
+        fetched = builder.phi(doubles)
+        for code, (dtype, block) in enumerate(zip(_DTYPES, blocks, strict=True)):
+            choice.add_case(code, block)
+            builder.position_at_end(block)
+            items = (_gather if in_lanes else _load)(builder, context.get_data_type(from_dtype(dtype)), *values[1:])
+            fetched.add_incoming(_widen(builder, items, dtype, doubles), block)
+            builder.branch(done)
+        builder.position_at_end(done)
+        return fetched
+
+    return result(types.intp, addresses if in_lanes else types.intp, types.intp), emit
+
+
+def _widen(builder: Any, items: Any, dtype: np.dtype[Any], doubles: Any) -> Any:
+    if dtype.kind == "b":
+        items = builder.icmp_unsigned("!=", items, ir.Constant(items.type, None))
+    return {"f": builder.fpext, "i": builder.sitofp}.get(dtype.kind, builder.uitofp)(items, doubles)
 
 
 def _load(builder: Any, stored: Any, address: Any, offset: Any) -> Any:
@@ -84,21 +112,11 @@ def _load(builder: Any, stored: Any, address: Any, offset: Any) -> Any:
     return builder.load(builder.bitcast(byte, stored.as_pointer()), align=1)
 
 
-@intrinsic(prefer_literal=True)
-def _gather(_: Any, kind: Any, addresses: Any, offset: Any) -> Any:
-    stored = _STORED[kind.literal_value]
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        items, doubles = ir.Constant(ir.VectorType(stored, LANES), ir.Undefined), context.get_value_type(_DOUBLES)
-        for lane, address in enumerate(cgutils.unpack_tuple(builder, values[1])):
-            items = builder.insert_element(items, _load(builder, stored, address, values[2]), I32(lane))
-        if kind.literal_value == BOOL:
-            return builder.uitofp(builder.icmp_unsigned("!=", items, ir.Constant(items.type, None)), doubles)
-        if kind.literal_value == INT64:
-            return builder.sitofp(items, doubles)
-        return builder.fpext(items, doubles) if kind.literal_value == FLOAT32 else items
-
-    return _DOUBLES(kind, addresses, types.intp), emit
+def _gather(builder: Any, stored: Any, addresses: Any, offset: Any) -> Any:
+    items = ir.Constant(ir.VectorType(stored, LANES), ir.Undefined)
+    for lane, address in enumerate(cgutils.unpack_tuple(builder, addresses)):
+        items = builder.insert_element(items, _load(builder, stored, address, offset), I32(lane))
+    return items
 
 
 @intrinsic
@@ -119,13 +137,6 @@ def fetch_two_doubles(_: Any, addresses: Any, offset: Any) -> Any:
 
 def _join(builder: Any, low: Any, high: Any) -> Any:
     return shuffle(builder, low, high, range(2 * low.type.count))
-
-
-@intrinsic
-def fetch_double(_: Any, address: Any, offset: Any) -> Any:
-    return types.float64(types.intp, types.intp), lambda _, builder, __, values: _load(
-        builder, ir.DoubleType(), *values
-    )
 
 
 @intrinsic

@@ -96,6 +96,10 @@ def _comparison(symbol: str) -> Callable[..., Any]:
     return lambda builder, a, b: builder.fcmp_ordered(symbol, a, b)
 
 
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", b, a), b, a)
+
+
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define_binary(getattr(operator, _name), getattr(ir.IRBuilder, _instruction))
     _define_binary(getattr(operator, f"i{_name}"), getattr(ir.IRBuilder, _instruction))
@@ -103,7 +107,7 @@ for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}
     _define_binary(getattr(operator, _name), _comparison(_symbol), gives_mask=True)
 _define_binary(operator.and_, ir.IRBuilder.and_)
 _define_binary(operator.or_, ir.IRBuilder.or_)
-_define_binary(max, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
+_define_binary(max, _larger)
 _define_binary(min, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
 _define_unary(operator.neg, ir.IRBuilder.fneg)
 _define_unary(abs, lambda builder, a: _call_llvm(builder, "fabs", a))
@@ -150,26 +154,46 @@ def in_lane(_: Any, value: Any, index: Any) -> Any:
     return getattr(value, "dtype", value)(value, types.intp), emit
 
 
+def _bits(builder: Any, mask: Any) -> Any:
+    return builder.bitcast(mask, ir.IntType(getattr(mask.type, "count", 1)))
+
+
 @intrinsic
 def any_lane(_: Any, mask: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        bits = builder.bitcast(values[0], ir.IntType(getattr(mask, "lanes", 1)))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+        return cgutils.is_not_null(builder, _bits(builder, values[0]))
 
     return types.boolean(mask), emit
 
 
-def _sum_by_halving(_: Any, builder: Any, __: Any, values: Any) -> Any:
-    total = values[0]
-    while half := total.type.count // 2:
-        low, high = (shuffle(builder, total, total, range(start, start + half)) for start in (0, half))
-        total = builder.fadd(low, high)
-    return builder.extract_element(total, I32(0))
+@intrinsic
+def lane_bits(_: Any, mask: Any) -> Any:
+    """Bit k is lane k."""
+    return types.intp(mask), lambda _, builder, __, values: builder.zext(_bits(builder, values[0]), cgutils.intp_t)
+
+
+def _by_halving(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        total = values[0]
+        while half := total.type.count // 2:
+            halves = (shuffle(builder, total, total, range(start, start + half)) for start in (0, half))
+            total = combine(builder, *halves)
+        return builder.extract_element(total, I32(0))
+
+    return emit
+
+
+_sum_by_halving = _by_halving(ir.IRBuilder.fadd)
 
 
 @intrinsic
 def lane_sum(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), _sum_by_halving
+
+
+@intrinsic
+def lane_max(_: Any, vector: Any) -> Any:
+    return vector.dtype(vector), _by_halving(_larger)
 
 
 @intrinsic
@@ -183,9 +207,9 @@ def with_lane(_: Any, vector: Any, index: Any, value: Any) -> Any:
     """`vector` with one lane replaced."""
 
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.insert_element(values[0], values[2], values[1])
+        return builder.insert_element(values[0], values[2], values[1]) if isinstance(vector, VectorType) else values[2]
 
-    return vector(vector, types.intp, vector.dtype), emit
+    return vector(vector, types.intp, getattr(vector, "dtype", vector)), emit
 
 
 @intrinsic

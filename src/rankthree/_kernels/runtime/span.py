@@ -148,6 +148,18 @@ def as_lanes(_: Any, array: Any) -> Any:
 
 
 @intrinsic
+def as_numbers(_: Any, vectors: Any) -> Any:
+    """View a 1-D span of vectors as their items."""
+    result = SpanType(vectors.dtype.dtype, 1)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data, (length,) = _unpack(context, builder, vectors, values[0])
+        return _pack(context, builder, result, data, [builder.mul(length, length.type(vectors.dtype.lanes))])
+
+    return result(vectors), emit
+
+
+@intrinsic
 def span_at(_: Any, address: Any, length: Any, like: Any) -> Any:
     """`length` items of the dtype of `like`, at an address that the caller keeps valid."""
     result = SpanType(like.dtype, 1)

@@ -22,6 +22,14 @@ def claim_pool() -> bool:
     return not _is_forked() and not _alone.get() and _pool_in_use.acquire(blocking=False)
 
 
+def usable_threads() -> int:
+    """How many cores this caller may keep busy."""
+    if _is_forked() or _alone.get():
+        return 1
+    start_pool()
+    return numba.get_num_threads()
+
+
 @contextlib.contextmanager
 def one_thread() -> Iterator[None]:
     """For a task of a scheduler that already keeps every core busy."""

@@ -1,0 +1,146 @@
+"""Leading singular vectors by block Lanczos iteration, to the accuracy that a randomized power iteration would reach.
+
+Real spectra decay slowly. Power steps on w vectors then shrink the error of vector i by σ_w / σᵢ a product, and
+keep only their last block. Lanczos keeps all, so it gets as far with a few times fewer products.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from .._kernels.runtime.jit import Array
+from .._kernels.runtime.memory import round_up
+from .._kernels.svd.bounds import is_in_range
+from .._kernels.svd.ritz import orthonormalize, rayleigh_ritz, settle_signs
+from ..storage.passes import ArraySource
+
+BLOCK = 3  # vectors: what one sweep of the fused pass takes
+MARGIN = 0.03  # of the rival's error
+TIED = 1e-4  # eigenvalues further apart than this share are told apart by the iteration
+EPSILON = 2.0**-52
+SMALLEST_SHARE = 1e-5  # of the largest singular value. Under this, squaring has left too few digits
+
+# Up to this many rows or columns, plus these for each component, their Gram matrix costs less than the passes.
+GRAM_SIZE, GRAM_SIZE_PER_COMPONENT = 64, 24
+TILE_ITEMS = 2**18
+
+
+class Rival(NamedTuple):
+    width: int
+    iterations: int
+
+
+@np.errstate(all="ignore")
+def leading_factors(matrix: Array, rank: int, rival: Rival) -> tuple[Array, Array, Array] | None:
+    """u, s and vt, or None if the matrix is out of range or its last wanted singular value is all but zero."""
+    by_gram = min(matrix.shape) <= GRAM_SIZE + GRAM_SIZE_PER_COMPONENT * rank
+    transposed = matrix.shape[0] > matrix.shape[1] if by_gram else abs(matrix.strides[0]) < abs(matrix.strides[1])
+    found = (_by_gram if by_gram else _by_passes)(matrix.T if transposed else matrix, rank, rival)
+    if found is None:
+        return None
+    left, right = found  # U, and U W: rotating them makes the second orthogonal too
+    values = np.empty(rank)
+    rayleigh_ritz(left, right, np.empty((rank, 0)), values, np.empty((0, 0)), np.empty(0))
+    right /= values[:, None]
+    left, right = (right, left) if transposed else (left, right)
+    settle_signs(left, right)
+    return (
+        left.T.astype(matrix.dtype),
+        np.minimum.accumulate(values).astype(matrix.dtype),
+        right.astype(matrix.dtype, copy=False),
+    )
+
+
+def _by_gram(wide: Array, rank: int, rival: Rival) -> tuple[Array, Array] | None:
+    step = wide.shape[1] if wide.dtype == np.float64 else max(TILE_ITEMS // len(wide), 1024)
+    gram = np.zeros((len(wide), len(wide)))
+    for start in range(0, wide.shape[1], step):
+        tile = wide[:, start : start + step].astype(np.float64, copy=False)
+        gram += tile @ tile.T
+    if not is_in_range(float(np.trace(gram)), EPSILON):
+        return None
+    left = _eigenvectors(lambda basis: basis @ gram, len(wide), rank, rival, EPSILON)
+    return None if left is None else (left, (left.astype(wide.dtype) @ wide).astype(np.float64, order="C", copy=False))
+
+
+def _by_passes(matrix: Array, rank: int, rival: Rival) -> tuple[Array, Array] | None:
+    source, epsilon = ArraySource(matrix, None), float(np.finfo(matrix.dtype).eps)
+
+    def multiply(basis: Array) -> Array | None:
+        product = source.multiply(basis, source.precision)[1]
+        return product if is_in_range(source.energy_read, epsilon) else None
+
+    basis = _eigenvectors(multiply, matrix.shape[1], rank, rival, epsilon)
+    if basis is None:
+        return None
+    y, z = source.multiply(basis, source.precision)
+    left = y.copy()
+    orthonormalize(left, 0)
+    return left, _mix(np.linalg.inv(_products(y, left)), z)
+
+
+def _eigenvectors(
+    multiply: Callable[[Array], Array | None], length: int, rank: int, rival: Rival, epsilon: float, block: int = BLOCK
+) -> Array | None:
+    """The leading ones, as rows, of the symmetric matrix that `multiply` applies to rows."""
+    # Where the spectrum is flat, no residual gets small; but by this size the rival is far behind.
+    most = min(round_up(rival.width * (rival.iterations + 1) // 3 + 2 * rank + 2 * block + 18, block), length)
+    basis, projected = np.empty((min(most + block, length), length)), np.zeros((most + block, most))
+    basis[:block] = np.random.default_rng(0).standard_normal(basis[:block].shape)
+    orthonormalize(basis[:block], 0)
+    next_check = min(2 * rank + 2 * block, most)
+    for start in range(0, most, block):
+        size, stop = min(start + block, most), min(start + 2 * block, length)
+        if (product := multiply(basis[start:size])) is None:
+            return None
+        basis[size:stop] = product[: stop - size]
+        orthonormalize(basis[:stop], size)
+        projected[start:stop, start:size] = _products(basis[start:stop], product)
+        if size < next_check:
+            continue
+        values, vectors = _eigenpairs(projected[:size, :size], block, rank)
+        residuals = np.linalg.norm(projected[size:stop, start:size] @ vectors[start:size], axis=0)
+        if size == most or (residuals <= _tolerances(values, rank, rival, epsilon)).all():
+            break
+        next_check = min(size + size // 6, most)
+    if not values[rank - 1] > max(SMALLEST_SHARE, 1000 * epsilon) ** 2 * values[0]:
+        return None
+    if block < rank and _may_repeat(values[: rank - 1], residuals[:-1] + 64 * epsilon * values[: rank - 1], block):
+        return _eigenvectors(multiply, length, rank, rival, epsilon, round_up(rank, BLOCK))
+    return _mix(vectors.T, basis[:size])
+
+
+def _products(first: Array, second: Array) -> Array:
+    """`first @ second.T`. Here and below, BLAS would leave its threads spinning against ours."""
+    return np.einsum("ik,jk->ij", first, second)
+
+
+def _mix(weights: Array, rows: Array) -> Array:
+    return ArraySource(rows, None).combine(weights)
+
+
+def _eigenpairs(banded: Array, bands: int, rank: int) -> tuple[Array, Array]:
+    """All values and the leading vectors, largest first. The band solver uses no threads."""
+    size = len(banded)
+    packed = np.zeros((min(bands + 1, size), size))
+    for offset, band in enumerate(packed):
+        band[: size - offset] = banded.diagonal(-offset)
+    vectors = linalg.eig_banded(packed, True, select="i", select_range=(size - rank, size - 1), check_finite=False)[1]
+    return linalg.eigvals_banded(packed, True, check_finite=False)[::-1], vectors[:, ::-1]
+
+
+def _tolerances(values: Array, rank: int, rival: Rival, epsilon: float) -> Array:
+    """For the residuals. Ritz values are low, so this errs towards a rival that is better than it is."""
+    beyond = max(values[rival.width], 0.0) if rival.width < len(values) else 0.0
+    rival_error = (beyond / values[:rank]) ** (rival.iterations + 0.5)
+    return np.maximum(MARGIN * rival_error * values[:rank], epsilon * np.sqrt(values[0] * np.abs(values[:rank])))
+
+
+def _may_repeat(values: Array, errors: Array, block: int) -> bool:
+    """A block finds at most as many copies of one eigenvalue as it has vectors, so that many may hide more."""
+    last = values[block - 1 :]
+    return bool(
+        (values[: 1 - block] - last <= np.minimum(errors[: 1 - block] + errors[block - 1 :], TIED * last)).any()
+    )

@@ -1,0 +1,60 @@
+"""Batched pseudo-inverses."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.lstsq.outputs import Options
+from .._kernels.runtime.jit import Array
+from .plan import cutoff_for, default_cutoff
+from .problems import Problems, operand
+from .routes import solve
+
+# Up to this many rows, `pinv` solves for the columns of I; beyond it, that would cost rows² a matrix.
+IDENTITY_ROWS = 64
+
+
+def pinv(A: ArrayLike, *, rcond: float | None = None) -> Array:
+    """Compute Moore–Penrose pseudo-inverses.
+
+    Args:
+        A: The matrices, (..., m, n).
+        rcond: The cut-off for the rank, as in `lstsq`.
+
+    Returns:
+        The pseudo-inverses, (..., n, m). In a batch, a matrix that is not finite gives NaN.
+
+    Raises:
+        ValueError: If a single matrix is not finite, or its inverse overflows.
+
+    Examples:
+        >>> import numpy as np
+        >>> import rankthree as r3
+        >>> A = np.array([[1, 0], [1, 1], [1, 2]])
+        >>> np.allclose(r3.pinv(A) @ A, np.eye(2))
+        True
+    """
+    a = operand(A, "A")
+    if a.ndim < 2:
+        raise ValueError(f"A must have shape (..., rows, columns), not {a.shape}")
+    (m, n), dtype = a.shape[-2:], np.float32 if a.dtype == np.float32 else np.float64
+    rounding = default_cutoff(a.dtype, m, n)
+    options = Options(False, False, cutoff_for(rcond, rounding), rounding)
+    if not a.size:
+        return np.zeros((*a.shape[:-2], n, m), dtype)
+    with np.errstate(all="ignore"):
+        if m > max(IDENTITY_ROWS, n):
+            q, r = np.linalg.qr(a.astype(np.float64, copy=False))
+            inverse = (_solve_for_identity(r, options) @ q.mT).astype(dtype, copy=False)
+        else:
+            inverse = _solve_for_identity(a, options)
+    failed = ~np.isfinite(inverse).all(axis=(-2, -1))
+    if a.ndim == 2 and failed:
+        raise ValueError("A holds NaN or infinity, or its norm or its inverse overflows")
+    inverse[failed] = np.nan
+    return inverse
+
+
+def _solve_for_identity(a: Array, options: Options) -> Array:
+    problems = Problems(a[..., None, :, :], np.eye(a.shape[-2], dtype=np.float32))
+    plan = problems.plan()
+    return solve(plan, problems, options).x.reshape(*plan.shape, -1).mT
