@@ -78,7 +78,7 @@ def test_history_adds_each_commit_to_a_results_branch(tmp_path, monkeypatch):
         )
     stored = git("--git-dir", remote, "ls-tree", "-r", "--name-only", "results")
     assert all(commit[:8] in stored for commit in commits)
-    graph = next(Path(".asv/html/graphs").glob("arch*/**/suite.track_it.json"))
+    graph = next(Path(".asv/html/graphs").glob("branch*/**/suite.track_it.json"))
     assert [value for _, value in json.loads(graph.read_text())] == [1, 2]
 
 
