@@ -1,4 +1,4 @@
-"""Files and folders that we write. docs/guide/formats.md describes each."""
+"""Files and folders that we write. docs/guide/output.md describes each."""
 
 import zipfile
 from collections.abc import Callable

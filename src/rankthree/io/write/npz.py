@@ -1,4 +1,4 @@
-"""The whole of a model as `.npz`, and back. docs/guide/formats.md lists the arrays of each format version."""
+"""The whole of a model as `.npz`, and back. docs/guide/output.md lists the arrays of each format version."""
 
 import dataclasses
 import os
