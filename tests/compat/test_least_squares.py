@@ -15,6 +15,7 @@ from rankthree.compat import scipy as fast_scipy
 
 LSTSQ = [(fast_numpy.lstsq, np.linalg.lstsq), (fast_scipy.lstsq, scipy.linalg.lstsq)]
 both_lstsq = pytest.mark.parametrize(("ours", "original"), LSTSQ, ids=["numpy", "scipy"])
+SCIPY_TAKES_STACKS = np.lib.NumpyVersion(scipy.__version__) >= "1.16.0"
 seeds = st.integers(0, 2**32 - 1)
 dtypes = st.sampled_from(["f8", "f8", "f4", "i8", "i2", "c16", ">f8", "f2", "?"])
 flaws = st.sampled_from([None, None, None, "repeat", "nearly", "scaled", "one huge row", "nan", "zero", "tiny"])
@@ -134,7 +135,7 @@ def test_odd_input(ours, original, rng):
 
 @pytest.mark.parametrize("driver", ["gelsd", "gelss", "gelsy", "gels"])
 def test_scipy_drivers(driver, rng):
-    for shape in [(20_000, 4), (9, 20, 4)]:
+    for shape in [(20_000, 4), (90, 20, 4)][: 1 + SCIPY_TAKES_STACKS]:
         a, b = matrix(rng, shape), matrix(rng, shape[-2:-1])
         assert_same(fast_scipy.lstsq, scipy.linalg.lstsq, a, b, lapack_driver=driver)
 
@@ -142,7 +143,7 @@ def test_scipy_drivers(driver, rng):
 @given(
     seed=seeds,
     size=st.sampled_from([(7, 3), (3, 3), (2, 5), (70, 1)]),
-    batches=st.sampled_from([((20,), (20,)), ((3, 1), (5,)), ((), (12,)), ((2,), ()), ((30,), None)]),
+    batches=st.sampled_from([((70,), (70,)), ((3, 1), (5,)), ((), (12,)), ((2,), ()), ((30,), None)]),
     dtype=st.sampled_from(["f8", "f4", "i8", "c16"]),
     flaw=st.sampled_from([None, None, "repeat", "zero"]),
 )
@@ -153,7 +154,7 @@ def test_stacks_are_the_originals_results_stacked(seed, size, batches, dtype, fl
     k = ",k" * (b.ndim > 1)
     looped = np.vectorize(np.linalg.lstsq, signature=f"(m,n),(m{k})->(n{k}),(r),(),(s)")
     assert_alike(fast_numpy.lstsq(a, b), looped(a, b))
-    if flaw is None or n == 1:  # at SciPy's cut-off, rounding decides the rank
+    if SCIPY_TAKES_STACKS and (flaw is None or n == 1):  # at SciPy's cut-off, rounding decides the rank
         assert_same(fast_scipy.lstsq, scipy.linalg.lstsq, a, b)
 
 
@@ -163,7 +164,7 @@ def test_a_stack_of_mixed_rank(ours, original, rng):
     a[3, :, 1] = 0
     x, residuals, rank, _ = ours(a, b)
     assert np.flatnonzero(np.isnan(residuals)).tolist() == np.flatnonzero(rank == 1).tolist() == [3]
-    assert_last_digits(x[3], original(a[3], b[3])[0])
+    assert_alike(x[3], original(a[3], b[3])[0])
 
 
 @given(
@@ -203,7 +204,7 @@ def test_nnls(seed, size, sides, dtype, flaw):
 def test_nnls_stacks(size, rng):
     a, b = matrix(rng, (12, *size), "f4"), matrix(rng, (12, size[0], 2), "f4")
     a[5, :, 0] = a[5, :, 1]
-    looped = np.vectorize(scipy.optimize.nnls, signature="(m,n),(m)->(n),()")
+    looped = np.vectorize(lambda a, b: scipy.optimize.nnls(a.astype(float), b.astype(float)), signature="(m,n),(m)->(n),()")
     x, norms = looped(a[:, None], b.mT)
     assert_alike(fast_scipy.nnls(a, b), (x.mT, norms))
     assert_alike(fast_scipy.nnls(a, b[0, :, 0]), looped(a, b[0, :, 0]))

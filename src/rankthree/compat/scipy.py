@@ -166,5 +166,5 @@ def _nnls_stack(a: Array, b: Array, maxiter: int | None) -> tuple[Array, Array]:
     NNLS.count(bool(clear.any()))
     a, sides = np.broadcast_to(a, (*shape, m, n)), np.broadcast_to(sides, (*shape, m))
     for index in map(tuple, np.argwhere(~clear).tolist()):
-        x[index], norms[index] = NNLS.original()(a[index], sides[index], maxiter=maxiter)
+        x[index], norms[index] = NNLS.original()(a[index].astype(float), sides[index].astype(float), maxiter=maxiter)
     return (x[..., 0, :], norms[..., 0]) if b.ndim == 1 else (x.mT, norms)
