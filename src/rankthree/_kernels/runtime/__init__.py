@@ -4,7 +4,7 @@ import pkgutil
 
 import numba
 
-TESTED = "0.63 to 0.68"
+TESTED = "0.61.2 to 0.68"
 
 _INTERNALS = [
     "numba.core.caching:FunctionCache.load_overload",
