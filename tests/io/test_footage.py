@@ -22,8 +22,11 @@ def encode(path, pictures=PICTURES, *, codec="h264", pixels="yuv420p", first=0, 
     """Frames before time 0, from a negative `first`, are what trimming without re-encoding leaves."""
     with av.open(path, "w", options=options) as container:
         video = container.add_stream(codec, 25)
-        (video.height, video.width), video.pix_fmt = pictures[0].shape, pixels
-        video.codec_context.sample_aspect_ratio = Fraction(aspect)
+        context = video.codec_context
+        (context.height, context.width), context.pix_fmt = pictures[0].shape, pixels
+        context.sample_aspect_ratio = Fraction(aspect)
+        if turn and not hasattr(video, "set_display_rotation"):
+            pytest.skip("this PyAV cannot write a rotation")
         if turn:
             video.set_display_rotation(turn)
         audio = container.add_stream("pcm_s16le", 8000, layout="mono") if sound else None

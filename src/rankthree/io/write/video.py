@@ -27,7 +27,7 @@ def write_video(
         for picture, time in zip(pictures, times - times[0], strict=True):
             frame = av.VideoFrame.from_ndarray(picture[: len(picture) & -2, : picture.shape[1] & -2].copy(), "rgb24")
             if not context.is_open:
-                stream.width, stream.height = frame.width, frame.height
+                context.width, context.height = frame.width, frame.height
             frame.pts, frame.time_base = round(time / TICK), TICK
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
