@@ -66,7 +66,7 @@ def test_a_jitted_function_survives_the_patch():
 @pytest.mark.parametrize(
     "call",
     [
-        "r3.lstsq(np.broadcast_to(tall, (count, 4000, 60)), tall[:, 0], weights=np.broadcast_to(1.0, (count, 4000)))",
+        "r3.lstsq(tall, np.broadcast_to(tall[:, 0], (count, 4000)), nan_policy='omit')",
         "r3.nnls(tall, np.broadcast_to(tall[:, 0], (count, 4000)))",
         "r3.factorize_many(np.broadcast_to(synthetic.scene(100, 200).xy, (count, 100, 200, 2)))",
     ],

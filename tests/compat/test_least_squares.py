@@ -204,7 +204,9 @@ def test_nnls(seed, size, sides, dtype, flaw):
 def test_nnls_stacks(size, rng):
     a, b = matrix(rng, (12, *size), "f4"), matrix(rng, (12, size[0], 2), "f4")
     a[5, :, 0] = a[5, :, 1]
-    looped = np.vectorize(lambda a, b: scipy.optimize.nnls(a.astype(float), b.astype(float)), signature="(m,n),(m)->(n),()")
+    looped = np.vectorize(
+        lambda a, b: scipy.optimize.nnls(a.astype(float), b.astype(float)), signature="(m,n),(m)->(n),()"
+    )
     x, norms = looped(a[:, None], b.mT)
     assert_alike(fast_scipy.nnls(a, b), (x.mT, norms))
     assert_alike(fast_scipy.nnls(a, b[0, :, 0]), looped(a, b[0, :, 0]))

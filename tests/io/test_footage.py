@@ -128,7 +128,7 @@ def test_no_order_is_guessed_and_no_image_is_passed_over(tmp_path):
 
 def test_exif_gives_a_guess_at_the_focal_length(tmp_path):
     exif = Image.Exif()
-    exif.get_ifd(0x8769)[0xA405] = 26
+    exif[0x8769] = {0xA405: 26}
     for number, picture in enumerate(PICTURES[:2]):
         Image.fromarray(picture).save(tmp_path / f"{number}.jpg", exif=exif)
     assert r3.track_video(tmp_path).focal_guess == pytest.approx(26 * 800 / 43.27, rel=1e-3)

@@ -73,6 +73,7 @@ def test_trackpy_stores(tmp_path):
     assert_reads(tmp_path / "b.h5", variables={"table": "FrameData"})
 
 
+@pytest.mark.filterwarnings("ignore:The Pickle codec")
 def test_a_store_runs_no_code(tmp_path):
     class Trap:
         def __reduce__(self):

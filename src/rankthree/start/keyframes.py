@@ -70,7 +70,8 @@ def _path(seen: ByFrame, width: float) -> Array:
     frames = len(seen.starts) - 1
     first, second = _pairs_worth_comparing(seen)
     distances = compare(seen, first, second, width)[1] + 1e-9  # a zero would be no edge at all
-    tree = csgraph.minimum_spanning_tree(csr_array((distances, (first, second)), (frames, frames)))
+    pairs = first.astype(np.int32), second.astype(np.int32)  # older SciPy takes no other indices
+    tree = csgraph.minimum_spanning_tree(csr_array((distances, pairs), (frames, frames)))
     pieces = csgraph.connected_components(tree, directed=False)[1]
     along = csgraph.dijkstra(tree, False, np.unique(pieces, return_index=True)[1], min_only=True)
     by_piece = np.lexsort((along, pieces))

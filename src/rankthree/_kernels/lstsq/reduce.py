@@ -34,7 +34,7 @@ SMALLEST, LARGEST = 1e-60, 1e60
 
 # Normal equations lose this factor of accuracy at most: the squared condition number, and for `rss`
 # the share of |b|² that cancels.
-NORMAL_LOSS = 1e6
+NORMAL_LOSS = 5e5
 
 
 class Work(NamedTuple):

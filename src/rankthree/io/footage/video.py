@@ -30,10 +30,10 @@ def open_video(path: Path, frames: slice | None) -> Footage:
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
     av = require("av")
+    # Before version 19, PyAV raises on a tag that is not UTF-8, unless it is told not to.
+    lenient = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
     try:  # a playlist or a name that looks like a URL must not reach the network
-        with av.open(
-            str(path.resolve()), options={"protocol_whitelist": "file"}, metadata_errors="replace"
-        ) as container:
+        with av.open(str(path.resolve()), options={"protocol_whitelist": "file"}, **lenient) as container:
             if (stream := container.streams.best("video")) is None:
                 raise ValueError(f"cannot read {path}: it holds no video")
             yield container, stream

@@ -28,7 +28,7 @@ def open_mat(path: Path, request: Request) -> Variables:
                 raise ValueError(f"it is cut short, or no MATLAB file: {error}") from None
 
     def load(name: str) -> Any:
-        return attempt(matlab.loadmat, variable_names=[name])[name]
+        return attempt(matlab.loadmat, variable_names=[name], spmatrix=False)[name]
 
     if attempt(matlab.matfile_version)[0] == 2:  # version 7.3 is HDF5, with the axes reversed
         return {
