@@ -115,10 +115,10 @@ class Refinement:
         diagnosis.check_start(settled)
         self.report("refining", 0.5)
         self.estimate = estimate = self._thawed(on_all_frames(settled.estimate, self.seen, self.order, self.rng))
-        selection, outcome = refine(estimate, TOLERANCE, self.request.robust)
+        selection, outcome = refine(estimate, self._tolerance, self.request.robust)
         if not estimate.unknowns.has_perspective and (joined := without_hinges(estimate, self.rng)):
             self.estimate = estimate = joined
-            selection, outcome = refine(estimate, TOLERANCE, self.request.robust)
+            selection, outcome = refine(estimate, self._tolerance, self.request.robust)
             settled = settled._replace(bends=bends_of(estimate, self.rng))
         self.report("judging the result", 0.8)
         residuals = residual_sums(estimate, selection.used)
@@ -126,6 +126,12 @@ class Refinement:
         diagnosis.check(estimate, errors, settled.cost_of_request)
         diagnosis.check_convergence(outcome)
         return Refined(estimate, selection, residuals, errors, self.frozen)
+
+    @property
+    def _tolerance(self) -> float:
+        """Few tracks leave bends that cost little, so a small problem goes on to a third of a standard error."""
+        count = len(self.seen.track)
+        return min(TOLERANCE, 0.05 / count) if count <= SMALL else TOLERANCE
 
     def _finish_affine(self, start: Estimate) -> Refined:
         noise = math.sqrt(start.variance)

@@ -40,8 +40,7 @@ class Selection(NamedTuple):
 
 def refine(estimate: Estimate, tolerance: float, robust: bool = True) -> tuple[Selection, SolveReport]:
     """Adjust on the tracks that pass, and test all again, dropped ones too, until the choice stands."""
-    # An observation that is left out no longer pulls its camera, and may never fit again: so the first test is lenient.
-    select(estimate, robust, slack=FIRST_SLACK, glitch=FIRST_SLACK * THRESHOLDS.glitch)
+    select(estimate, robust, slack=FIRST_SLACK)
     for _ in range(MAX_ROUNDS):
         report = _adjust(estimate, MAX_STEPS, tolerance)
         is_loose = robust & _has_loose_rotation(estimate)
@@ -67,18 +66,16 @@ def _adjust(estimate: Estimate, steps: int, tolerance: float, loss_width: float 
     return report
 
 
-def select(
-    estimate: Estimate, robust: bool = True, *, slack: float = 0.0, glitch: float = THRESHOLDS.glitch
-) -> Selection:
+def select(estimate: Estimate, robust: bool = True, *, slack: float = 0.0) -> Selection:
     """Triangulate every track, and choose the inliers, the kept tracks, the placed frames and the noise anew."""
     before = estimate.kept
-    triangulate(estimate, cut=glitch if robust else math.inf)
+    triangulate(estimate, cut=THRESHOLDS.glitch if robust else math.inf)
     if robust and not _can_reject(estimate):
         triangulate(estimate, cut=math.inf)
     selection = judge_tracks(estimate, robust, slack)
     if (lost := estimate.cameras.placed & ~_is_supported(estimate, selection.status, slack)).any():
         estimate.cameras.mark(lost, False)
-        return select(estimate, robust, slack=slack, glitch=glitch)._replace(changed=1.0)
+        return select(estimate, robust, slack=slack)._replace(changed=1.0)
     squares = np.maximum(estimate.points.squares, estimate.variance * estimate.freedom)
     return selection._replace(changed=squares[before != estimate.kept].sum() / squares[estimate.kept].sum())
 
