@@ -20,6 +20,7 @@ def video(tmp_path_factory):
 
 
 def test_a_video_of_a_known_scene(video):
+    r3.track_video(video, frames=slice(3))  # imports and compiles
     tracemalloc.start()
     tracks = r3.track_video(video)
     peak = tracemalloc.get_traced_memory()[1]
@@ -102,7 +103,8 @@ def test_tracks_end_as_their_surface_turns_away(solid, tmp_path):
     rotations = renders.turning(360, 181)
     model = r3.factorize(r3.track_video(renders.save(solid(rotations), tmp_path)))
     options = [model] if model.lens else [model, model.mirrored()]
-    assert min(synthetic.rotation_errors(option.rotations, rotations).max() for option in options) < 1
+    assert model.placed.mean() > 0.97  # a box that shows one face may leave that frame open
+    assert min(np.nanmax(synthetic.rotation_errors(option.rotations, rotations)) for option in options) < 1
     assert model.summary()["turn"].startswith(("35", "36", "37"))
 
 
@@ -114,8 +116,8 @@ def test_a_fade_a_flash_a_title_and_a_cut(tmp_path):
     ]
     cube[30] = np.full_like(title, 255)
     cv2.putText(title, "Take two", (60, 240), 0, 3, 255, 5)
-    ball = [np.pad(picture, [(40,), (80,)]) for picture in renders.ball(renders.turning(50, 30))]
-    tracks = r3.track_video(renders.save([*cube, *[title] * 70, *ball], tmp_path))
+    box = [np.pad(picture, [(40,), (80,)]) for picture in renders.box(renders.turning(80, 50)[10:40])]
+    tracks = r3.track_video(renders.save([*cube, *[title] * 70, *box], tmp_path))
     assert np.isfinite(tracks.to_array()[[29, 31]]).all(axis=(0, 2)).sum() > 300
     longest, both = r3.factorize(tracks), r3.factorize_all(tracks)
     assert longest.summary()["not placed"] in [f"0.pgm to {k}.pgm, 30.pgm, 60.pgm to 159.pgm" for k in (2, 3)]

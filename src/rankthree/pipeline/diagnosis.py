@@ -71,7 +71,7 @@ class Diagnosis:
             return None
         if cost_of_request:
             raise refusals.ignores_perspective(self.request.camera, errors.depth)
-        if self._as_pan():
+        if self._as_pan(known=estimate.variance):
             raise refusals.turns_on_the_spot()
         if unknowns.picture.is_normalized and unknowns.among(ASPECT) and self._would_pass_with(estimate, ASPECT):
             raise refusals.normalized_coordinates()
@@ -112,9 +112,12 @@ class Diagnosis:
         seed = next(two_view.seeds(self.seen, self.windows, self.unknowns.under("pinhole"), self.rng), None)
         return math.inf if seed is None else seed[0].estimate.variance
 
-    def _as_pan(self, misfit: float = THRESHOLDS.tripod_misfit) -> Estimate | None:
-        """A tripod's fit, if it has at most `misfit` times a moving camera's variance and does not just stand still."""
-        noise = max(self._moving_variance(), (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2)
+    def _as_pan(self, misfit: float = THRESHOLDS.tripod_misfit, known: float = math.inf) -> Estimate | None:
+        """A tripod's fit, if it has at most `misfit` times a moving camera's variance and does not just stand still.
+
+        `known` is the variance of a moving camera's fit, if there is one already.
+        """
+        noise = max(min(self._moving_variance(), known), (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2)
         # One window rules most shots out, and sooner. Its lens is not settled yet, so it is allowed more.
         for frames in [*(window.frames for window in self.windows[:1]), self.keyframes]:
             estimate = first_estimate(self.seen, frames, self.unknowns.under("tripod"), self.rng, self.windows)
