@@ -25,7 +25,7 @@ def save(run, name, value):
 def main():
     runs = [json.loads(path.read_text()) for path in sorted(SAVED.glob("*.json"))]
     rows = [Row(**runs[0][name]) for name in CASES if name in runs[0]]
-    shots = [row for row in rows if row.name.startswith(REAL_SHOT) and row.best_peer]
+    shots = [row for row in rows if row.name.startswith(REAL_SHOT) and row.speedups]
     lowest = [
         min((Row(**run[row.name]) for run in runs if row.name in run), key=lambda row: row.speedup)
         for row in rows
@@ -58,10 +58,18 @@ def real_shots(rows):
     def cells(row):
         name, mappers = row.name.removeprefix(REAL_SHOT).replace("_", " "), ["COLMAP global", "COLMAP incremental"]
         figures = [(row.error, row.seconds), *((row.peer_errors[m], row.speedups[m] * row.seconds) for m in mappers)]
-        return name, *(f"{error:.3f}° in {against(seconds)} s" for error, seconds in figures), against(row.speedup)
+        return (
+            name,
+            *(f"{error:.3f}° in {against(seconds)} s".replace("nan°", "no model") for error, seconds in figures),
+            against(row.speedup) if row.best_peer else "",
+        )
 
-    mean = against(statistics.geometric_mean(row.speedup for row in rows), AGAINST_COLMAP) if rows else ""
-    headings = header("Shot", "rankthree", "COLMAP, global", "COLMAP, incremental", "Times faster than the faster")
+    mean = (
+        against(statistics.geometric_mean(row.speedup for row in rows if row.best_peer), AGAINST_COLMAP) if rows else ""
+    )
+    headings = header(
+        "Shot", "rankthree", "COLMAP, global", "COLMAP, incremental", "Times faster than the faster that succeeds"
+    )
     return "\n".join([headings, *(line(*cells(row)) for row in rows), line("geometric mean", "", "", "", mean)])
 
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from .cases import CASES
 
+FAILED = 3  # times our error, or times 1 if that is more: degrees, for the peers that can fail
+
 
 def header(*headings):
     return "| " + " | ".join(headings) + " |\n" + "|---" * len(headings) + "|"
@@ -40,7 +42,9 @@ class Row:
 
     @property
     def best_peer(self):
+        """The fastest of those that did not fail."""
         names = [peer.name for peer in self.case.peers if peer.name in self.speedups]
+        names = [name for name in names if self.peer_errors.get(name, 0) < FAILED * max(self.error, 1)]
         return min(names, key=self.speedups.get, default=None)
 
     @property

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 GAPS = 1, 2, 3, 5, 8, 13, 21, 34, 55, 89  # between the frames that are matched, as in its sequential matcher
+LEAST_MATCHES, FEW_TRACKS = 8, 100
 
 
 class Project:
@@ -16,6 +17,7 @@ class Project:
 
         pycolmap.logging.minloglevel = 3
         self.folder, self.frames = tempfile.TemporaryDirectory(), len(tracks.frame_ids)
+        self.in_view = int(np.median(np.bincount(tracks.observations().frame)))
         self.database = Path(self.folder.name) / "matches.db"
         with pycolmap.Database.open(self.database) as database, pycolmap.DatabaseTransaction(database):
             _write(database, tracks)
@@ -29,10 +31,13 @@ class Project:
             if mapper == "global":
                 pycolmap.calibrate_view_graph(database)
                 options = pycolmap.GlobalPipelineOptions(num_threads=os.cpu_count(), random_seed=0)
+                options.min_num_matches = LEAST_MATCHES
                 models = pycolmap.global_mapping(database, folder, folder, options)
             else:
                 options = pycolmap.IncrementalPipelineOptions(num_threads=os.cpu_count(), random_seed=0)
                 options.extract_colors, options.mapper.init_max_forward_motion = False, 1.0
+                if self.in_view < FEW_TRACKS:
+                    _allow_few_tracks(options, self.in_view)
                 models = pycolmap.incremental_mapping(database, folder, folder, options)
         rotations, focal = np.full((self.frames, 3, 3), np.nan), np.nan
         if model := max(models.values(), key=lambda model: model.num_reg_images(), default=None):
@@ -40,6 +45,14 @@ class Project:
             for image in filter(lambda image: image.has_pose, model.images.values()):
                 rotations[image.image_id - 1] = image.cam_from_world().rotation.matrix()
         return rotations, focal
+
+
+def _allow_few_tracks(options, in_view):
+    """Its defaults suit thousands of features and wide baselines, and place no frame of a film's few dozen tracks."""
+    mapper, options.min_num_matches = options.mapper, LEAST_MATCHES
+    mapper.init_min_num_inliers, mapper.abs_pose_min_num_inliers = max(in_view // 2, LEAST_MATCHES), 6
+    mapper.init_min_tri_angle, mapper.filter_min_tri_angle, options.triangulation.min_angle = 2.0, 0.5, 0.5
+    mapper.ba_local_min_tri_angle = 1.0
 
 
 def _write(database, tracks):
@@ -62,8 +75,8 @@ def _write(database, tracks):
         database.write_keypoints(image.image_id, points.astype(np.float32))
     for first, second in ((first, first + gap) for first in range(len(ids)) for gap in GAPS if first + gap < len(ids)):
         matches = np.column_stack(np.intersect1d(ids[first], ids[second], return_indices=True)[1:]).astype(np.uint32)
-        if len(matches) >= 15:
-            options = pycolmap.TwoViewGeometryOptions(detect_watermark=False)
+        if len(matches) >= LEAST_MATCHES:
+            options = pycolmap.TwoViewGeometryOptions(detect_watermark=False, min_num_inliers=LEAST_MATCHES)
             geometry = pycolmap.estimate_two_view_geometry(
                 camera, pixels[first], camera, pixels[second], matches, options
             )

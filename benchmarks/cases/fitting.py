@@ -28,10 +28,10 @@ def _normal_equations(a, filled, weights):
     return (weights @ (a[:, :, None] * a[:, None, :]).reshape(len(a), -1)).reshape(-1, n, n), (weights * filled) @ a
 
 
-def numpy_errors(a, b):
-    """In slabs, which stay in cache."""
+def numpy_errors(a, b, rows=SLAB):
+    """In slabs of so many `rows`, which stay in cache."""
     results = []
-    for slab in np.split(b, range(SLAB, len(b), SLAB)):
+    for slab in np.split(b, range(rows, len(b), rows)):
         valid = ~np.isnan(slab)
         filled = np.where(valid, slab, 0)
         grams, sides = _normal_equations(a, filled, valid.astype(float))
@@ -97,7 +97,10 @@ CASES = [
         lambda a, b: r3.lstsq(a, b, errors=True, nan_policy="omit").stderr,
         stderr_error,
         1e-12,
-        peers=(Peer("NumPy Gram products", numpy_errors),),
+        peers=(
+            Peer("NumPy Gram products, in slabs", numpy_errors),
+            Peer("the same at once", partial(numpy_errors, rows=SERIES)),
+        ),
         speedup=5,
         gated=False,
         headline="`lstsq` with standard errors, 360,000 series with gaps",

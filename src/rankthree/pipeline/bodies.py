@@ -44,4 +44,4 @@ def bodies_of(
         body for mask in masks for body in bodies_of(motion.of_body(mask), picture, request, report, splits - 1).moving
     ]
     alone = Body(np.bincount(whole.seen.track, minlength=whole.seen.tracks) > 1, whole.result)
-    return Bodies(sorted(bodies, key=lambda body: -body.tracks.sum()) or [alone], whole.still)
+    return Bodies(sorted(bodies, key=lambda body: -body.tracks.sum()) or [alone], whole.motion.still)

@@ -14,11 +14,11 @@ from ..quality import constraints, refusals
 from ..quality.bootstrap import bends_of
 from ..quality.noise import noise_of
 from ..quality.selection import START_SLACK, NothingFitsError, Selection, refine, refine_roughly, select
-from ..quality.still import Motion, fit_the_scene, only_paused
+from ..quality.still import Motion, fit_the_scene, thawed
 from ..quality.uncertainty import Uncertainty, uncertainty
 from ..scene.estimate import Estimate
 from ..scene.report import Progress
-from ..scene.subsets import merged, with_tracks
+from ..scene.subsets import with_rows
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Picture
 from ..start.choice import first_estimate
@@ -46,14 +46,13 @@ class Refined(NamedTuple):
 class Refinement:
     """After `result`, be it a refusal, `estimate` is the last fit that there was.
 
-    What the `motion` suspects stays out of the start. It joins `seen` if the cameras explain it, and else remains in
-    `still` and `frozen`.
+    What the `motion` suspects stays out of the start. It joins `seen` if the cameras explain it, and else remains a
+    suspicion of `self.motion`.
     """
 
     def __init__(self, motion: Motion, picture: Picture, request: Request, report: Progress) -> None:
         self.request, self.report, self.rng = request, report, np.random.default_rng(request.seed)
-        self.unknowns, self._with_still = request.unknowns(picture), motion.seen
-        self.seen, self.still, self.frozen = with_tracks(motion.seen, ~motion.still), motion.still, motion.frozen
+        self.unknowns, self.motion, self.seen = request.unknowns(picture), motion, motion.moving()
         self.order = self.keys = frame_order(self.seen, picture.width, self.rng)
         if request.camera != "affine":
             self.keys = self.order[keyframes(self.seen, self.order, picture.width)]
@@ -85,7 +84,7 @@ class Refinement:
             self.report("first cameras", 0.1)
             start = self._start(first_estimate(sample, self.keys, self.unknowns, self.rng, windows))
             if self.request.camera == "affine":
-                return self._finish_affine(self._thawed(start))
+                return self._finish_affine(self._on_all_frames(start))
             return self._finish(start, diagnosis, homography_share(windows, THRESHOLDS.flat_parallax) > 0.5)
         except NothingFitsError:
             self.estimate = None
@@ -100,8 +99,9 @@ class Refinement:
             estimate = first_estimate(self.seen, self.order, self.unknowns, self.rng) or estimate
         if estimate is None:
             raise NothingFitsError
-        if self.still.any() and fit_the_scene(self.still, self._with_still, estimate):
-            self.seen, self.still = self._with_still, self.still & False
+        if self.motion.still.any() and fit_the_scene(self.motion, estimate):
+            self.motion = self.motion._replace(still=self.motion.still & False)
+            self.seen = self.motion.moving()
         if not is_whole or is_small or self.request.camera == "affine":
             estimate = on_all_frames(estimate, self.seen, self.order, self.rng)
             refine_roughly(estimate)
@@ -114,7 +114,7 @@ class Refinement:
         self.estimate = settled.estimate
         diagnosis.check_start(settled)
         self.report("refining", 0.5)
-        self.estimate = estimate = self._thawed(on_all_frames(settled.estimate, self.seen, self.order, self.rng))
+        self.estimate = estimate = self._on_all_frames(settled.estimate)
         selection, outcome = refine(estimate, self._tolerance, self.request.robust)
         if not estimate.unknowns.has_perspective and (joined := without_hinges(estimate, self.rng)):
             self.estimate = estimate = joined
@@ -125,7 +125,7 @@ class Refinement:
         errors = _uncertainty(estimate, selection, residuals, settled, self.rng)
         diagnosis.check(estimate, errors, settled.cost_of_request)
         diagnosis.check_convergence(outcome)
-        return Refined(estimate, selection, residuals, errors, self.frozen)
+        return Refined(estimate, selection, residuals, errors, self._frozen())
 
     @property
     def _tolerance(self) -> float:
@@ -139,16 +139,16 @@ class Refinement:
         estimate = best_of_restarts(start, noise, self.rng, self.report)
         selection, outcome = refine(estimate, AFFINE_TOLERANCE, self.request.robust)
         refusals.check_convergence(outcome)
-        return Refined(estimate, selection, residual_sums(estimate, selection.used), None, self.frozen)
+        return Refined(estimate, selection, residual_sums(estimate, selection.used), None, self._frozen())
 
-    def _thawed(self, estimate: Estimate) -> Estimate:
-        if not len(self.frozen.track):
-            return estimate
-        select(estimate, slack=START_SLACK)
-        is_right = only_paused(self.frozen, estimate)
-        self.seen = merged(self.seen, with_tracks(self.frozen, is_right))
-        self.frozen = with_tracks(self.frozen, ~is_right)
-        return estimate.on_frames(estimate.frames, estimate.cameras, self.seen)
+    def _on_all_frames(self, start: Estimate) -> Estimate:
+        if self.motion.frozen.any():
+            self.motion = thawed(self.motion, start)
+            self.seen = self.motion.moving()
+        return on_all_frames(start, self.seen, self.order, self.rng)
+
+    def _frozen(self) -> ByFrame:
+        return with_rows(self.motion.seen, self.motion.frozen)
 
 
 def on_all_frames(start: Estimate, seen: ByFrame, order: Array, rng: np.random.Generator) -> Estimate:

@@ -10,7 +10,7 @@ from .._kernels.minimal import frozen as kernels
 from .._kernels.runtime.jit import Array
 from ..bundle.triangulate import blocks_for, triangulate
 from ..scene.estimate import Estimate
-from ..scene.subsets import in_frames, merged, with_rows, with_tracks
+from ..scene.subsets import in_frames, with_rows, with_tracks
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Picture
 from .outliers import median
@@ -21,18 +21,23 @@ LEAST_MOVING = 5  # tracks, to tell how fast the scene moves
 class Motion(NamedTuple):
     """What the tracks show before any camera is known. The cameras then have the last word on both suspicions."""
 
-    seen: ByFrame  # without the frozen observations
-    frozen: ByFrame  # the stretches in which a track has stopped short
+    seen: ByFrame
+    frozen: Array  # which observations lie in a stretch where their track has stopped short
     still: Array  # which tracks never move, though a typical one would have in that time
     first: Array  # each track's frame
     last: Array
 
     def in_frames(self, frames: slice) -> "Motion":
-        return self._replace(seen=in_frames(self.seen, frames), frozen=in_frames(self.frozen, frames))
+        rows = slice(self.seen.starts[frames.start], self.seen.starts[frames.stop])
+        return self._replace(seen=in_frames(self.seen, frames), frozen=self.frozen[rows])
 
     def of_body(self, tracks: Array) -> "Motion":
-        seen, frozen = with_tracks(self.seen, tracks), with_tracks(self.frozen, tracks)
-        return self._replace(seen=seen, frozen=frozen, still=self.still & False)
+        rows = tracks[self.seen.track]
+        return self._replace(seen=with_rows(self.seen, rows), frozen=self.frozen[rows], still=self.still & False)
+
+    def moving(self) -> ByFrame:
+        """The observations that are neither frozen nor still."""
+        return with_rows(self.seen, ~(self.frozen | self.still[self.seen.track]) if self.still.any() else ~self.frozen)
 
 
 def motion_of(seen: ByFrame, picture: Picture, robust: bool) -> Motion:
@@ -46,7 +51,7 @@ def motion_of(seen: ByFrame, picture: Picture, robust: bool) -> Motion:
     kernels.find_frozen(blocks_for(count // 8), seen, by_track, limits, figures, frozen, work=60 * count, types_key=0)
     spread, jitter, first, last = figures.T
     still, frozen = _are_still(spread, jitter, last - first, width) & robust, frozen.view(bool) & robust
-    return Motion(with_rows(seen, ~frozen), with_rows(seen, frozen), still, first.astype(int), last.astype(int))
+    return Motion(seen, frozen, still, first.astype(int), last.astype(int))
 
 
 def _edges(xy: Array) -> Array:
@@ -64,9 +69,9 @@ def _are_still(spread: Array, jitter: Array, duration: Array, width: float) -> A
     return quiet & (expected > THRESHOLDS.still_ratio * np.maximum(spread, THRESHOLDS.least_glitch * width / 4))
 
 
-def fit_the_scene(still: Array, seen: ByFrame, estimate: Estimate) -> bool:
-    """Whether the cameras explain most `still` tracks, as they do a distant background or points on an orbit's axis."""
-    others = Estimate.of(with_tracks(seen, still), estimate.frames, estimate.unknowns, estimate.cameras)
+def fit_the_scene(motion: Motion, estimate: Estimate) -> bool:
+    """Whether the cameras explain most still tracks, as they do a distant background or points on an orbit's axis."""
+    others = Estimate.of(with_tracks(motion.seen, motion.still), estimate.frames, estimate.unknowns, estimate.cameras)
     if not len(others.tracks):
         return True
     others.variance = estimate.variance
@@ -76,14 +81,17 @@ def fit_the_scene(still: Array, seen: ByFrame, estimate: Estimate) -> bool:
     return bool(freedom[fits].sum() >= THRESHOLDS.still_in_scene * freedom.sum())
 
 
-def only_paused(frozen: ByFrame, estimate: Estimate) -> Array:
-    """Which tracks fit about as well with their frozen observations, glitches aside: they only seemed to stop."""
-    is_suspect, is_right = np.bincount(frozen.track, minlength=frozen.tracks) > 0, np.zeros(frozen.tracks, bool)
-    whole = estimate.on_frames(
-        estimate.frames, estimate.cameras, merged(with_tracks(estimate.seen, is_suspect), frozen)
+def thawed(motion: Motion, estimate: Estimate) -> Motion:
+    """Tracks that fit about as well with their frozen observations, glitches aside, only seemed to stop."""
+    seen = motion.seen
+    is_suspect = (np.bincount(seen.track[motion.frozen], minlength=seen.tracks) > 0)[seen.track]
+    whole, part = (
+        estimate.on_frames(estimate.frames, estimate.cameras, with_rows(seen, rows))
+        for rows in (is_suspect, is_suspect & ~motion.frozen)
     )
-    triangulate(whole, cut=THRESHOLDS.glitch)
-    without = np.full(frozen.tracks, estimate.resolution)
-    without[estimate.tracks] = np.fmax(estimate.points.squares / np.maximum(estimate.freedom, 1), estimate.resolution)
-    is_right[whole.tracks] = whole.points.squares < THRESHOLDS.equal_fit * without[whole.tracks] * whole.freedom
-    return is_right
+    for fit in (whole, part):
+        triangulate(fit, cut=THRESHOLDS.glitch)
+    without, has_stopped = np.full(seen.tracks, estimate.resolution), np.ones(seen.tracks, bool)
+    without[part.tracks] = np.fmax(part.points.squares / np.maximum(part.freedom, 1), estimate.resolution)
+    has_stopped[whole.tracks] = ~(whole.points.squares < THRESHOLDS.equal_fit * without[whole.tracks] * whole.freedom)
+    return motion._replace(frozen=motion.frozen & has_stopped[seen.track])

@@ -22,19 +22,6 @@ def with_tracks(seen: ByFrame, chosen: Array) -> ByFrame:
     return seen if chosen.all() else with_rows(seen, chosen[seen.track])
 
 
-def merged(seen: ByFrame, extra: ByFrame) -> ByFrame:
-    """Both have the same frames, and no observation in common."""
-    places = (frames_of(seen) * seen.tracks + seen.track).searchsorted(frames_of(extra) * seen.tracks + extra.track)
-    track, xy = np.insert(seen.track, places, extra.track), np.insert(seen.xy, places, extra.xy, axis=0)
-    return ByFrame(
-        seen.starts + extra.starts,
-        frozen(track, np.int32),
-        frozen(xy),
-        seen.tracks,
-        seen.observations + extra.observations,
-    )
-
-
 def in_frames(seen: ByFrame, frames: slice) -> ByFrame:
     """A run of frames, numbered from 0."""
     starts = seen.starts[frames.start : frames.stop + 1]

@@ -5,7 +5,7 @@ import numpy as np
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
 from ..runtime.simd import LANES, Vector, broadcast, fma
-from ..runtime.span import Span, as_lanes, section, span
+from ..runtime.span import Span, as_lanes, prefetch, section, span, span_at
 from .gather import Operand, copy_lanes, spaced
 from .outputs import Outputs, Sums, put_lanes
 
@@ -27,12 +27,13 @@ def _solve_tile(
 ) -> None:
     sides, c, lanes = as_lanes(scratch[0]), as_lanes(scratch[1]), min(LANES, len(out.status) - first)
     addresses = spaced(origin + first * b.column_stride, b.column_stride, lanes)
-    copy_lanes(b, addresses, 0, LANES * b.column_stride, qt.shape[1], sides)
+    copy_lanes(b, addresses, 0, 0 if b.row_stride == 8 else LANES * b.column_stride, qt.shape[1], sides)
+    following = span_at(addresses[0] + 2 * LANES * b.column_stride, 0, r)
     size, rss = broadcast(0.0, c[0]), broadcast(0.0, c[0])
     for i in range(qt.shape[1]):
         size += abs(sides[0, i])
     for k in range(0, len(qt), AT_ONCE):
-        rss = _project_out(section(qt, k, k + AT_ONCE), sides[0], section(c, k, k + AT_ONCE))
+        rss = _project_out(section(qt, k, k + AT_ONCE), sides[0], section(c, k, k + AT_ONCE), following)
     x, indices = section(c, 0, len(r)), section(span(scratch[2]), 0, lanes)
     _solve_in_place(r, x)
     for lane in range(lanes):
@@ -41,14 +42,15 @@ def _solve_tile(
 
 
 @step
-def _project_out(q: Span, b: Span, c: Span) -> Vector:
-    """c = q b, and b loses qᵀc. Gives the sum of squares of what is left."""
+def _project_out(q: Span, b: Span, c: Span, following: Span) -> Vector:
+    """c = q b, and b loses qᵀc. Gives the sum of squares of what is left. Memory fetches a later tile meanwhile."""
     c0 = c1 = c2 = c3 = squares = broadcast(0.0, b[0])
     for i in range(len(b)):
         c0, c1, c2, c3 = fma(q[0, i], b[i], c0), fma(q[1, i], b[i], c1), fma(q[2, i], b[i], c2), fma(q[3, i], b[i], c3)
     c[0], c[1], c[2], c[3] = c0, c1, c2, c3
     c0, c1, c2, c3 = -c0, -c1, -c2, -c3
     for i in range(len(b)):
+        prefetch(following, LANES * i)
         b[i] = left = fma(q[3, i], c3, fma(q[2, i], c2, fma(q[1, i], c1, fma(q[0, i], c0, b[i]))))
         squares = fma(left, left, squares)
     return squares
