@@ -4,7 +4,7 @@ import importlib
 import sys
 import time
 
-from . import gate, kernel_times
+from . import kernel_times
 
 KERNELS = {
     "lstsq.by_lanes": "by_lanes",
@@ -36,6 +36,8 @@ def plant():
 
 
 def main(runs):
+    from . import gate  # not above, since the planted side imports this module as it starts
+
     gate.start()
     version, hook = gate.check_out("HEAD", "planted"), gate.ROOT / ".asv" / "gate" / "hook"
     gate.run(sys.executable, "-m", "rankthree", "compile", env=version.environment())

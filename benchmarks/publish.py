@@ -97,7 +97,7 @@ def draw(rows, path):
     from matplotlib.figure import Figure
     from matplotlib.ticker import ScalarFormatter
 
-    figure = Figure(figsize=(9, 1 + 0.36 * len(rows)), layout="constrained")
+    figure = Figure(figsize=(10, 1 + 0.36 * len(rows)), layout="constrained")
     axes, labels = figure.subplots(), [(row.case.headline or row.name).replace("`", "") for row in rows]
     colors = ["#2a6f97" if row.speedup >= 1 else "#c1440e" for row in rows]
     axes.barh(labels, [row.speedup - 1 for row in rows], left=1, color=colors, height=0.6)
@@ -106,7 +106,7 @@ def draw(rows, path):
             1.06 * max(row.speedup, 1), place, f"{against(row.speedup)}× {row.best_peer}", va="center", fontsize=9
         )
     axes.axvline(1, color="black", linewidth=0.8)
-    limits = 0.8 * min(1, *(row.speedup for row in rows)), 12 * max(row.speedup for row in rows)
+    limits = 0.8 * min(1, *(row.speedup for row in rows)), 80 * max(row.speedup for row in rows)
     axes.set(xscale="log", xlabel="times faster than the fastest peer", xlim=limits, ylim=(len(rows) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.spines[["top", "right", "left"]].set_visible(False)
