@@ -116,8 +116,8 @@ def test_a_fade_a_flash_a_title_and_a_cut(tmp_path):
     ]
     cube[30] = np.full_like(title, 255)
     cv2.putText(title, "Take two", (60, 240), 0, 3, 255, 5)
-    box = [np.pad(picture, [(40,), (80,)]) for picture in renders.box(renders.turning(80, 50)[10:40])]
-    tracks = r3.track_video(renders.save([*cube, *[title] * 70, *box], tmp_path))
+    upside_down = [picture[::-1, :, 2] for picture in synthetic.cube_pictures(ROTATIONS[::2])]
+    tracks = r3.track_video(renders.save([*cube, *[title] * 70, *upside_down], tmp_path))
     assert np.isfinite(tracks.to_array()[[29, 31]]).all(axis=(0, 2)).sum() > 300
     longest, both = r3.factorize(tracks), r3.factorize_all(tracks)
     assert longest.summary()["not placed"] in [f"0.pgm to {k}.pgm, 30.pgm, 60.pgm to 159.pgm" for k in (2, 3)]

@@ -51,7 +51,7 @@ def _stated_length(container: Any, stream: Any) -> float:
 def _decoded(path: Path) -> Iterator[Any]:
     """The stated length is that of the longest stream, which may be the sound, so every packet is timed."""
     with _opened(path) as (container, stream):
-        stream.thread_type, reached, count, is_cut = "AUTO", 0.0, 0, False
+        stream.codec_context.thread_type, reached, count, is_cut = "AUTO", 0.0, 0, False
         for packet in container.demux():
             if packet.size:
                 start = packet.dts if packet.pts is None else packet.pts
