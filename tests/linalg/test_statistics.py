@@ -206,6 +206,8 @@ def test_data_that_leave_the_range_when_weighted(shape, unit, weight, rng):
         expected = solve(a, b, weights=weights)
         np.testing.assert_allclose(solve(unit * a, unit * b, weights=weight * weights).x, expected.x, atol=1e-12)
         np.testing.assert_allclose(solve(unit * a, b, weights=weight * weights).rss, weight * expected.rss)
+    found, expected = r3.null_vector(unit * a, weights=weight * weights), r3.null_vector(a, weights=weights)
+    np.testing.assert_allclose(found.x, expected.x, atol=1e-9)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "u8"])

@@ -63,14 +63,15 @@ def null_vector(A: ArrayLike, *, weights: ArrayLike | None = None) -> NullVector
         >>> (line / line[2]).round(6)  # 2x − y + 1 = 0
         array([ 2., -1.,  1.])
     """
-    problems = Problems.of(A, None, weights)
+    problems, units = Problems.of(A, None, weights).with_moderate_weights()
     plan, x, values, count = _decompose(problems)
     least, second, largest = values.T
     status = np.where(second - least <= plan.rounding * largest, Status.RANK_DEFICIENT, Status.OK).astype(np.int8)
     status[np.isnan(least)] = Status.NOT_FINITE
     status[count == 0], x[count == 0], least[count == 0] = Status.DEGENERATE, np.nan, np.nan
     with np.errstate(over="ignore"):
-        rss = unflatten(np.square(least), plan.shape, plan.dtype)
+        roots = 1.0 if units is None else np.broadcast_to(np.sqrt(units), plan.shape).ravel()
+        rss = unflatten(np.square(least * roots), plan.shape, plan.dtype)
     return NullVector(unflatten(x, plan.shape, plan.dtype), rss, status=settle(status, plan.shape, _REASONS))
 
 
