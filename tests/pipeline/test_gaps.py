@@ -114,17 +114,20 @@ def test_another_moving_object_is_dropped(holes):
     check_residuals(model, tracks)
 
 
-def paused(lasting):
-    return synthetic.orbit(500, 200, life=20, lasting=lasting, degrees=np.repeat([0.5, 0, 0.5], [100, 300, 100]))
+def paused(lasting, seed=0, frames=(100, 300, 100)):
+    degrees = np.repeat([0.5, 0, 0.5], frames)
+    return synthetic.orbit(len(degrees), 200, life=20, lasting=lasting, degrees=degrees, seed=seed)
 
 
-def test_a_pause_that_tracks_outlive():
-    orbit = paused(lasting=0.2)
+@pytest.mark.parametrize("frames", [(100, 300, 100), (100, 300, 0), (0, 300, 100)], ids=["inside", "last", "first"])
+def test_a_pause_that_tracks_outlive(frames):
+    orbit = paused(lasting=0.2, frames=frames)
     assert naive.rotation_error(r3.factorize(tracks_of(orbit)).rotations, orbit.rotations) < 0.3
 
 
-def test_the_largest_piece_is_solved_and_the_rest_is_named():
-    orbit = paused(lasting=0)
+@pytest.mark.parametrize("seed", [0, 3, 6, 7, 23])
+def test_a_pause_that_no_track_outlives_is_a_break(seed):
+    orbit = paused(lasting=0, seed=seed)
     model = r3.factorize(tracks_of(orbit))
     assert model.placed[:100].all() != model.placed[400:].all()
     assert not model.placed[250]
@@ -134,6 +137,9 @@ def test_the_largest_piece_is_solved_and_the_rest_is_named():
         )
         < 0.3
     )
+
+
+def test_the_largest_piece_is_solved_and_the_rest_is_named():
     orbit = synthetic.orbit(200, 100)
     cut = r3.Tracks.from_observations(orbit.frame + 1000, orbit.track + 10**5 * (orbit.frame >= 80), orbit.xy)
     for camera in ("auto", "affine"):

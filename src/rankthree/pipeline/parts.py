@@ -8,13 +8,14 @@ import numpy as np
 from .._kernels.runtime.jit import Array
 from .._kernels.status import TrackStatus
 from ..quality.refusals import REFUSALS
-from ..quality.still import Motion, motion_of
+from ..quality.still import motion_of
 from ..scene.labels import describe_runs, runs_of
 from ..scene.model import Solution
 from ..scene.report import Progress
 from ..scene.subsets import frames_of
 from ..scene.thresholds import THRESHOLDS
 from ..scene.tracks import Tracks
+from ..start.pauses import breaks_in_pauses
 from .bodies import bodies_of
 from .refined import Refined
 from .request import Request, by_frame, picture_of
@@ -64,6 +65,15 @@ class _Footage:
             self.parts.append(_Part(frames, int(body.tracks.sum()), outcome))
         return self.parts[-len(bodies.moving) :]
 
+    def unbroken_runs(self) -> list[slice]:
+        """The longest first. A logo outlasts a cut, so still tracks join nothing, unless the camera may be at rest."""
+        may_rest = self.request.camera == "tripod"
+        is_joined = self.motion.across(~self.motion.still | may_rest) >= THRESHOLDS.frame_points - 1
+        if not may_rest:
+            is_joined &= ~breaks_in_pauses(self.motion, self.picture.width)
+        runs = [slice(a, b + 1) for a, b in runs_of(is_joined).tolist() if b + 1 - a >= LEAST_FRAMES]
+        return sorted(runs, key=lambda run: run.start - run.stop) or [slice(0, len(self.tracks.frame_ids))]
+
     def name(self, part: _Part) -> str:
         frames = np.zeros(len(self.tracks.frame_ids), bool)
         frames[part.frames] = True
@@ -83,7 +93,7 @@ class _Footage:
 def largest_part(tracks: Tracks, request: Request, report: Progress) -> Solution:
     """The largest body of the longest run of frames in which that can be solved."""
     footage, chosen = _Footage(tracks, request, report), None
-    for run in _unbroken_runs(footage.motion, len(tracks.frame_ids), request):
+    for run in footage.unbroken_runs():
         if chosen:
             is_inside = (footage.motion.last > run.start) & (footage.motion.first < run.stop - 1)
             footage.parts.append(_Part(run, int(np.sum(is_inside & ~footage.motion.still)), None))
@@ -96,7 +106,7 @@ def largest_part(tracks: Tracks, request: Request, report: Progress) -> Solution
 def every_part(tracks: Tracks, request: Request, report: Progress) -> list[Solution]:
     """The largest first. Frames that no body places, as beyond a long pause, are a run of their own."""
     footage = _Footage(tracks, request, report)
-    runs = _unbroken_runs(footage.motion, len(tracks.frame_ids), request)
+    runs = footage.unbroken_runs()
     while runs:
         run = runs.pop(0)
         if solved := [part.outcome for part in footage.solve(run) if isinstance(part.outcome, Solution)]:
@@ -113,15 +123,6 @@ def _solution(refined: Refined) -> Solution:
     is_lost = np.isfinite(found.frame_rms[frame]) & (found.track_status[track] == TrackStatus.USED)
     rejected = np.vstack([found.rejected, np.column_stack([frame, track])[is_lost]])
     return found._replace(rejected=rejected[np.lexsort(rejected.T[::-1])])
-
-
-def _unbroken_runs(motion: Motion, frames: int, request: Request) -> list[slice]:
-    """The longest first. A logo outlasts a cut, so still tracks join nothing, unless the camera may be at rest."""
-    joining = ~motion.still | (request.camera == "tripod")
-    starting, ending = (np.bincount(ends[joining], minlength=frames) for ends in (motion.first, motion.last))
-    is_joined = (starting - ending).cumsum()[:-1] >= THRESHOLDS.frame_points - 1
-    runs = [slice(start, stop + 1) for start, stop in runs_of(is_joined).tolist() if stop + 1 - start >= LEAST_FRAMES]
-    return sorted(runs, key=lambda run: run.start - run.stop) or [slice(0, frames)]
 
 
 def _among_all_frames(found: Solution, run: slice, frames: int) -> Solution:

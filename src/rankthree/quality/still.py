@@ -35,6 +35,12 @@ class Motion(NamedTuple):
         rows = tracks[self.seen.track]
         return self._replace(seen=with_rows(self.seen, rows), frozen=self.frozen[rows], still=self.still & False)
 
+    def across(self, tracks: Array) -> Array:
+        """For each frame but the last, how many of the `tracks` of a mask are seen both up to it and after it."""
+        frames = len(self.seen.starts) - 1
+        starting, ending = (np.bincount(ends[tracks], minlength=frames) for ends in (self.first, self.last))
+        return (starting - ending).cumsum()[:-1]
+
     def moving(self) -> ByFrame:
         """The observations that are neither frozen nor still."""
         return with_rows(self.seen, ~(self.frozen | self.still[self.seen.track]) if self.still.any() else ~self.frozen)

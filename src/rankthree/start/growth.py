@@ -16,7 +16,7 @@ from ..quality.selection import START_SLACK, Selection, refine_roughly
 from ..scene.cameras import Cameras
 from ..scene.estimate import Estimate
 from ..scene.thresholds import THRESHOLDS
-from .keyframes import compare
+from .keyframes import frame_distances
 
 REFINE_AT = 2.0  # times the frames that the last refinement had
 REFINE_SOONER_AT, MOST_MISFIT = 1.05, 1.3  # if the newest tracks have this many times the variance, as the path drifts
@@ -82,7 +82,7 @@ def _place(estimate: Estimate, wave: Array, rng: np.random.Generator) -> Array:
     done = resect(estimate, cameras, np.column_stack([frames[wave], wave, sources]), rng, chained=True)
     if len(rest := wave[~done]):
         placed = np.flatnonzero(cameras.placed)
-        distances = compare(estimate.seen, frames[rest, None], frames[placed], estimate.unknowns.picture.width)[1]
+        distances = frame_distances(estimate.seen, frames[rest, None], frames[placed], estimate.unknowns.picture.width)
         done[~done] = resect(
             estimate, cameras, np.column_stack([frames[rest], rest, placed[distances.argmin(axis=1)]]), rng
         )

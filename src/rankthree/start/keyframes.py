@@ -44,13 +44,18 @@ def thinned(seen: ByFrame, frames: Array, quota: int) -> ByFrame:
     )
 
 
-def compare(seen: ByFrame, first: Array, second: Array, width: float) -> tuple[Array, Array]:
-    """For pairs of frames, how many tracks they share, and a distance from 0 to 2, if they share none."""
+def compare(seen: ByFrame, first: Array, second: Array, limit: float) -> tuple[Array, Array]:
+    """For pairs of frames, how many tracks they share, and the mean motion of those as a share of `limit`, up to 1."""
     first, second = np.broadcast_arrays(first, second)
-    shared, motion, counts = np.empty(first.shape), np.empty(first.shape), np.diff(seen.starts)
-    kernels.compare_frames(seen, first.flatten(), second.flatten(), width / 2, shared.reshape(-1), motion.reshape(-1))
-    unshared = 1 - shared / np.maximum(np.minimum(counts[first], counts[second]), 1)
-    return shared, unshared + np.where(shared > 0, motion, 1.0)
+    shared, motion = np.empty(first.shape), np.empty(first.shape)
+    kernels.compare_frames(seen, first.flatten(), second.flatten(), limit, shared.reshape(-1), motion.reshape(-1))
+    return shared, np.where(shared > 0, motion, 1.0)
+
+
+def frame_distances(seen: ByFrame, first: Array, second: Array, width: float) -> Array:
+    """For pairs of frames, from 0 to 2, if they share no track."""
+    (shared, motion), counts = compare(seen, first, second, width / 2), np.diff(seen.starts)
+    return 1 - shared / np.maximum(np.minimum(counts[first], counts[second]), 1) + motion
 
 
 def frame_order(seen: ByFrame, width: float, rng: np.random.Generator) -> Array:
@@ -58,7 +63,7 @@ def frame_order(seen: ByFrame, width: float, rng: np.random.Generator) -> Array:
     frames = len(seen.starts) - 1
     probes = np.linspace(0, frames - 2, PROBES).astype(int)[:, None]
     others = np.hstack([probes + 1, (probes + rng.integers(1, frames, (PROBES, PROBES))) % frames])
-    distances = compare(seen, probes, others, width)[1]
+    distances = frame_distances(seen, probes, others, width)
     is_ordered = np.mean(distances[:, 0] <= 1.5 * distances.min(axis=1)) >= 0.5
     return np.arange(frames) if is_ordered else _path(seen, width)
 
@@ -69,7 +74,7 @@ def _path(seen: ByFrame, width: float) -> Array:
 
     frames = len(seen.starts) - 1
     first, second = _pairs_worth_comparing(seen)
-    distances = compare(seen, first, second, width)[1] + 1e-9  # a zero would be no edge at all
+    distances = frame_distances(seen, first, second, width) + 1e-9  # a zero would be no edge at all
     pairs = first.astype(np.int32), second.astype(np.int32)  # older SciPy takes no other indices
     tree = csgraph.minimum_spanning_tree(csr_array((distances, pairs), (frames, frames)))
     pieces = csgraph.connected_components(tree, directed=False)[1]

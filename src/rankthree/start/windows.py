@@ -46,7 +46,7 @@ def window_frames(seen: ByFrame, frames: Array, lasting: float = SHARED) -> Iter
 def windows_of(seen: ByFrame, frames: Array, unknowns: Unknowns) -> list[Window]:
     found, width = [], unknowns.picture.width
     for chosen in window_frames(seen, frames):
-        pixels = _shared_pixels(seen, chosen[0], chosen[-1], unknowns.usual)
+        pixels = _squared(shared_pixels(seen, chosen[0], chosen[-1]), unknowns.usual)
         motion = median(np.abs(pixels[:, 1] - pixels[:, 0]).sum(axis=1))
         found.append(Window(chosen, pixels, width * off_homography(pixels / width), motion))
     return sorted(found, key=lambda window: -window.promise)
@@ -57,14 +57,16 @@ def homography_share(windows: list[Window], tolerance: float) -> float:
     return sum(window.parallax < tolerance * window.motion for window in windows) / max(len(windows), 1)
 
 
-def _shared_pixels(seen: ByFrame, first: int, second: int, lens: Array) -> Array:
-    """(N, 2, 2), square and about the centre. Distortion is left to the refinement."""
+def shared_pixels(seen: ByFrame, first: int, second: int) -> Array:
+    """(N, 2, 2): of some of the tracks that two frames share."""
     a, b = (slice(seen.starts[frame], seen.starts[frame + 1]) for frame in (first, second))
     _, in_a, in_b = np.intersect1d(seen.track[a], seen.track[b], assume_unique=True, return_indices=True)
-    xy = (
-        np.stack([seen.xy[a][in_a], seen.xy[b][in_b]], axis=1)[:: max(len(in_a) // MOST_RAYS, 1)][:MOST_RAYS]
-        - lens[CENTER]
-    )
+    return np.stack([seen.xy[a][in_a], seen.xy[b][in_b]], axis=1)[:: max(len(in_a) // MOST_RAYS, 1)][:MOST_RAYS]
+
+
+def _squared(pixels: Array, lens: Array) -> Array:
+    """Square, and about the centre. Distortion is left to the refinement."""
+    xy = pixels - lens[CENTER]
     y = xy[..., 1] / lens[ASPECT]
     return np.stack([xy[..., 0] - lens[SKEW] * y, y], axis=-1)
 
