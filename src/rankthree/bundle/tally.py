@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.bundle import tally as kernels
+from .._kernels.bundle.noise import distorted_squares
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import round_up
 from .._kernels.runtime.simd import LANES
@@ -71,7 +72,7 @@ def residual_sums(estimate: Estimate, tracks: Array) -> Residuals:
     arguments = packets, cameras, estimate.points.position, estimate.inliers, tracks, out
     kernels.add_residuals(blocks, *arguments, work=WORK_PER_PACKET * len(packets.group) // 2, types_key=0)
     counts, squares, x, y, radii, stretch, shear = by_frame(out.by_frame.sum(axis=0))[: len(estimate.frames)].T
-    distorted = (stretch**2 + shear**2) / (radii - (x * x + y * y) / counts)
+    distorted = distorted_squares(counts, x, y, radii, stretch, shear)
     return Residuals(counts, squares, distorted[counts > 1].sum(), *out[1:])
 
 

@@ -23,6 +23,7 @@ from .reconstruction import Reconstruction
 from .request import Request
 from .runs import gathered_if_small, solve_in_runs
 from .sampled import solve_by_sample
+from .short_clips import is_short, solve_short_clips
 
 FOOTAGE_FIELDS = "frame_ids", "track_ids", "colors", "size", "times"  # that a result takes over from its tracks
 
@@ -179,9 +180,17 @@ def _refuse_if_flat(tracks: Tracks, first: Factorization | None, request: Reques
 
 
 def _refine(tracks: Tracks, request: Request, report: Progress, every: bool) -> list[Solution]:
+    if not every and (solution := _solve_if_short(tracks, request)):
+        return [solution]
     if solution := solve_by_sample(tracks, request, report) or solve_in_runs(tracks, request, report):
         return [solution]
     return every_part(tracks, request, report) if every else [largest_part(tracks, request, report)]
+
+
+def _solve_if_short(tracks: Tracks, request: Request) -> Solution | None:
+    if tracks.table is not None or not is_short(len(tracks.frame_ids), len(tracks.track_ids), request):
+        return None
+    return next(solve_short_clips(tracks.to_array()[None], np.zeros(1, int), request, tracks.size))
 
 
 def _refuse_if_transposed(tracks: Tracks, request: Request, rms: float) -> None:

@@ -24,6 +24,7 @@ from ..storage.stores import TILE_BYTES, is_dask, is_stored
 from .factorize import solve
 from .reconstruction import Reconstruction
 from .request import Request
+from .short_clips import is_short, solve_short_clips
 
 CLIPS_FOR_PROCESSES = 64  # these take about as long as starting the processes does
 
@@ -162,8 +163,7 @@ def factorize_many(
 def _solve_batch(batch: Any, request: Request, size: Size | None) -> Reconstructions:
     xy = real_array(batch, "xy")
     result, solved = _solve_clean_clips(xy, request, size)
-    clips_left = np.flatnonzero(~solved).tolist()
-    for clip, outcome in zip(clips_left, _solve_each(xy, clips_left, request, size), strict=True):
+    for clip, outcome in _solve_others(xy, np.flatnonzero(~solved), request, size):
         if isinstance(outcome, ValueError):
             result.status[clip], result.errors[clip] = _status_of(outcome, xy[clip]), outcome
             found: dict[str, Any] = {"track_status": TrackStatus.NO_PARALLAX}
@@ -175,6 +175,21 @@ def _solve_batch(batch: Any, request: Request, size: Size | None) -> Reconstruct
             if (values := getattr(result, name)) is not None:
                 values[clip] = np.nan if found.get(name) is None else found[name]
     return result
+
+
+def _solve_others(
+    xy: Array, chosen: Array, request: Request, size: Size | None
+) -> Iterator[tuple[int, Solution | ValueError]]:
+    """Plain clips with perspective in a compiled loop, and then the rest."""
+    rest = chosen.tolist()
+    if rest and is_short(xy.shape[1], xy.shape[2], request):
+        rest = []
+        for clip, solution in zip(chosen.tolist(), solve_short_clips(xy, chosen, request, size), strict=True):
+            if solution is None:
+                rest.append(clip)
+            else:
+                yield clip, solution
+    yield from zip(rest, _solve_each(xy, rest, request, size), strict=True)
 
 
 def _solve_each(xy: Array, chosen: list[int], request: Request, size: Size | None) -> Iterator[Solution | ValueError]:

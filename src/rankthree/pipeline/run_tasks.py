@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.bundle.noise import Noise
 from .._kernels.bundle.packets import ByFrame
 from .._kernels.bundle.points import Points
 from .._kernels.runtime.jit import Array
@@ -19,7 +20,7 @@ from ..bundle.tally import inliers_by_frame, residual_sums, sum_over_inliers, vi
 from ..bundle.triangulate import triangulate
 from ..quality import refusals
 from ..quality.lens_choice import LensFit
-from ..quality.noise import Noise, noise_of
+from ..quality.noise import noise_of
 from ..quality.points import point_errors
 from ..quality.selection import START_SLACK, NothingFitsError, judge_tracks, refine, select
 from ..scene.cameras import Cameras

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.bundle.noise import Noise
 from .._kernels.bundle.packets import ByFrame
 from .._kernels.bundle.points import Points
 from .._kernels.runtime.jit import Array
 from ..linalg.records import DegenerateSceneError
 from ..quality import refusals
-from ..quality.noise import Noise
 from ..quality.still import motion_of
 from ..quality.uncertainty import Uncertainty, uncertainty
 from ..scene.cameras import Cameras

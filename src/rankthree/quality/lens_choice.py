@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.bundle.noise import student_factor
 from .._kernels.projection.camera import ASPECT, K1, K2, PERSPECTIVE
 from .._kernels.runtime.jit import Array
 from ..bundle.adjust import track_weights
@@ -18,7 +19,7 @@ from ..bundle.system import ReducedSystem
 from ..scene.estimate import Estimate
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Unknowns
-from .noise import noise_of, student_factor
+from .noise import noise_of
 from .selection import refine_roughly
 
 MAX_CHANGES = 10
@@ -51,7 +52,7 @@ class LensFit:
         direction, precision, shift = self._direction(field)
         estimate, kept, value = self.estimate, self.estimate.kept, self.estimate.cameras.table[0, field] + shift
         variance, gain, unexplained = (
-            student_factor(estimate) * estimate.variance / precision,
+            student_factor(estimate.redundancy, estimate.in_view) * estimate.variance / precision,
             precision * (value - self.unknowns.usual[field]) ** 2,
             0.0,
         )
@@ -153,17 +154,23 @@ def _is_always_free(field: int, unknowns: Unknowns) -> bool:
     return field == PERSPECTIVE and unknowns.has_perspective
 
 
+def demand(field: int, unknowns: Unknowns) -> tuple[float, float]:
+    """By how many standard errors a number must differ from its usual value to be admitted, and the least offset."""
+    if field in (PERSPECTIVE, K1):
+        return THRESHOLDS.distortion_score if field == K1 else THRESHOLDS.perspective_score, 0.0
+    if field != K2 and unknowns.allowance[field] == unknowns.leeway[field]:  # it has no usual value to speak of
+        return 1.0, 0.0
+    return THRESHOLDS.lens_score, THRESHOLDS.least_offset * {K2: 0.0, ASPECT: 1.0}.get(field, unknowns.picture.width)
+
+
 def _score(field: int, found: Evidence, unknowns: Unknowns) -> float:
     """Over 1 if the number is called for."""
-    offset = abs(found.value - unknowns.usual[field])
-    if field in (PERSPECTIVE, K1):
-        return offset / (found.error * (THRESHOLDS.distortion_score if field == K1 else THRESHOLDS.perspective_score))
-    if field != K2 and unknowns.allowance[field] == unknowns.leeway[field]:  # it has no usual value to speak of
-        return offset / found.error
+    errors, least = demand(field, unknowns)
+    score = abs(found.value - unknowns.usual[field]) / max(errors * found.error, least)
+    if errors < THRESHOLDS.lens_score:
+        return score
     if field == ASPECT and not 1 / THRESHOLDS.most_aspect < found.value < THRESHOLDS.most_aspect:
         return 0.0
-    unit = {K2: 0.0, ASPECT: 1.0}.get(field, unknowns.picture.width)
-    score = offset / max(THRESHOLDS.lens_score * found.error, THRESHOLDS.least_offset * unit)
     # A tracker's drift is partly shared between tracks, and a number that leaves much unexplained may be only that.
     return min(score, math.sqrt(found.gain / found.unexplained / THRESHOLDS.lens_gain)) if found.unexplained else score
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._kernels.affine.outliers import excess_kernel, plausible_excess, rounding_variance
+from .._kernels.affine.outliers import passing_kernel, rounding_variance
 from .._kernels.minimal.least_median import least_median
 from .._kernels.runtime.jit import Array
 from ..scene.thresholds import THRESHOLDS
@@ -12,17 +12,13 @@ LEAST_TRACKS, SAMPLED_TRACKS = 12, 400
 
 
 def passing(squares: Array, freedom: Array, floor: float, harmless: float = 0.0) -> tuple[Array, float]:
-    """Which tracks' residual variances are like the typical one, and that variance. Those under `floor` are rounding.
-
-    If the tracks differ in noise anyway, as real ones do, the cut is wider, and a variance under `harmless` passes too.
-    """
-    excess = np.empty(len(squares))
-    typical, spread = excess_kernel(squares, freedom.astype(np.float64, copy=False), floor, excess)
-    unevenness = spread**2 * freedom / (spread**2 * freedom + 2)  # the share of the scatter that is not chance
-    cut = THRESHOLDS.track_excess + unevenness**2 * (THRESHOLDS.uneven_excess - THRESHOLDS.track_excess)
-    cut *= 1 + LEAST_TRACKS / len(excess)  # few tracks tell their own spread poorly
-    passes = excess < (np.inf if excess.max() < plausible_excess(len(excess)) else cut)
-    return passes | (squares < harmless * freedom) if spread > THRESHOLDS.uneven_noise else passes, typical
+    """Which tracks' variances are like the typical one, and that variance. Those under `floor` are rounding."""
+    out, cuts = (
+        np.empty((2, len(squares))),
+        (THRESHOLDS.track_excess, THRESHOLDS.uneven_excess, THRESHOLDS.uneven_noise),
+    )
+    typical = passing_kernel(squares, freedom.astype(np.float64, copy=False), floor, harmless, cuts, out)
+    return out[0] > 0, typical
 
 
 def subspace_draws(frames: int, count: int, rng: np.random.Generator, robust: bool) -> Array:

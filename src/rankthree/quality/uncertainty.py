@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.affine.examine import POOLING
+from .._kernels.bundle.noise import Noise, effective_variance
 from .._kernels.runtime.jit import Array
 from ..scene.estimate import Estimate
 from .bootstrap import Bends
-from .noise import Noise
 from .points import point_errors
 from .refusals import has_two_views
 from .shape import Shape
@@ -46,9 +45,9 @@ def point_uncertainty(estimate: Estimate, errors: Uncertainty) -> Array:
 
 
 def _variances(estimate: Estimate, noise: Noise) -> Array:
-    """For each track, that of the independent noise which would move its point as far as its own errors do."""
-    white = (estimate.points.squares + POOLING * estimate.variance) / (estimate.freedom + POOLING)
-    return noise.student * white * (1 + noise.slow * estimate.points.inliers)
+    return effective_variance(
+        estimate.points.squares, estimate.points.inliers, estimate.freedom, estimate.variance, noise
+    )
 
 
 def _flatness(estimate: Estimate, shape: Shape) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._kernels.bundle.packets import ByFrame, Packets, count_packets, fill_packets
-from .._kernels.bundle.points import Points
+from .._kernels.bundle.points import RIDGE, Points
 from .._kernels.projection.camera import POSE
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import aligned_zeros
@@ -14,8 +14,6 @@ from .._kernels.runtime.simd import LANES
 from .cameras import MIRROR, Cameras, by_frame
 from .thresholds import THRESHOLDS
 from .unknowns import CENTER, Unknowns
-
-RIDGE = 5e-8  # as much as a parallax of 0.02° tells of a depth
 
 
 @dataclass

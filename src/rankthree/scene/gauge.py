@@ -1,12 +1,11 @@
 """The gauge of a result: the first placed camera's axes, the centroid as the origin, and a pixel as the unit."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.affine.cameras import settle_mirror
-from .._kernels.projection.camera import ASPECT, SKEW
+from .._kernels.projection.camera import ASPECT, PERSPECTIVE, PLACED, POSE, SKEW
 from .._kernels.runtime.jit import Array
 from .cameras import MIRROR, Cameras
 from .lens import Lens
@@ -35,17 +34,48 @@ def in_gauge(cameras: Cameras, unknowns: Unknowns, homogeneous: Array, in_first_
             directions / np.linalg.norm(directions, axis=1, keepdims=True), matrices, rotations, None, lens, 1.0
         )
     points = homogeneous[:, :3] / homogeneous[:, 3:]
-    centroid = points[np.isfinite(points[:, 0])].mean(axis=0)
-    points, origins = points - centroid, cameras.poses[..., :3] @ centroid + cameras.poses[..., 3]
     if lens is None:
-        return _without_perspective(cameras, first, points, origins, unknowns.model)
-    shifts = (origins + np.outer(1 / cameras.perspective, [0, 0, 1])) / cameras.scales[:, None]
-    points, rotations = np.einsum("ij,pj->pi", axes, points), cameras.rotations @ axes.T
-    focal, depth = np.broadcast_to(lens.focal * math.sqrt(first[ASPECT]), len(placed)), shifts[placed.argmax(), 2]
-    unit = focal[placed.argmax()] / (depth if depth > 0 else depth + np.nanmedian(points[in_first_frame, 2]))
-    matrices = lens.K @ np.concatenate([rotations, unit * shifts[..., None]], axis=2)
-    scales = focal / np.where(shifts[:, 2] > 0, unit * shifts[:, 2], np.nan)
-    return Gauged(unit * points, matrices, rotations, scales, lens, unit)
+        return _without_perspective(cameras, first, *_centered(cameras.poses, points), unknowns.model)
+    is_in_first = np.bincount(in_first_frame, minlength=len(points)) > 0
+    batch = pinholes_in_gauge(cameras.table[None], points[None], is_in_first[None], int(placed.argmax()))
+    points, matrices, rotations, scales, unit = (part[0] for part in batch)
+    return Gauged(points, matrices, rotations, scales, lens, unit)
+
+
+def pinholes_in_gauge(tables: Array, points: Array, in_first_frame: Array, first: int = 0) -> tuple[Array, ...]:
+    """The points, cameras, rotations, scales and units of a batch, whose frame `first` is the first placed."""
+    poses, focals = tables[..., POSE:PLACED].reshape(*tables.shape[:2], 3, 4), 1 / tables[..., PERSPECTIVE]
+    points, shifts = _centered(poses, points)
+    shifts[..., 2] += focals
+    sizes = np.sqrt(np.einsum("bfi,bfi->bf", poses[:, :, 2, :3], poses[:, :, 2, :3]))
+    rotations, shifts = poses[..., :3] / sizes[..., None, None], shifts / sizes[..., None]
+    turn, depths = rotations[:, first].mT.copy(), shifts[:, first, 2].copy()
+    points, rotations = np.einsum("bpi,bij->bpj", points, turn), rotations @ turn[:, None]
+    for k in np.flatnonzero(depths <= 0):  # the centroid of a walk lies behind a first camera that looks back
+        depths[k] += np.nanmedian(points[k, in_first_frame[k], 2])
+    mean_focals = focals * np.sqrt(tables[..., ASPECT])
+    units = mean_focals[:, first] / depths
+    shifts *= units[:, None, None]
+    K = np.zeros_like(rotations)
+    K[..., 0, 0], K[..., 0, 1], K[..., 1, 1] = focals, focals * tables[..., SKEW], focals * tables[..., ASPECT]
+    K[..., :2, 2], K[..., 2, 2] = tables[..., CENTER], 1.0
+    scales = mean_focals / np.where(shifts[..., 2] > 0, shifts[..., 2], np.nan)
+    return (
+        units[:, None, None] * points,
+        K @ np.concatenate([rotations, shifts[..., None]], axis=3),
+        rotations,
+        scales,
+        units,
+    )
+
+
+def _centered(poses: Array, points: Array) -> tuple[Array, Array]:
+    """The points about their centroid, and where the cameras see that. Both may be batches."""
+    is_used = np.isfinite(points[..., :1])
+    centroid = np.einsum("...pi->...i", np.where(is_used, points, 0.0))[..., None, :] / is_used.sum(
+        axis=-2, keepdims=True
+    )
+    return points - centroid, np.einsum("...ij,...j->...i", poses[..., :3], centroid) + poses[..., 3]
 
 
 def _without_perspective(cameras: Cameras, first: Array, points: Array, origins: Array, model: str) -> Gauged:

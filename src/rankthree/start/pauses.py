@@ -6,6 +6,7 @@ from .._kernels.bundle.packets import ByFrame
 from .._kernels.runtime.jit import Array
 from ..quality.still import Motion
 from ..scene.labels import runs_of
+from ..scene.subsets import with_tracks
 from ..scene.thresholds import THRESHOLDS
 from .keyframes import MOTION, compare
 from .windows import off_homography, shared_pixels
@@ -28,7 +29,7 @@ def breaks_in_pauses(motion: Motion, width: float) -> Array:
 
 def _is_paused(motion: Motion, width: float) -> Array:
     """For each frame but the last, whether it lies in a long track's life over which nothing shows any parallax."""
-    seen, durations = motion.seen, motion.last - motion.first
+    seen, durations = with_tracks(motion.seen, ~motion.still), motion.last - motion.first
     paused, rank = np.zeros(len(seen.starts) - 2, bool), int(LONG_LIFE * len(durations))
     if 2 < (life := int(np.partition(durations, rank)[rank])) < len(paused) / 2:
         starts = np.linspace(0, len(paused) - life, 2 * len(paused) // life).astype(int)

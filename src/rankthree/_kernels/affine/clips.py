@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dense.vectors import dot, mean, rescale
+from ..dense.vectors import dot, fill, mean, rescale
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
 from ..runtime.simd import REGISTER_BYTES
@@ -231,6 +231,4 @@ def _copy(target: Array, factor: float, source: Array) -> None:
 
 @inline
 def _clear(array: Array) -> None:
-    items = flattened(array)
-    for k in range(len(items)):
-        items[k] = 0.0
+    fill(flattened(array), 0.0)

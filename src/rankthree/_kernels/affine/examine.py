@@ -20,7 +20,6 @@ from . import sample as sampled
 from .cameras import row_scatter
 from .uncertainty import DepthUncertainty, depth_uncertainty
 
-POOLING = 10.0  # degrees of freedom that the typical variance adds to each track's own
 SUBSPACE_TRACKS = 48
 
 
@@ -162,7 +161,9 @@ def _point_errors(fit: Fit, typical: float, repeats: float, metric: float, out: 
     worst, size, total = largest_eigenvalue(matrix), 0.0, 0.0
     for p in range(len(out)):
         point = vec3(span(fit.points)[p])
-        variance = repeats * (fit.track_squares[p] + POOLING * typical) / (2 * len(fit.motion) - 3 + POOLING)
+        variance = (
+            repeats * (fit.track_squares[p] + outliers.POOLING * typical) / (2 * len(fit.motion) - 3 + outliers.POOLING)
+        )
         out[p] = math.sqrt(variance * worst + metric * point[2] ** 2)
         size, total = size + inner(point, point), total + variance
     return size / len(out), total * trace(covariance) / len(out)

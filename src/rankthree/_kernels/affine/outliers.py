@@ -6,24 +6,43 @@ taken from the better half, which bad tracks do not reach, and adds to the 2/fre
 
 import math
 
-import numpy as np
-
 from ..dense.order import median
+from ..dense.space import Vec3
 from ..runtime.jit import Array, inline, kernel, step
 from ..runtime.span import Span, section, span
 
 CUT = 3.0  # standard deviations of a track's log variance
+POOLING = 10.0  # degrees of freedom that the typical variance adds to each track's own
+FEW_TRACKS = 12  # which tell their own spread poorly, and so get twice the cut
 LONG_ENOUGH = 15.0  # degrees of freedom; the logarithm of a shorter track's variance has a long lower tail
 
 
 @kernel
-def excess_kernel(squares: Array, freedom: Array, floor: float, out: Array) -> tuple[float, float]:
-    return _with_scratch(squares, freedom, floor, out, np.empty(len(out)))
+def passing_kernel(squares: Array, freedom: Array, floor: float, harmless: float, cuts: Vec3, out: Array) -> float:
+    """`out` is (2, P): the answers, and scratch."""
+    return find_passing(span(squares), span(freedom), floor, harmless, cuts, span(out)[0], span(out)[1])
 
 
 @step
-def _with_scratch(squares: Array, freedom: Array, floor: float, out: Array, scratch: Array) -> tuple[float, float]:
-    return find_excess(span(squares), span(freedom), floor, span(out), span(scratch))
+def find_passing(
+    squares: Span, freedom: Span, floor: float, harmless: float, cuts: Vec3, out: Span, scratch: Span
+) -> float:
+    """`out` gets 1 for the tracks whose variances are like the typical one, which is given.
+
+    `cuts` are the thresholds `track_excess`, `uneven_excess` and `uneven_noise`. If the tracks differ in noise
+    anyway, as real ones do, the cut is wider, and a variance under `harmless` passes too.
+    """
+    (typical, spread), (even_cut, uneven_cut, uneven_noise) = find_excess(squares, freedom, floor, out, scratch), cuts
+    is_chance = True
+    for p in range(len(out)):
+        is_chance &= out[p] < plausible_excess(len(out))
+    for p in range(len(out)):
+        unevenness = (
+            spread**2 * freedom[p] / (spread**2 * freedom[p] + 2)
+        )  # the share of the scatter that is not chance
+        cut = (even_cut + unevenness**2 * (uneven_cut - even_cut)) * (1 + FEW_TRACKS / len(out))
+        out[p] = is_chance or out[p] < cut or (spread > uneven_noise and squares[p] < harmless * freedom[p])
+    return typical
 
 
 @step

@@ -10,20 +10,24 @@ from ..runtime.span import Span, local_zeros, section, span
 @kernel
 def move_cameras(cameras: Array, own: Array, shared: Array, change: Array) -> None:
     """`own` and `shared` list the unknowns. `change` holds each frame's own, and then a tile of shared ones."""
-    full, spread = local_zeros(UNKNOWNS), _spread(span(cameras))
+    full, spread = local_zeros(UNKNOWNS), look_at_spread(span(cameras))
     for j in range(len(shared)):
         full[shared[j]] = change[len(change) - LANES + j]
     for frame in range(len(cameras)):
         for j in range(len(own)):
             full[own[j]] = change[frame * len(own) + j]
-        for unknown in range(SKEW + 1):
-            cameras[frame, unknown] += full[unknown]
-        camera = span(cameras)[frame]
-        move_pose(camera, section(full, TURN, UNKNOWNS), spread * inner(pose_row(camera, 2), pose_row(camera, 2)))
+        move_camera(span(cameras)[frame], section(full, 0, SKEW + 1), section(full, TURN, UNKNOWNS), spread)
 
 
 @step
-def _spread(cameras: Span) -> float:
+def move_camera(camera: Span, lens_change: Span, pose_change: Span, spread: float) -> None:
+    for field in range(len(lens_change)):
+        camera[field] += lens_change[field]
+    move_pose(camera, pose_change, spread * inner(pose_row(camera, 2), pose_row(camera, 2)))
+
+
+@step
+def look_at_spread(cameras: Span) -> float:
     """The variance of the placed cameras' look-at points."""
     total, squares, count = ZERO[0], 0.0, 0.0
     for frame in range(len(cameras)):

@@ -18,14 +18,17 @@ from ..dense.space import (
     lower_root,
     plus,
     plus_multiple,
+    summed,
     times,
     trace,
     vec3,
 )
 from ..projection.camera import PERSPECTIVE, Image, Vec4, axes, look_at, to_camera
 from ..runtime.jit import Array, inline, step
-from ..runtime.simd import lane_sum
+from ..runtime.simd import Vector, where
 from ..runtime.span import Span, span
+
+RIDGE = 5e-8  # as a share of one view's information: as much as a parallax of 0.02° tells of a depth
 
 Symmetric = tuple[float, float, float, float, float, float]  # 00, 01, 02, 11, 12, 22
 
@@ -96,8 +99,13 @@ def plus_square(total: Symmetric, weight: float, row: Vec3) -> Symmetric:
 
 
 @inline
-def summed(lanes: Vec3) -> Vec3:
-    return lane_sum(lanes[0]), lane_sum(lanes[1]), lane_sum(lanes[2])
+def reweighted(weight: Vector, square: Vector, variance: Vector) -> Vector:
+    """Geman and McClure's weight, for an observation that has any.
+
+    With a width of twice the weighted mean square, the weights settle where that mean is the variance of a coordinate.
+    """
+    root = 1.0 / (1.0 + square * (0.5 / variance))
+    return where(weight > 0.0, max(root * root, 1e-30), 0.0)
 
 
 @step
@@ -115,8 +123,8 @@ def ridged_whitening(matrix: Mat3, share: float) -> Mat3:
     """
     ridge, size = share * trace(matrix), trace(matrix) / 2
     weakest = max(inner(matrix[0], cross(matrix[1], matrix[2])), 0.0) / (size * size)  # the least eigenvalue, roughly
-    fading = 1 + (weakest / (10 * ridge)) ** 2
-    return inverse(lower_root(plus_multiple(matrix, ridge / fading + 1e-100, IDENTITY)))
+    parallax = weakest / (10 * ridge)
+    return inverse(lower_root(plus_multiple(matrix, ridge / (1 + parallax * parallax) + 1e-100, IDENTITY)))
 
 
 @inline

@@ -7,7 +7,7 @@ ever formed.
 
 from typing import NamedTuple
 
-from ..dense.space import Vec3, apply, cross, inner, mat3, plus, put, times, vec3
+from ..dense.space import Vec3, apply, cross, inner, mat3, plus, put, summed, times, vec3
 from ..projection.camera import Vec2, Vec4, axes, by_lens, offset, project, to_camera
 from ..runtime.jit import Array, inline
 from ..runtime.parallel import block_kernel
@@ -15,7 +15,7 @@ from ..runtime.simd import Vector, broadcast, lane_sum
 from ..runtime.span import Span, as_lanes, section, span
 from .jacobians import Linearization
 from .packets import residual, share_of_tracks
-from .points import Chart, chart_of, moved, summed, vec4, whitened
+from .points import Chart, chart_of, moved, vec4, whitened
 
 POSE_UNKNOWNS = 6  # three turns, two shifts and the scale, which the lens's unknowns follow
 

@@ -2,18 +2,17 @@
 
 from typing import NamedTuple
 
-from ..projection.camera import CENTER_X, CENTER_Y, PLACED, project
-from ..runtime.jit import Array, kernel
+from ..projection.camera import CENTER_X, CENTER_Y, PLACED, Vec2, project
+from ..runtime.jit import Array, inline, kernel
 from ..runtime.parallel import block_kernel
-from ..runtime.simd import LANES, broadcast, lane_sum, where
-from ..runtime.span import as_lanes, load, local_zeros, span
+from ..runtime.simd import LANES, Vector, broadcast, lane_sum, where
+from ..runtime.span import Span, as_lanes, load, local_zeros, span
 from .packets import Packets, residual, share_of_tracks
 from .points import vec4
 
 TWO_VECTORS = 2 * LANES
 
-# Of the residuals (u, v) at the pixels (x, y): 1, u² + v², x, y, x² + y², and the moments of a stretch and of a shear.
-FRAME_SUMS = 7
+FRAME_SUMS = 7  # of `frame_terms`
 
 
 class Residuals(NamedTuple):
@@ -59,6 +58,13 @@ def find_ends(packets: Packets, inliers: Array, rows: Array, out: Array) -> None
         out[1, k] = LANES * packets.group[last // LANES] + last % LANES
 
 
+@inline
+def frame_terms(camera: Span, pixel: Vec2, u: Vector, v: Vector, weight: Vector) -> tuple[Vector, ...]:
+    """Of a residual (u, v) at (x, y): its weight, u² + v², x, y, x² + y², and the moments of a stretch and a shear."""
+    x, y = pixel[0] - camera[CENTER_X], pixel[1] - camera[CENTER_Y]
+    return weight, u * u + v * v, x, y, x * x + y * y, u * x - v * y, u * y + v * x
+
+
 @block_kernel
 def add_residuals(
     block: int,
@@ -82,8 +88,8 @@ def add_residuals(
             everything += where(camera[PLACED] > 0.0, square, 0.0)
             inlying += where(weight > 0.0, square, 0.0)
             if chosen[p]:
-                x, y, sums = pixel[0] - camera[CENTER_X], pixel[1] - camera[CENTER_Y], by_frame[span(packets.group)[k]]
-                for j, term in enumerate((weight, square, x, y, x * x + y * y, u * x - v * y, u * y + v * x)):
+                sums = by_frame[span(packets.group)[k]]
+                for j, term in enumerate(frame_terms(camera, pixel, u, v, weight)):
                     sums[j] += where(weight > 0.0, term, 0.0)
             as_lanes(row)[0, 0], as_lanes(row)[1, 0], as_lanes(row)[2, 0] = u, v, weight
             next_u, next_v, both = load(row[0], 1, u), load(row[1], 1, u), weight * load(row[2], 1, u)

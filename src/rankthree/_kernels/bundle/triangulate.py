@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..dense.space import ZERO, Mat3, Vec3, apply, inner, plus, store, times
+from ..dense.space import ZERO, Mat3, Vec3, apply, inner, plus, store, summed, times
 from ..projection.camera import FIELDS, PERSPECTIVE, PLACED, Vec4, from_camera, project, roughly_undistorted, to_camera
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
@@ -18,7 +18,7 @@ from .points import (
     chart_at,
     moved,
     plus_square,
-    summed,
+    reweighted,
     vec4,
     whitened,
     whitening_of,
@@ -218,15 +218,11 @@ def _evaluate(track: Track, cameras: Span, chart: Chart, point: Vec4, ridge: flo
 
 @step
 def _without_glitches(track: Track, cameras: Span, chart: Chart, fit: Fit, count: float, options: Options) -> Fit:
-    """Reject what lies far off, for this track or for a typical one, from a fit under Geman and McClure's loss.
-
-    Weights whose width is twice the weighted mean square settle where that mean is the variance of a coordinate.
-    """
+    """Reject what lies far off, for this track or for a typical one, from a fit under Geman and McClure's loss."""
     variance, ridge = fit.squares / count, options.ridge / count
     for _ in range(REWEIGHTINGS):
         for k in range(len(track.group)):
-            root = 1.0 / (1.0 + track.squares[k] * (0.5 / variance))
-            track.weights[k] = where(track.weights[k] > 0.0, max(root * root, 1e-30), 0.0)
+            track.weights[k] = reweighted(track.weights[k], track.squares[k], variance)
         fit = _minimize(track, cameras, chart, fit.point, ridge, 0.1)
         previous, variance = variance, max(fit.squares / _total(track.weights), options.variance)
         if variance > 0.8 * previous:

@@ -3,6 +3,7 @@
 import math
 
 from ..runtime.jit import inline, step
+from ..runtime.simd import lane_sum
 from ..runtime.span import Span
 
 Vec3 = tuple[float, float, float]
@@ -37,6 +38,11 @@ def store(out: Span, matrix: Mat3) -> None:
 @inline
 def inner(a: Vec3, b: Vec3) -> float:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inline
+def summed(lanes: Vec3) -> Vec3:
+    return lane_sum(lanes[0]), lane_sum(lanes[1]), lane_sum(lanes[2])
 
 
 @inline

@@ -52,6 +52,12 @@ def rescale(target: Span, factor: float, source: Span) -> None:
 
 
 @step
+def fill(target: Span, value: float) -> None:
+    for j in range(len(target)):
+        target[j] = value
+
+
+@step
 def peak(vectors: Span) -> float:
     """The largest magnitude in a span of vectors, or NaN if anything is not finite."""
     largest = probe = zero_item(vectors)

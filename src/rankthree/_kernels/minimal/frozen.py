@@ -64,12 +64,18 @@ def find_frozen(
         start, stop, out = by_track.starts[p], by_track.starts[p + 1], span(figures)[p]
         if start < stop:
             frames, rows = section(span(by_track.frames), start, stop), section(span(by_track.rows), start, stop)
-            track = Track(frames, rows, span(seen.xy), 0.0)
-            out[SPREAD] = math.hypot(_moments(track, 0, 0, len(rows))[1], _moments(track, 1, 0, len(rows))[1])
-            out[JITTER], out[FIRST], out[LAST] = _jitter(track), frames[0], frames[len(frames) - 1]
-            track = Track(frames, rows, track.xy, min(max(4 * out[JITTER], limits.radius[0]), limits.radius[1]))
-            for axis in range(2):
-                _mark_freezes(seen, track, axis, limits, span(is_frozen))
+            out[SPREAD], out[JITTER] = examine_track(seen, frames, rows, limits, span(is_frozen))
+            out[FIRST], out[LAST] = frames[0], frames[len(frames) - 1]
+
+
+@step
+def examine_track(seen: ByFrame, frames: Span, rows: Span, limits: Limits, is_frozen: Span) -> tuple[float, float]:
+    """Mark its freezes, and give its spread and its jitter."""
+    jitter = _jitter(Track(frames, rows, span(seen.xy), 0.0))
+    track = Track(frames, rows, span(seen.xy), min(max(4 * jitter, limits.radius[0]), limits.radius[1]))
+    for axis in range(2):
+        _mark_freezes(seen, track, axis, limits, is_frozen)
+    return math.hypot(_moments(track, 0, 0, len(rows))[1], _moments(track, 1, 0, len(rows))[1]), jitter
 
 
 @inline

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..dense.order import median
+from ..dense.order import select
 from ..dense.vectors import add_multiple, norm, rescale
 from ..runtime.jit import Array, kernel, step
 from ..runtime.simd import LANES, broadcast
@@ -20,12 +20,14 @@ def least_median(tracks: Array, draws: Array, best: Array) -> float:
     """
     count, length = tracks.shape
     padded = (count + LANES - 1) // LANES * LANES
-    return _search(span(tracks), span(draws), np.empty((length + 1, padded)), np.empty((4, length)), span(best))
+    return search_subspaces(
+        span(tracks), span(draws), count // 2, np.empty((length + 1, padded)), np.empty((4, length)), span(best)
+    )
 
 
 @step
-def _search(tracks: Span, draws: Span, scratch: Array, trial: Array, best: Span) -> float:
-    """`scratch` takes the tracks as columns, one to a lane, and in its last row their distances."""
+def search_subspaces(tracks: Span, draws: Span, rank: int, scratch: Array, trial: Array, best: Span) -> float:
+    """For the least distance of that `rank`. `scratch` takes the tracks as columns, and then a row of distances."""
     (count, length), least = tracks.shape, math.inf
     for j in range(length):
         for p in range(scratch.shape[1]):
@@ -37,8 +39,8 @@ def _search(tracks: Span, draws: Span, scratch: Array, trial: Array, best: Span)
         nearer = 0
         for p in range(count):
             nearer += distances[p] < least
-        if nearer > count // 2:
-            least = median(distances)
+        if nearer > rank:
+            least = select(distances, rank)
             rescale(flattened(best), 1.0, flattened(trial))
     return least
 

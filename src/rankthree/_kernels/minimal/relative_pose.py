@@ -26,11 +26,15 @@ def relative_poses(rays: Array, samples: Array, width: float, poses: Array, loss
     """
     scratch = np.empty((6, 7 * LANES)), np.empty(6 * LANES), np.empty((SAMPLE, 2, 3 * LANES))
     for batch in range(len(poses)):
-        as_lanes(losses)[batch] = _solve(span(rays), span(samples)[batch], width, as_lanes(poses)[batch], scratch)
+        as_lanes(losses)[batch] = from_random_starts(
+            span(rays), span(samples)[batch], width, as_lanes(poses)[batch], scratch
+        )
 
 
 @step
-def _solve(rays: Span, sample: Span, width: float, pose: Span, scratch: tuple[Array, Array, Array]) -> Vector:
+def from_random_starts(
+    rays: Span, sample: Span, width: float, pose: Span, scratch: tuple[Array, Array, Array]
+) -> Vector:
     system, change, chosen = as_lanes(scratch[0]), as_lanes(scratch[1]), as_lanes(scratch[2])
     for j in range(SAMPLE):
         for k in range(6):

@@ -182,6 +182,42 @@ def flattened(_: Any, source: Any) -> Any:
 
 
 @intrinsic
+def as_rows(_: Any, source: Any) -> Any:
+    """With all axes but the last run together."""
+    result = SpanType(source.dtype, 2)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        data, (*outer, last) = _unpack(context, builder, source, values[0])
+        return _pack(context, builder, result, data, [functools.reduce(builder.mul, outer), last])
+
+    return result(source), emit
+
+
+@intrinsic
+def spans_at(_: Any, arrays: Any, index: Any) -> Any:
+    """A named tuple like `arrays`, which may be nested, with a span of `array[index]` for each."""
+
+    def type_of(kind: Any) -> Any:
+        if isinstance(kind, types.Array):
+            assert kind.layout == "C"
+            return SpanType(kind.dtype, kind.ndim - 1)
+        return types.BaseTuple.from_types([*map(type_of, kind)], kind.instance_class)
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def convert(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.Array):
+                data, shape = _unpack(context, builder, kind, value)
+                return _pack(context, builder, type_of(kind), _advance(builder, data, shape, [values[1]]), shape[1:])
+            return context.make_tuple(
+                builder, type_of(kind), [*map(convert, kind, cgutils.unpack_tuple(builder, value))]
+            )
+
+        return convert(arrays, values[0])
+
+    return type_of(arrays)(arrays, types.intp), emit
+
+
+@intrinsic
 def section(_: Any, source: Any, start: Any, stop: Any) -> Any:
     """`source[start:stop]` as a span."""
     result = SpanType(source.dtype, source.ndim)

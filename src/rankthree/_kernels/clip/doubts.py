@@ -1,0 +1,68 @@
+"""Signs that a clip needs more than one rigid body, one lens, and tracks that are either good or bad."""
+
+import math
+from typing import NamedTuple
+
+from ..dense.order import median
+from ..minimal.least_median import search_subspaces
+from ..runtime.jit import inline, step
+from ..runtime.span import Span, section
+from .state import INLIERS, KEYFRAMES, SQUARES, VIEWS, WEIGHT, Clip, Rules, freedom_of
+
+LEAST_BODY = 8  # tracks
+FRAME_EXCESS = 3.0  # a frame's variance over the clip's
+
+
+class Search(NamedTuple):
+    """Scratch for `search_subspaces`."""
+
+    paths: Span  # (tracks, 2 · KEYFRAMES)
+    columns: Span
+    subspaces: Span
+
+
+@step
+def has_weak_frame(clip: Clip, slots: Span, by_frame: Span, variance: float, rules: Rules) -> bool:
+    """One with few inliers, or with many contradictions, or large residuals."""
+    for frame in range(len(slots)):
+        count, views = by_frame[0, frame], 0.0
+        for p in range(clip.tracks.shape[1]):
+            views += clip.tracks[VIEWS, p] > 1 and not math.isnan(clip.xy[slots[frame], 0, p])
+        if not (
+            count >= max(rules.few_points, rules.majority * views)
+            and by_frame[1, frame] < 2 * FRAME_EXCESS * variance * count
+        ):
+            return True
+    return False
+
+
+@step
+def may_hold_a_body(clip: Clip, white: float, draws: Span, rules: Rules, search: Search, misfits: Span) -> bool:
+    """Whether many kept tracks fit far worse than the `white` noise, or most dropped ones fit each other far better."""
+    paths, blended, dropped, lasting = search.paths, 0, 0, 0
+    for p in range(clip.tracks.shape[1]):
+        variance = clip.tracks[SQUARES, p] / freedom_of(clip.tracks, p)
+        if clip.tracks[INLIERS, p] > 2 and variance > rules.body_cut * white:
+            blended, dropped = blended + int(clip.tracks[WEIGHT, p]), dropped + int(not clip.tracks[WEIGHT, p])
+            misfits[lasting] = variance
+            lasting += _copy_path(clip, p, paths[lasting])
+    if blended >= LEAST_BODY or dropped >= max(LEAST_BODY, 2 * lasting):
+        return True
+    if lasting < LEAST_BODY:
+        return False
+    rank, (trial, best) = max(LEAST_BODY - 1, lasting // 2), (search.subspaces[0], search.subspaces[1])
+    least = search_subspaces(section(paths, 0, lasting), draws, rank, search.columns, trial, best)
+    contrast = rules.body_cut ** max(
+        LEAST_BODY / (rank - 3), 1.0
+    )  # four tracks fit any subspace, and a few more by chance
+    return contrast * least / (2 * KEYFRAMES - 3) < median(section(misfits, 0, lasting))
+
+
+@inline
+def _copy_path(clip: Clip, p: int, out: Span) -> bool:
+    """Tells whether every keyframe sees the track."""
+    total = 0.0
+    for k in range(len(out)):
+        out[k] = clip.xy[k // 2, k % 2, p]
+        total += out[k]
+    return not math.isnan(total)
