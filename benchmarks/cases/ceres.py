@@ -15,10 +15,12 @@ HEADER = "/usr/include/ceres/ceres.h"
 SOLVERS = "ITERATIVE_SCHUR", "SPARSE_SCHUR", "DENSE_SCHUR"
 
 
-def peers(solve, prepare, name="Ceres"):
+def peers(solve, prepare, name="Ceres", **options):
     """One for each of its linear solvers. `solve` takes that first."""
     return tuple(
-        Peer(f"{name} {solver.lower().replace('_schur', '')}", partial(solve, solver), HEADER, prepare=prepare)
+        Peer(
+            f"{name} {solver.lower().replace('_schur', '')}", partial(solve, solver), HEADER, prepare=prepare, **options
+        )
         for solver in SOLVERS
     )
 

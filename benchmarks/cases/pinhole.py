@@ -102,7 +102,10 @@ def either_mirror(model, _, shot, __):
     return min(median_degrees(option, _, shot) for option in [model, *([] if model.lens else [model.mirrored()])])
 
 
-def make_clips(count=100):
+CLIPS, CERES_CLIPS = 1000, 100
+
+
+def make_clips(count=CLIPS):
     """A tenth of each clip's tracks jump halfway."""
     shots = [synthetic.shot("orbit", 30, 100, life=np.inf, speed=2, seed=seed) for seed in range(count)]
     xy = np.array([shot.xy.reshape(30, 100, 2) for shot in shots])
@@ -114,14 +117,14 @@ def clip_degrees(result, _, shots):
     return np.median(
         [
             synthetic.rotation_errors(found, shot.rotations)
-            for found, shot in zip(getattr(result, "rotations", result), shots, strict=True)
+            for found, shot in zip(getattr(result, "rotations", result), shots, strict=False)
         ]
     )
 
 
 def ceres_loop(solver, _, shots):
     """It gets the clips without their jumps."""
-    return [with_ceres(solver, _, shot) for shot in shots]
+    return [with_ceres(solver, _, shot) for shot in shots[:CERES_CLIPS]]
 
 
 def ourselves(name, most):
@@ -217,14 +220,19 @@ CASES = [
         for motion in ("orbit", "walk", "orbit without perspective")
     ),
     Case(
-        "factorize_many pinhole 100x30x100",
+        "factorize_many pinhole 1000x30x100",
         make_clips,
         lambda xy, _: r3.factorize_many(xy, size=(1280, 720)),
         clip_degrees,
         0.1,
-        peers=ceres.peers(ceres_loop, lambda _, shots: [*map(ceres_problem, shots)], "Ceres loop,"),
+        peers=ceres.peers(
+            ceres_loop,
+            lambda _, shots: [*map(ceres_problem, shots[:CERES_CLIPS])],
+            "Ceres loop,",
+            share=CERES_CLIPS / CLIPS,
+        ),
         speedup=8,
         gated=False,
-        headline="`factorize_many`, 100 clips with perspective and bad tracks",
+        headline="`factorize_many`, 1,000 clips with perspective and bad tracks",
     ),
 ]

@@ -56,7 +56,7 @@ def with_help(notify: Callable[[], None]) -> Iterator[None]:
 
         def start_helper() -> None:
             notify()
-            helper = subprocess.Popen(_command("adjustment"), stderr=subprocess.DEVNULL)
+            helper = subprocess.Popen(_command("helper"), stderr=subprocess.DEVNULL)
             stack.enter_context(helper)
             stack.callback(helper.terminate)
 
@@ -85,6 +85,16 @@ def _adjustment() -> None:
     moved(estimate.cameras, unknowns, Solver.undamped(system, 1).approximate(system.right_side()))
     residual_sums(estimate, estimate.kept)
     resect(estimate, estimate.cameras, np.zeros((8, 3), int), np.random.default_rng(0))
+
+
+def _helper() -> None:
+    """The start's kernels come last: the caller is at those, unless it has begun with the ones for a short clip."""
+    _adjustment()
+    factorize(synthetic.shot("walk", 120).tracks)
+
+
+def _short_clips() -> None:
+    factorize_many([synthetic.shot("orbit", 30, 100, life=np.inf, speed=3).tracks.to_array()] * 2)
 
 
 def _reconstruction() -> None:
@@ -135,6 +145,7 @@ def _tracking() -> None:
 # The later stage uses kernels of the first. In each, the longest jobs come first.
 STAGES: list[dict[str, Callable[[], None]]] = [
     {
+        "short clips": _short_clips,
         "factorization": partial(_factorization, np.float64),
         "adjustment": _adjustment,
         "least squares": _least_squares,
@@ -152,4 +163,4 @@ JOBS = STAGES[0] | STAGES[1]
 
 if __name__ == "__main__":
     with always_parallel(), np.errstate(all="ignore"):
-        JOBS[sys.argv[1]]()
+        (JOBS | {"helper": _helper})[sys.argv[1]]()

@@ -90,3 +90,17 @@ def test_processes_give_the_same_bits(monkeypatch):
     found = r3.factorize_many(xy)
     np.testing.assert_array_equal(found.points, expected.points)
     assert (len(here), str(found.errors)) == (1, str(expected.errors))
+
+
+@pytest.mark.parametrize("size", [None, (1280, 720)])
+def test_short_clips_with_perspective_match_factorize_without_calling_it(size, monkeypatch):
+    shots = [synthetic.shot("orbit", 30, 100, life=np.inf, speed=3, seed=seed) for seed in range(5)]
+    xy = np.array([shot.tracks.to_array() for shot in shots])
+    xy[:, 15:, :10], xy[1, :9, 20:50] = xy[:, 15:, :10] + np.random.default_rng(0).normal(0, 20, (10, 2)), np.nan
+    monkeypatch.setattr(many, "solve", None)
+    result = r3.factorize_many(xy, size=size)
+    for found, clip, shot in zip(result, xy, shots, strict=True):
+        expected = r3.factorize(r3.Tracks.from_array(clip, size=size))
+        assert_agree(found, expected, 1e-12)
+        assert (found.lens.focal, found.used[10:].mean() > 0.97) == (expected.lens.focal, True)
+        assert synthetic.shape_error(found.points[found.used], shot.points[found.used]) < 0.01

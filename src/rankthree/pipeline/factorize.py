@@ -188,7 +188,8 @@ def _refine(tracks: Tracks, request: Request, report: Progress, every: bool) -> 
 
 
 def _solve_if_short(tracks: Tracks, request: Request) -> Solution | None:
-    if tracks.table is not None or not is_short(len(tracks.frame_ids), len(tracks.track_ids), request):
+    """An array is solved as `factorize_many` would solve it."""
+    if tracks.dense is None or not is_short(len(tracks.frame_ids), len(tracks.track_ids), request):
         return None
     return next(solve_short_clips(tracks.to_array()[None], np.zeros(1, int), request, tracks.size))
 

@@ -63,8 +63,8 @@ def lens_step(system: System, camera: Span, beliefs: Beliefs, variance: float, o
 
 
 @step
-def _evidence(system: System, camera: Span, beliefs: Beliefs, variance: float, field: int) -> tuple[bool, float, float]:
-    """Whether a number is called for, by how many standard errors it would move if free, and that error."""
+def _evidence(system: System, camera: Span, beliefs: Beliefs, variance: float, field: int) -> tuple[bool, float]:
+    """Whether a number is called for, and its standard error, were it free."""
     factor, change, was_free = (
         local_zeros(SHARED_UNKNOWNS, COLUMNS),
         local_zeros(SHARED_UNKNOWNS),
@@ -77,7 +77,7 @@ def _evidence(system: System, camera: Span, beliefs: Beliefs, variance: float, f
     offset = abs(camera[field] + change[field] - beliefs.usual[field])
     back_substitute(factor, UNIT, change)
     error = math.sqrt(variance * change[field])
-    return offset >= max(beliefs.score[field] * error, beliefs.offset[field]), offset / error, error
+    return offset >= max(beliefs.score[field] * error, beliefs.offset[field]), error
 
 
 @inline
@@ -88,25 +88,20 @@ def free_for_a_start(beliefs: Beliefs) -> None:
 
 
 @step
-def choose_lens(system: System, camera: Span, beliefs: Beliefs, variance: float, rules: Rules) -> bool:
-    """Admit the clearest number first, as the centre could stand in for a zoom. Then drop k₁ if it may go.
+def choose_lens(system: System, camera: Span, beliefs: Beliefs, variance: float, rules: Rules) -> None:
+    """Among the numbers that are often free. Each is tested with the others free too, unless they have been dropped."""
+    for field in range(SHARED_UNKNOWNS):
+        beliefs.is_free[field] = beliefs.leeway[field] > 0 and beliefs.score[field] < rules.lens_score
+    for field in range(SHARED_UNKNOWNS - 1, PERSPECTIVE, -1):
+        if beliefs.is_free[field]:
+            beliefs.is_free[field] = _evidence(system, camera, beliefs, variance, field)[0]
 
-    False if the focal length is loose or contradicted, or if a number that is rarely free is called for.
-    """
-    beliefs.is_free[PERSPECTIVE] = 1.0
-    while True:
-        best, clearest = -1, 0.0
-        for field in range(SHARED_UNKNOWNS):
-            if beliefs.leeway[field] and not beliefs.is_free[field]:
-                is_called_for, score, _ = _evidence(system, camera, beliefs, variance, field)
-                best, clearest = (field, score) if is_called_for and score > clearest else (best, clearest)
-        if best < 0:
-            break
-        if beliefs.score[best] >= rules.lens_score:
+
+@step
+def is_lens_plain(system: System, camera: Span, beliefs: Beliefs, variance: float, rules: Rules) -> bool:
+    """Whether the focal length is clear, and the tracks call for no number that is rarely free, or that was given."""
+    for field in range(SHARED_UNKNOWNS):
+        is_rare = beliefs.leeway[field] > 0 and beliefs.score[field] >= rules.lens_score
+        if is_rare and _evidence(system, camera, beliefs, variance, field)[0]:
             return False
-        beliefs.is_free[best] = 1.0
-    if beliefs.is_free[K1]:
-        beliefs.is_free[K1] = _evidence(system, camera, beliefs, variance, K1)[0]
-    beliefs.is_free[PERSPECTIVE], _, error = _evidence(system, camera, beliefs, variance, PERSPECTIVE)
-    is_contradicted = beliefs.is_free[PERSPECTIVE] and beliefs.score[PERSPECTIVE]
-    return error < rules.linear_focal * camera[PERSPECTIVE] and not is_contradicted
+    return _evidence(system, camera, beliefs, variance, PERSPECTIVE)[1] < rules.linear_focal * camera[PERSPECTIVE]

@@ -17,7 +17,7 @@ from ..runtime.span import Span, flattened, section, span, spans_at
 from ..status import TrackStatus
 from . import doubts
 from .adjust import adjust_roughly, polish, prepare, weigh_tracks
-from .lens import Beliefs, choose_lens, free_for_a_start
+from .lens import Beliefs, choose_lens, free_for_a_start, is_lens_plain
 from .points import locate
 from .selection import noise_of, select
 from .start import place_ends, resect_all
@@ -35,9 +35,9 @@ SAFETY = 3.0  # how many times the depth's uncertainty must be under its limit
 class Doubt(IntEnum):
     NONE = 0
     START = 1
-    FIT = 2  # it does not converge, or the lens is unusual or loose
+    FIT = 2  # it does not converge, or tracks lie still
     FRAME = 3
-    LENS = 4  # a distortion that no lens explains, such as a rolling shutter's
+    LENS = 4  # it is unusual, or loose
     BODY = 5  # some tracks may follow another, or be stuck
     DEPTH = 6
 
@@ -151,8 +151,7 @@ def _refine(job: Job, space: Workspace, beliefs: Beliefs, k: int, by_frame: Span
         if not (variance > (rules.least_noise * width) ** 2 and prepare(clip, system, count == 0)):
             break
         noise, _ = noise_of(clip, span(job.slots), clip.tracks[WEIGHT], by_frame, scratch)
-        if not choose_lens(system, clip.cameras[0], beliefs, noise.student * noise.repeats * variance, rules):
-            break
+        choose_lens(system, clip.cameras[0], beliefs, noise.student * noise.repeats * variance, rules)
         if not polish(clip, system, beliefs, variance, space.scratch.step):
             break
         variance, changed = select(clip, variance, 0.0, width, rules, scratch)
@@ -169,7 +168,10 @@ def _judge(job: Job, space: Workspace, beliefs: Beliefs, variance: float, out: R
     noise, mean_variance = noise_of(clip, span(job.slots), errors[FIRM], by_frame, scratch)
     if doubts.has_weak_frame(clip, span(job.slots), by_frame, variance, rules):
         return Doubt.FRAME.value
-    if noise.distortion > rules.least_glitch * width / 4:
+    is_distorted = noise.distortion > rules.least_glitch * width / 4  # as by a rolling shutter
+    if is_distorted or not is_lens_plain(
+        space.system, clip.cameras[0], beliefs, noise.student * noise.repeats * variance, rules
+    ):
         return Doubt.LENS.value
     white = max(variance * (1 - noise.slow), (rules.body_noise * width) ** 2)
     if doubts.may_hold_a_body(clip, white, span(job.body_draws), rules, space.search, scratch[0]):
