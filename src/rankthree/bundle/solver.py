@@ -15,6 +15,7 @@ from .._kernels.bundle.schur import Nodes, Schur, build_schur
 from .._kernels.dense.band import RANK, factor_band
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import aligned_zeros, round_up
+from .._kernels.runtime.parallel import count_blocks
 from .._kernels.runtime.simd import LANES
 from ..linalg.records import DegenerateSceneError
 from ..scene.cameras import by_frame, in_lanes
@@ -142,15 +143,9 @@ def _build(system: ReducedSystem, nodes: Nodes) -> tuple[Array, Array]:
         round_up(-(-system.groups // nodes.groups) * width, LANES) + LANES,
         round_up(reach * width, LANES) + 2 * LANES,
     )
-    blocks = max(
-        min(
-            system.blocks,
-            max(BAND_BYTES[0], BAND_BYTES[1] * system.estimate.seen.observations)
-            // (8 * math.prod(shape) + 8 * LANES * system.groups * count**2),
-        ),
-        1,
-    )
-    blocks = min(blocks, max(system.work // (15 * math.prod(shape)), 2))
+    room = max(BAND_BYTES[0], BAND_BYTES[1] * system.estimate.seen.observations)
+    copies = count_blocks(room, 8 * math.prod(shape) + 8 * LANES * system.groups * count**2)
+    blocks = min(system.blocks, copies, max(count_blocks(system.work, 15 * math.prod(shape)), 2))
     jacobians = system.longest, 2, (FIRST_UNKNOWN + count) * LANES
     shapes = (system.groups, count, count * LANES), shape, jacobians, (3, count * LANES), (RANK, shape[1])
     frames, band, *_ = out = Schur(*(aligned_zeros((blocks, *shape), np.float64) for shape in shapes))

@@ -32,13 +32,13 @@ def inliers_by_frame(estimate: Estimate, tracks: Array) -> Array:
 
 
 def views_by_frame(estimate: Estimate, tracks: Array) -> Array:
-    """How many of the `tracks` of a mask each frame sees, be it placed or not."""
+    """How many of the `tracks`, a mask or rows, each frame sees, be it placed or not."""
     return _add_by_frame(estimate, _EVERY_OBSERVATION, tracks)
 
 
 def _add_by_frame(estimate: Estimate, lanes: Array, tracks: Array) -> Array:
     out = np.zeros(round_up(len(estimate.frames), LANES))
-    kernels.add_by_frame(estimate.packets, lanes, tracks, out)
+    kernels.add_by_frame(estimate.packets, lanes, np.flatnonzero(tracks) if tracks.dtype == bool else tracks, out)
     return out[: len(estimate.frames)]
 
 

@@ -75,14 +75,14 @@ class Diagnosis:
             raise refusals.turns_on_the_spot()
         if unknowns.picture.is_normalized and unknowns.among(ASPECT) and self._would_pass_with(estimate, ASPECT):
             raise refusals.normalized_coordinates()
-        factors = self._clearest_factors()
         shows_relief = lacks_focal and relief(estimate) > THRESHOLDS.weak_relief
-        has_two_views = factors and refusals.has_two_views(factors.motion, factors.noise)
-        if shows_relief and not has_two_views and self._would_pass_with(estimate, PERSPECTIVE):
+        if shows_relief and self._would_pass_with(estimate, PERSPECTIVE):
             raise refusals.needs_focal_length(
                 "the camera turns too little" if errors.bends.turns else "the camera moves without turning"
             )
-        raise self._explain(factors, errors.depth if errors.depth > THRESHOLDS.depth_uncertainty else math.inf)
+        raise self._explain(
+            self._clearest_factors(), errors.depth if errors.depth > THRESHOLDS.depth_uncertainty else math.inf
+        )
 
     def check_convergence(self, report: SolveReport) -> None:
         """A refinement that creeps on is usually in a valley that the tracks leave open."""

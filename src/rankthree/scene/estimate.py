@@ -82,7 +82,10 @@ class Estimate:
     @property
     def freedom(self) -> Array:
         """The degrees of freedom that each track's residuals have."""
-        return 2 * self.points.inliers - (2 if self.unknowns.at_infinity else 3)
+        return self.freedom_of(slice(None))
+
+    def freedom_of(self, rows: Array | slice) -> Array:
+        return 2 * self.points.inliers[rows] - (2 if self.unknowns.at_infinity else 3)
 
     @property
     def ridge(self) -> float:

@@ -11,10 +11,11 @@ def with_rows(seen: ByFrame, chosen: Array) -> ByFrame:
     """The observations under a mask."""
     if chosen.all():
         return seen
-    rows = np.flatnonzero(chosen)
-    track, xy = frozen(seen.track[rows], np.int32), frozen(seen.xy.take(rows, axis=0))
-    observations = seen.observations * len(rows) // len(seen.track)
-    return ByFrame(rows.searchsorted(seen.starts), track, xy, seen.tracks, observations)
+    track, pairs = seen.track[chosen], seen.xy.view(np.complex128)[:, 0][chosen]  # in 1-D, whole runs are copied
+    is_most = 2 * len(track) > len(chosen)
+    before = np.flatnonzero(chosen != is_most).searchsorted(seen.starts)
+    starts, observations = seen.starts - before if is_most else before, seen.observations * len(track) // len(chosen)
+    return ByFrame(starts, frozen(track, np.int32), frozen(pairs[:, None].view(np.float64)), seen.tracks, observations)
 
 
 def with_tracks(seen: ByFrame, chosen: Array) -> ByFrame:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels.bundle.packets import ByFrame
+from .._kernels.minimal.resect import Scene
 from .._kernels.runtime.jit import Array
 from ..bundle.resect import resect
 from ..bundle.tally import views_by_frame
@@ -27,26 +28,49 @@ KNOWN = 2.5  # the `looseness` up to which a point's depth can carry the scale o
 KNOWN_BY_CHANCE = 0.08  # the share of the points that seem so in a long pause, where no scale is left to carry
 
 
+class _Front:
+    """What the unplaced frames can rest on. A wave changes it only near its own frames, however long the path is."""
+
+    def __init__(self, estimate: Estimate, size: float) -> None:
+        self.estimate, self.size, self.known = estimate, size, _known(estimate, None, size)
+        self.scene = Scene(estimate.seen, estimate.rows_of_kept(), estimate.points)
+        self._counts = self._count(np.arange(len(estimate.tracks)))
+
+    def support(self) -> Array:
+        """The known points of each frame, unless they could seem known by chance."""
+        known, kept = self._counts
+        return known * (known > KNOWN_BY_CHANCE * kept)
+
+    def add_views(self, rows: Array) -> float:
+        """Of the tracks that new frames see. Gives their typical variance over the estimate's."""
+        estimate, before = self.estimate, self._count(rows)
+        misfit = _add_views(estimate, rows)
+        self.known[rows] = _known(estimate, rows, self.size)
+        self.scene.rows[estimate.tracks[rows]] = np.where(estimate.kept[rows], rows, -1)
+        self._counts += self._count(rows) - before
+        return misfit
+
+    def _count(self, rows: Array) -> Array:
+        return np.array([views_by_frame(self.estimate, rows[mask[rows]]) for mask in (self.known, self.estimate.kept)])
+
+
 def grow(estimate: Estimate, selection: Selection, rng: np.random.Generator) -> None:
     """Place every frame that can be reached."""
     tried = np.zeros(len(estimate.frames))  # the known points that each frame had when it was last tried
     rows_of = np.full(estimate.seen.tracks, -1)
     rows_of[estimate.tracks] = np.arange(len(estimate.tracks))
-    known, refined = _known(estimate, None, selection.size), estimate.cameras.placed.sum()
+    front, refined = _Front(estimate, selection.size), estimate.cameras.placed.sum()
     while not (placed := estimate.cameras.placed).all() and estimate.kept.any():
-        support = views_by_frame(estimate, known)
-        support *= ~placed & (support > KNOWN_BY_CHANCE * views_by_frame(estimate, estimate.kept))
+        support = front.support() * ~placed
         wave = _next_wave(support * (support > 1.2 * tried), placed, THRESHOLDS.frame_points - 1)
         tried[wave], misfit = support[wave], 1.0
-        if len(new := wave[_place(estimate, wave, rng)]):
-            rows = rows_of[_tracks_in(estimate, new)]
-            misfit = _add_views(estimate, rows)
-            known[rows] = _known(estimate, rows, selection.size)
+        if len(new := wave[_place(estimate, front.scene, wave, rng)]):
+            misfit = front.add_views(rows_of[_tracks_in(estimate, new)])
         count = placed.sum() + len(new)
         due = (REFINE_SOONER_AT if misfit > MOST_MISFIT else REFINE_AT) * refined if len(new) else refined + 1
         if due <= count < len(placed):
-            selection, refined = refine_roughly(estimate, REFINE_STEPS), count
-            known, tried = _known(estimate, None, selection.size), tried * estimate.cameras.placed
+            front, refined = _Front(estimate, refine_roughly(estimate, REFINE_STEPS).size), count
+            tried *= estimate.cameras.placed
         elif not len(wave):
             break
 
@@ -73,18 +97,18 @@ def _nearest(placed: Array, frames: Array) -> Array:
     return known[np.searchsorted((known[:-1] + known[1:]) / 2, frames)]
 
 
-def _place(estimate: Estimate, wave: Array, rng: np.random.Generator) -> Array:
+def _place(estimate: Estimate, scene: Scene, wave: Array, rng: np.random.Generator) -> Array:
     """Each frame starts from its neighbour in the order or, if that fails, from the placed frame most like it."""
     cameras, frames = estimate.cameras, estimate.frames
     sources = _nearest(cameras.placed, wave)
     inwards = wave + np.sign(sources - wave)
     sources = np.where((inwards[:, None] == wave).any(axis=1), inwards, sources)
-    done = resect(estimate, cameras, np.column_stack([frames[wave], wave, sources]), rng, chained=True)
+    done = resect(estimate, cameras, np.column_stack([frames[wave], wave, sources]), rng, chained=True, scene=scene)
     if len(rest := wave[~done]):
         placed = np.flatnonzero(cameras.placed)
         distances = frame_distances(estimate.seen, frames[rest, None], frames[placed], estimate.unknowns.picture.width)
         done[~done] = resect(
-            estimate, cameras, np.column_stack([frames[rest], rest, placed[distances.argmin(axis=1)]]), rng
+            estimate, cameras, np.column_stack([frames[rest], rest, placed[distances.argmin(axis=1)]]), rng, scene=scene
         )
     return done
 
@@ -95,12 +119,9 @@ def _tracks_in(estimate: Estimate, places: Array) -> Array:
 
 
 def _add_views(estimate: Estimate, rows: Array) -> float:
-    """Triangulate the tracks that new frames see, and keep those that fit about as well as the others.
-
-    Gives their typical variance over the estimate's.
-    """
+    """Triangulate the tracks, and keep those that fit about as well as the others."""
     triangulate(estimate, rows, cut=THRESHOLDS.glitch, tolerance=0.1)
-    freedom = estimate.freedom[rows]
+    freedom = estimate.freedom_of(rows)
     variances = estimate.points.squares[rows] / np.maximum(freedom, 1)
     telling = variances[(freedom > 0) & (variances < estimate.foreign_variance)]
     typical = max(estimate.variance, median(telling) if len(telling) else 0.0)

@@ -41,12 +41,7 @@ def is_on_rails(estimate: Estimate, bends: Bends) -> bool:
     """Whether a deep scene is plainly seen without any turn, so that every focal length fits alike."""
     is_rich = estimate.in_view >= THRESHOLDS.few_points and estimate.observations >= THRESHOLDS.few_observations
     lacks_focal = estimate.unknowns.model == "pinhole" and estimate.unknowns.lens.focal is None
-    return (
-        lacks_focal
-        and is_rich
-        and bends.tilt_ratio < THRESHOLDS.least_tilt / 2
-        and relief(estimate) > THRESHOLDS.clear_perspective
-    )
+    return lacks_focal and is_rich and not bends.turns and relief(estimate) > THRESHOLDS.clear_perspective
 
 
 def best_of_rivals(estimate: Estimate, is_flat: bool, rng: np.random.Generator) -> tuple[Estimate, float]:

@@ -24,11 +24,11 @@ class Residuals(NamedTuple):
 
 
 @kernel
-def add_by_frame(packets: Packets, lanes: Array, chosen: Array, out: Array) -> None:
-    """Add up the `lanes` of the `chosen` tracks. If `lanes` is empty, count their observations."""
+def add_by_frame(packets: Packets, lanes: Array, rows: Array, out: Array) -> None:
+    """Add up the `lanes` of the tracks in `rows`. If `lanes` is empty, count their observations."""
     xy, totals = as_lanes(packets.xy), as_lanes(out)
-    for p in range(len(chosen)):
-        for k in range(packets.starts[p], packets.starts[p + 1] if chosen[p] else 0):
+    for p in rows:
+        for k in range(packets.starts[p], packets.starts[p + 1]):
             totals[span(packets.group)[k]] += (
                 as_lanes(lanes)[k] if len(lanes) else where(xy[k, 0] == xy[k, 0], 1.0, 0.0)
             )

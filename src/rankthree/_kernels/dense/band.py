@@ -7,33 +7,46 @@ the tile that holds its diagonal, and its last tile is the border. The border's 
 import math
 
 from ..runtime.jit import Array, inline, kernel, step
-from ..runtime.simd import LANES, broadcast, lane_sum
+from ..runtime.simd import LANES, Vector, broadcast, lane_sum
 from ..runtime.span import Span, as_lanes, section, span
 
 RANK = 4
+Column = tuple[Vector, Vector, Vector, Vector]
 
 
 @inline
 def subtract_square(band: Span, panel: Span, origin: int, start: int, stop: int) -> None:
     """Subtract panelᵀ panel from the rows `start` to `stop`, and from the border's.
 
-    `panel` is `RANK` rows laid out like one of the band's that starts at column `origin`, and is zero from `stop` on.
+    `panel` is `RANK` rows laid out like one of the band's that starts at column `origin`, and is zero for other rows.
     """
-    tiles, border = as_lanes(panel), panel.shape[1] // LANES - 1
-    for row in range(start, stop):
-        first, last = (row - origin) // LANES, (stop - 1 - origin) // LANES
-        _subtract_multiples(as_lanes(band[row]), tiles, panel, row - origin, first, last + 1)
-    for row in range(LANES):
-        _subtract_multiples(as_lanes(band[len(band) - LANES + row]), tiles, panel, LANES * border + row, 0, 0)
+    tiles, last = as_lanes(panel), (stop - 1 - origin) // LANES
+    for row in range(start - start % 2, stop, 2):
+        _subtract_multiples(section(band, row, row + 2), tiles, panel, row - origin, (row - origin) // LANES, last + 1)
+    for row in range(len(band) - LANES, len(band), 2):
+        _subtract_multiples(section(band, row, row + 2), tiles, panel, panel.shape[1] - len(band) + row, 0, 0)
 
 
 @inline
-def _subtract_multiples(target: Span, tiles: Span, panel: Span, column: int, first: int, stop: int) -> None:
-    a, b, c, d, border = panel[0, column], panel[1, column], panel[2, column], panel[3, column], len(target) - 1
-    if a != 0 or b != 0 or c != 0 or d != 0:
-        for j in range(first, stop):
-            target[j - first] -= a * tiles[0, j] + b * tiles[1, j] + (c * tiles[2, j] + d * tiles[3, j])
-        target[border] -= a * tiles[0, border] + b * tiles[1, border] + (c * tiles[2, border] + d * tiles[3, border])
+def _subtract_multiples(pair: Span, tiles: Span, panel: Span, column: int, first: int, stop: int) -> None:
+    """From two rows at once, which share their loads of the panel."""
+    rows, a, b = as_lanes(pair), _column(panel, column), _column(panel, column + 1)
+    for j in range(first, stop):
+        tile = _column(tiles, j)
+        rows[0, j - first], rows[1, j - first] = _less(rows[0, j - first], a, tile), _less(rows[1, j - first], b, tile)
+    border = rows.shape[1] - 1
+    tile = _column(tiles, border)
+    rows[0, border], rows[1, border] = _less(rows[0, border], a, tile), _less(rows[1, border], b, tile)
+
+
+@inline
+def _column(panel: Span, j: int) -> Column:
+    return panel[0, j], panel[1, j], panel[2, j], panel[3, j]
+
+
+@inline
+def _less(target: Vector, factors: Column, tile: Column) -> Vector:
+    return target - factors[0] * tile[0] - factors[1] * tile[1] - factors[2] * tile[2] - factors[3] * tile[3]
 
 
 @kernel

@@ -1,7 +1,8 @@
 """Place a camera among known points, by robust Gauss–Newton from a neighbour's pose.
 
-Eight guesses run side by side, one to a lane. All but the first begin on a few random points, as in RANSAC, and some
-are rolled, for photographs that were taken upright. A point counts in each direction for as much as it is known.
+The plain descent has a point in each lane, and nearly always succeeds. If not, eight guesses run side by side, one to a
+lane. All but the first begin on a few random points, as in RANSAC, and some are rolled, for photographs that were taken
+upright. A point counts in each direction for as much as it is known.
 """
 
 import math
@@ -10,18 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ..bundle.packets import ByFrame
-from ..bundle.points import Points, by_point, chart_of, vec4, whitened
+from ..bundle.points import Chart, Points, by_point, vec4, whitened
 from ..dense.cholesky import back_substitute, cholesky
-from ..dense.space import inner, mat3
+from ..dense.space import Vec3, inner
 from ..projection.camera import FIELDS, PERSPECTIVE, PLACED, by_pose, move_look_at, move_pose, project, to_camera
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
-from ..runtime.simd import LANES, Vector, broadcast, in_lane, where, with_lane
-from ..runtime.span import Span, as_lanes, section, span
+from ..runtime.simd import LANES, Vector, broadcast, in_lane, lane_sum, where, with_lane
+from ..runtime.span import Span, as_lanes, flattened, section, span
 
 SAMPLE, SAMPLE_STEPS, MAX_STEPS = 5, 5, 14
 ROLLS = 0.0, 0.0, 0.0, 0.0, 0.0, 2.0, -2.0, 1e3  # as Cayley's parameter: none, a quarter turn each way, half a turn
 DAMPING = 1e-7
+POSITION, PIVOT, NORMAL, WHITENING, PIXEL, WEIGHT, COLUMNS = 0, 4, 8, 11, 20, 22, 23
 
 
 class Scene(NamedTuple):
@@ -42,6 +44,7 @@ class Search(NamedTuple):
 
 class Work(NamedTuple):
     known: Array  # observations, by their number
+    table: Array  # (rows, COLUMNS) vectors: those, with their points
     camera: Array
     system: Array
     change: Array
@@ -50,9 +53,8 @@ class Work(NamedTuple):
 @block_kernel
 def resect(block: int, blocks: int, scene: Scene, search: Search, jobs: Array, cameras: Array, out: Array) -> None:
     """A job is a frame, its row of `cameras`, and the row to start from. `out` gets its inliers, or 0 if it failed."""
-    work = Work(
-        np.empty(search.most_points, np.int64), np.empty(FIELDS * LANES), np.empty((6, 7 * LANES)), np.empty(6 * LANES)
-    )
+    known, table = np.empty(search.most_points, np.int64), np.empty((search.most_points, COLUMNS * LANES))
+    work = Work(known, table, np.empty(FIELDS * LANES), np.empty((6, 7 * LANES)), np.empty(6 * LANES))
     first, last = share(len(jobs), block, blocks)
     for job in range(first, last):
         frame, target, source = jobs[job, 0], span(cameras)[jobs[job, 1]], span(cameras)[jobs[job, 2]]
@@ -63,12 +65,13 @@ def resect(block: int, blocks: int, scene: Scene, search: Search, jobs: Array, c
 def _place(scene: Scene, search: Search, frame: int, source: Span, target: Span, work: Work) -> int:
     known = section(span(work.known), 0, _gather(scene, frame, span(work.known)))
     camera, lane, inliers = as_lanes(work.camera), 0, 0
-    for attempt in range(2 if len(known) >= search.least_inliers else 0):  # the plain descent nearly always does
+    for attempt in range(2 if len(known) >= search.least_inliers else 0):
         for field in range(FIELDS):
             camera[field] = source[field]
+        table = _tabulate(scene, known, 1 if attempt else LANES, span(work.table))
         if attempt:
-            _start_on_samples(scene, search, known, work)
-        lane, inliers = _descend(scene, search, known, work)
+            _start_on_samples(table, search, work)
+        lane, inliers = _descend(table, len(known), search, work)
         if inliers >= 0.75 * len(known):
             break
     inliers *= inliers >= max(search.least_inliers, search.least_share * len(known))
@@ -103,7 +106,28 @@ def _gather(scene: Scene, frame: int, out: Span) -> int:
 
 
 @step
-def _start_on_samples(scene: Scene, search: Search, known: Span, work: Work) -> None:
+def _tabulate(scene: Scene, known: Span, per_row: int, out: Span) -> Span:
+    """With a point in each lane, or one in all. Spare lanes repeat the last point, without weight."""
+    rows, points = (len(known) + per_row - 1) // per_row, scene.points
+    for j in range(rows):
+        for lane in range(LANES):
+            place = j * per_row + lane % per_row
+            k = known[min(place, len(known) - 1)]
+            p, column = scene.rows[scene.seen.track[k]], 0
+            for part in (
+                span(points.position)[p],
+                span(points.chart)[p],
+                flattened(span(points.whitening)[p]),
+                span(scene.seen.xy)[k],
+            ):
+                for item in range(len(part)):
+                    out[j, column * LANES + lane], column = part[item], column + 1
+            out[j, WEIGHT * LANES + lane] = place < len(known)
+    return as_lanes(section(out, 0, rows))
+
+
+@step
+def _start_on_samples(table: Span, search: Search, work: Work) -> None:
     change, zero = as_lanes(work.change), broadcast(0.0, as_lanes(work.change)[0])
     for j in range(6):
         change[j] = 0.0
@@ -113,24 +137,33 @@ def _start_on_samples(scene: Scene, search: Search, known: Span, work: Work) -> 
     for _ in range(SAMPLE_STEPS):
         _clear(as_lanes(work.system))
         for lane in range(LANES):
-            for j in range(SAMPLE if lane else len(known)):
-                k = known[int(search.draws[lane, j] * len(known)) if lane else j]
-                _add_point(scene, k, with_lane(zero, lane, 1.0), zero, work)
+            for j in range(SAMPLE if lane else len(table)):
+                row = int(search.draws[lane, j] * len(table)) if lane else j
+                _add_point(table[row], with_lane(zero, lane, 1.0), zero, work)
         _take_step(search.unknowns, work)
 
 
 @step
-def _descend(scene: Scene, search: Search, known: Span, work: Work) -> tuple[int, int]:
+def _descend(table: Span, points: int, search: Search, work: Work) -> tuple[int, int]:
     """Under a Geman–McClure loss that narrows with the residuals. Gives the best lane and its inliers."""
     zero = sharpness = broadcast(0.0, as_lanes(work.change)[0])
     best, least, count = 0, math.inf, 0
     for _ in range(MAX_STEPS):
         _clear(as_lanes(work.system))
         weights = squares = loss = inliers = zero
-        for j in range(len(known)):
-            weight, square = _add_point(scene, known[j], zero + 1.0, sharpness, work)
+        for j in range(len(table)):
+            given = table[j, WEIGHT]
+            weight, square = _add_point(table[j], given, sharpness, work)
             weights, squares = weights + weight, squares + weight * square
-            loss, inliers = loss + square / (square + search.cut), inliers + where(square < search.cut, 1.0, 0.0)
+            loss, inliers = (
+                loss + given * square / (square + search.cut),
+                inliers + where(square < search.cut, given, 0.0),
+            )
+        if len(table) < points:
+            weights, squares, loss, inliers = _pooled(weights), _pooled(squares), _pooled(loss), _pooled(inliers)
+            system = flattened(as_lanes(work.system))
+            for k in range(len(system)):
+                system[k] = _pooled(system[k])
         _take_step(search.unknowns, work)
         previous, sharpness = sharpness, 1.0 / max(2.0 * squares / weights, 16 * search.variance)
         before, least = least, math.inf
@@ -139,24 +172,30 @@ def _descend(scene: Scene, search: Search, known: Span, work: Work) -> tuple[int
                 best, least = lane, in_lane(loss, lane)
         count = int(in_lane(inliers, best))
         is_narrow = in_lane(sharpness, best) < 1.5 * in_lane(previous, best)
-        if is_narrow and least > 0.95 * before and 2 * count > len(known):
+        if is_narrow and least > 0.95 * before and 2 * count > points:
             break
     return best, count
 
 
+@inline
+def _pooled(lanes: Vector) -> Vector:
+    return broadcast(lane_sum(lanes), lanes)
+
+
 @step
-def _add_point(scene: Scene, k: int, weight: Vector, sharpness: Vector, work: Work) -> tuple[Vector, Vector]:
-    """Add one observation to the normal equations. Gives its robust weight and its squared, whitened residual."""
-    camera, system, row = as_lanes(work.camera), as_lanes(work.system), scene.rows[scene.seen.track[k]]
-    image, whitening = project(camera, vec4(span(scene.points.position)[row])), mat3(span(scene.points.whitening)[row])
-    u_slope, v_slope = by_point(camera, image, chart_of(scene.points, row))
+def _add_point(row: Span, weight: Vector, sharpness: Vector, work: Work) -> tuple[Vector, Vector]:
+    """Add a row of the table to the normal equations. Gives its robust weight and its squared, whitened residual."""
+    camera, system = as_lanes(work.camera), as_lanes(work.system)
+    image, chart = project(camera, vec4(row)), Chart(vec4(section(row, PIVOT, NORMAL)), _triple(row, NORMAL))
+    whitening = _triple(row, WHITENING), _triple(row, WHITENING + 3), _triple(row, WHITENING + 6)
+    u_slope, v_slope = by_point(camera, image, chart)
     u_slope, v_slope = whitened(whitening, u_slope), whitened(whitening, v_slope)
     # The residual's covariance is that of the noise and of the point's image. Take u, and v given u.
     u_precision = 1.0 / (1.0 + inner(u_slope, u_slope))
     regression = inner(u_slope, v_slope) * u_precision
     v_precision = 1.0 / (1.0 + inner(v_slope, v_slope) - regression * inner(u_slope, v_slope))
-    u = scene.seen.xy[k, 0] - image.pixel[0]
-    v = scene.seen.xy[k, 1] - image.pixel[1] - regression * u
+    u = row[PIXEL] - image.pixel[0]
+    v = row[PIXEL + 1] - image.pixel[1] - regression * u
     square = u * u * u_precision + v * v * v_precision
     root = 1.0 / (1.0 + square * sharpness)
     weight = weight * root * root
@@ -168,6 +207,11 @@ def _add_point(scene: Scene, k: int, weight: Vector, sharpness: Vector, work: Wo
             if j >= i:  # with constant bounds, both loops unroll
                 system[i, j] += a * across[j] + b * (down[j] - regression * across[j])
     return weight, square
+
+
+@inline
+def _triple(row: Span, first: int) -> Vec3:
+    return row[first], row[first + 1], row[first + 2]
 
 
 @step
