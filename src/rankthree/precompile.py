@@ -1,11 +1,10 @@
 """Fill the disk cache, so that no later call waits. numba compiles on one thread, so each job is a process."""
 
-import contextlib
 import importlib.util
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
 from typing import Any
@@ -13,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from . import synthetic
-from ._kernels.runtime.jit import on_first_compile
 from ._kernels.runtime.parallel import always_parallel
 from .bundle.adjust import moved
 from .bundle.resect import resect
@@ -47,21 +45,6 @@ def precompile(progress: Progress) -> None:
             for job in as_completed(names):
                 job.result()
                 progress(names[job], (list(JOBS).index(names[job]) + 1) / len(JOBS))
-
-
-@contextlib.contextmanager
-def with_help(notify: Callable[[], None]) -> Iterator[None]:
-    """If the block has to compile, call `notify`, and have a second process do the kernels that a solve needs last."""
-    with contextlib.ExitStack() as stack:
-
-        def start_helper() -> None:
-            notify()
-            helper = subprocess.Popen(_command("helper"), stderr=subprocess.DEVNULL)
-            stack.enter_context(helper)
-            stack.callback(helper.terminate)
-
-        with on_first_compile(start_helper):
-            yield
 
 
 def _command(job: str) -> list[str]:

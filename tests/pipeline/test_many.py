@@ -97,8 +97,9 @@ def test_short_clips_with_perspective_match_factorize_without_calling_it(size, m
     shots = [synthetic.shot("orbit", 30, 100, life=np.inf, speed=3, seed=seed) for seed in range(5)]
     xy = np.array([shot.tracks.to_array() for shot in shots])
     xy[:, 15:, :10], xy[1, :9, 20:50] = xy[:, 15:, :10] + np.random.default_rng(0).normal(0, 20, (10, 2)), np.nan
+    result = r3.factorize_many(np.concatenate([np.ones_like(xy[:1]), xy]), size=size)
     monkeypatch.setattr(many, "solve", None)
-    result = r3.factorize_many(xy, size=size)
+    np.testing.assert_array_equal(result.points[1:], (result := r3.factorize_many(xy, size=size)).points)
     for found, clip, shot in zip(result, xy, shots, strict=True):
         expected = r3.factorize(r3.Tracks.from_array(clip, size=size))
         assert_agree(found, expected, 1e-12)

@@ -14,7 +14,6 @@ from ..io.read import holds_tracks, read_tracks
 from ..io.write import Output
 from ..pipeline.factorize import factorize, factorize_all
 from ..pipeline.request import CAMERAS, Request
-from ..precompile import precompile
 from ..scene.lens import Lens
 from ..scene.model import Model
 from ..scene.tracks import Tracks, as_size, check_track_output
@@ -113,6 +112,8 @@ def track(source: Path, output: Path, **tracking: Any) -> None:
 @app.command("compile")
 def compile_kernels() -> None:
     """Compile every kernel now, so that no later run has to."""
+    from ..precompile import precompile  # it imports the whole package
+
     with showing_progress() as report:
         precompile(report)
     print("All kernels are compiled.")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.bundle.packets import ByFrame
+from .._kernels.bundle.robust import START_SLACK
 from .._kernels.projection.camera import PERSPECTIVE
 from .._kernels.runtime.jit import Array
 from ..affine.restarts import best_of_restarts
@@ -13,7 +14,7 @@ from ..bundle.tally import Residuals, residual_sums
 from ..quality import constraints, refusals
 from ..quality.bootstrap import bends_of
 from ..quality.noise import noise_of
-from ..quality.selection import START_SLACK, NothingFitsError, Selection, refine, refine_roughly, select
+from ..quality.selection import NothingFitsError, Selection, refine, refine_roughly, select
 from ..quality.still import Motion, fit_the_scene, thawed
 from ..quality.uncertainty import Uncertainty, uncertainty
 from ..scene.estimate import Estimate

@@ -12,6 +12,7 @@ import numpy as np
 from .._kernels.bundle.noise import Noise
 from .._kernels.bundle.packets import ByFrame
 from .._kernels.bundle.points import Points
+from .._kernels.bundle.robust import START_SLACK
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.simd import LANES
 from .._kernels.status import TrackStatus
@@ -22,7 +23,7 @@ from ..quality import refusals
 from ..quality.lens_choice import LensFit
 from ..quality.noise import noise_of
 from ..quality.points import point_errors
-from ..quality.selection import START_SLACK, NothingFitsError, judge_tracks, refine, select
+from ..quality.selection import NothingFitsError, judge_tracks, refine, select
 from ..scene.cameras import Cameras
 from ..scene.estimate import Estimate
 from ..scene.thresholds import THRESHOLDS

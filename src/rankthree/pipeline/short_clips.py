@@ -5,7 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._kernels.clip import solve as kernels
+from .._kernels.clip.job import Doubt, Given, Plan, Results
+from .._kernels.clip.lens import Beliefs
+from .._kernels.clip.solve import solve_clips
 from .._kernels.clip.state import KEYFRAMES, LENS_UNKNOWNS, POSE_UNKNOWNS, ZOOM_MODES, Rules
 from .._kernels.clip.workspace import workspace_for
 from .._kernels.minimal.relative_pose import SAMPLE
@@ -25,7 +27,7 @@ from .request import Request, picture_of
 
 # A clip's time grows with its tracks times the square of its frames, and beyond these the refinement is as fast.
 MOST_FRAMES, MOST_TRACKS = 64, 512
-CLIPS_AT_ONCE = 100  # for each thread, between chances to hear Ctrl-C
+WORK_AT_ONCE = 8_000_000  # of that product, for each thread, between chances to hear Ctrl-C
 POSE_BATCHES, BODY_DRAWS, BEND_DRAWS = 3, 24, 8
 RULES = Rules._make(getattr(THRESHOLDS, name) for name in Rules._fields)
 
@@ -40,16 +42,17 @@ def is_short(frames: int, tracks: int, request: Request) -> bool:
 def solve_short_clips(xy: Array, chosen: Array, request: Request, size: Size | None) -> Iterator[Solution | None]:
     """For each of the `chosen` clips of `xy`, (B, F, P, 2). All get the same random numbers."""
     (_, frames, tracks, _), blocks = xy.shape, min(usable_threads(), len(chosen))
-    (slots, resections), draws = _slots(frames), _draws(frames, request.seed)
-    memory = workspace_for(blocks, np.linspace(-1, 1, frames)[slots.argsort()], tracks)
-    for start in range(0, len(chosen), CLIPS_AT_ONCE * blocks):
-        part = frozen(xy[chosen[start : start + CLIPS_AT_ONCE * blocks]])
-        unknowns, lenses = zip(*_lenses(part, request, size), strict=True)
+    plan = Plan(*_slots(frames), *_draws(frames, request.seed), RULES)
+    memory = workspace_for(blocks, np.linspace(-1, 1, frames)[plan.slots.argsort()], tracks)
+    at_once = blocks * (WORK_AT_ONCE // (frames**2 * tracks) + 1)
+    for start in range(0, len(chosen), at_once):
+        part = frozen(xy[chosen[start : start + at_once]])
+        unknowns, rows = zip(*_lenses(part, request, size), strict=True)
+        given = Given(part, Beliefs(*np.array(rows).transpose(1, 0, 2).copy()))
         widths = np.array([own.picture.width for own in unknowns])
-        job = kernels.Job(part, np.array(lenses), widths, slots, resections, *draws, RULES)
-        out = _room_for(len(part), frames, tracks)
-        kernels.solve_clips(blocks, job, memory, out, work=2000 * part.size, types_key=0)
-        yield from _solutions(out, part, unknowns)
+        out, doubts = _room_for(len(part), frames, tracks), np.empty(len(part), np.int8)
+        solve_clips(blocks, plan, given, widths, memory, out, doubts, work=2000 * part.size, types_key=0)
+        yield from _solutions(out, doubts, part, unknowns)
 
 
 @functools.cache
@@ -90,8 +93,8 @@ def _lenses(xy: Array, request: Request, size: Size | None) -> list[tuple[Unknow
 
 def _beliefs(request: Request, picture: Picture) -> tuple[Unknowns, Array]:
     unknowns, zooms = Unknowns.of("pinhole", request.lens, picture), slice(LENS_UNKNOWNS, None)
-    rows = np.array([unknowns.usual, unknowns.leeway, unknowns.allowance, *np.zeros((2, POSE))])
-    usual, leeway, allowance, score, offset = rows
+    rows = np.array([unknowns.usual, unknowns.leeway, unknowns.allowance, *np.zeros((3, POSE))])
+    usual, leeway, allowance, score, offset, _ = rows
     for field in range(PERSPECTIVE + 1, LENS_UNKNOWNS):
         score[field], offset[field] = demand(field, unknowns)
     leeway[zooms], score[zooms] = leeway[PERSPECTIVE] * (request.lens.zoom is None), THRESHOLDS.lens_score
@@ -102,19 +105,19 @@ def _beliefs(request: Request, picture: Picture) -> tuple[Unknowns, Array]:
     return unknowns, rows
 
 
-def _room_for(clips: int, frames: int, tracks: int) -> kernels.Results:
+def _room_for(clips: int, frames: int, tracks: int) -> Results:
     shapes = (frames, FIELDS), (tracks, 3), (2, frames), (tracks,), (tracks,), (2,)
-    flags = np.empty((clips, tracks), np.int8), np.empty((clips, frames, tracks), bool), np.empty(clips, np.int8)
-    return kernels.Results._make([*(np.zeros((clips, *shape)) for shape in shapes), *flags])
+    flags = np.empty((clips, tracks), np.int8), np.empty((clips, frames, tracks), np.uint8)
+    return Results._make([*(np.zeros((clips, *shape)) for shape in shapes), *flags])
 
 
-def _solutions(out: kernels.Results, xy: Array, unknowns: tuple[Unknowns, ...]) -> Iterator[Solution | None]:
+def _solutions(out: Results, doubts: Array, xy: Array, unknowns: tuple[Unknowns, ...]) -> Iterator[Solution | None]:
     points, matrices, rotations, scales, units = pinholes_in_gauge(out.cameras, out.points, ~np.isnan(xy[:, 0, :, 0]))
     (counts, squares), has_rejected = out.by_frame.transpose(1, 0, 2), out.is_rejected.max(axis=(1, 2))
     rms, frame_rms = np.sqrt(squares.sum(axis=1) / (2 * counts.sum(axis=1))), np.sqrt(squares / (2 * counts))
     point_errors = units[:, None] * out.point_errors
-    for k, (doubt, (depth, focal)) in enumerate(zip(out.doubt.tolist(), out.uncertainty.tolist(), strict=True)):
-        if doubt != kernels.Doubt.NONE:
+    for k, (doubt, (depth, focal)) in enumerate(zip(doubts.tolist(), out.uncertainty.tolist(), strict=True)):
+        if doubt != Doubt.NONE:
             yield None
             continue
         yield Solution(

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.bundle.robust import FIRST_SLACK, LOSS_WIDTH, ROUGH_TOLERANCE, SETTLED, START_SLACK
 from .._kernels.runtime.jit import Array
 from .._kernels.status import TrackStatus
 from ..bundle.adjust import adjust
@@ -15,13 +16,7 @@ from ..scene.report import SolveReport
 from ..scene.thresholds import THRESHOLDS
 from . import outliers, points
 
-LOSS_WIDTH = 4.0  # typical variances, while the choice of tracks may still be wrong
-# Typical variances up to which a track passes anyway. Under a lens that is still wrong, those that would correct it fit
-# worst; and cameras that were only resected add errors of their own.
-START_SLACK, FIRST_SLACK = 10.0, 2.0
-ROUGH_STEPS, ROUGH_TOLERANCE = 20, 5e-3
-MAX_ROUNDS, MAX_STEPS = 8, 100
-SETTLED = 0.015  # tracks with this share of the cost would move the cameras by an eighth of their standard error
+ROUGH_STEPS, MAX_ROUNDS, MAX_STEPS = 20, 8, 100
 
 
 class NothingFitsError(Exception):

@@ -51,6 +51,7 @@ class Thresholds(NamedTuple):
     body_contrast: float = 2.5  # how many times better a new body must fit its tracks than any other does
     body_fringe: float = 0.3  # the tracks that nearly fit a body, over those that do. A deforming scene has more
     small_body: float = 0.08  # of the observations. With fewer, it could not have bent a fit of them all
+    body_tracks: int = 8  # four fit any subspace, and a few more do so by chance
     least_body: float = 0.02  # of the tracks
     majority: float = 2 / 3  # of the observations, that a body needs where others cannot be taken out: beyond memory
 

@@ -24,7 +24,7 @@ from ..scene.subsets import with_tracks
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Unknowns
 from .choice import first_estimate, from_seed
-from .compact import LEAST_MEMBERS, Group, compact_groups, widened
+from .compact import Group, compact_groups, widened
 from .growth import add_frames
 from .keyframes import thinned
 from .windows import window_frames
@@ -40,7 +40,9 @@ def may_have_bodies(whole: Estimate) -> bool:
     """Whether enough tracks for a body fit worse than the noise."""
     freedom, noise = np.maximum(whole.freedom, 0), _white_noise(whole)
     unexplained = (freedom >= TELLING) & (whole.points.squares > THRESHOLDS.body_cut * noise * freedom)
-    return unexplained.sum() >= max(LEAST_MEMBERS, THRESHOLDS.least_body * np.count_nonzero(freedom >= TELLING))
+    return unexplained.sum() >= max(
+        THRESHOLDS.body_tracks, THRESHOLDS.least_body * np.count_nonzero(freedom >= TELLING)
+    )
 
 
 def _white_noise(fit: Estimate) -> float:
@@ -136,7 +138,7 @@ class _Search:
         if body.points.inliers[rows].sum() < THRESHOLDS.small_body * len(self.sample.track):
             plain = (THRESHOLDS.plain_miss * self.unknowns.picture.width) ** 2
             least = max([least, plain, *(THRESHOLDS.body_cut * known.resolution for known in self.known)])
-        return rows.sum() >= LEAST_MEMBERS and median(others) > least
+        return rows.sum() >= THRESHOLDS.body_tracks and median(others) > least
 
 
 def _spread(body: Estimate) -> Estimate:
@@ -188,7 +190,7 @@ def _compete(costs: Array, variances: Array, seen: ByFrame) -> list[Array]:
         noise = variances[winner]
         is_clear = ranked[1] > np.maximum(2 * ranked[0], ranked[0] + THRESHOLDS.rival_evidence * noise)
         wins = np.bincount(winner, is_clear & (ranked[0] < THRESHOLDS.body_cut * noise * freedom), len(costs))
-        if len(costs) == 1 or wins.min() >= max(LEAST_MEMBERS, THRESHOLDS.least_body * wins.sum()):
+        if len(costs) == 1 or wins.min() >= max(THRESHOLDS.body_tracks, THRESHOLDS.least_body * wins.sum()):
             break
         costs, variances = np.delete(costs, wins.argmin(), axis=0), np.delete(variances, wins.argmin())
     # Bodies may move as one for a while, and then a long track serves the largest. A short one just cannot tell.

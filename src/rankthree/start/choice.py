@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._kernels.bundle.packets import ByFrame
+from .._kernels.bundle.robust import START_SLACK
 from .._kernels.runtime.jit import Array
 from ..quality.lens_choice import shows_perspective
 from ..quality.outliers import median
-from ..quality.selection import START_SLACK, NothingFitsError, refine_roughly, select
+from ..quality.selection import NothingFitsError, refine_roughly, select
 from ..scene.cameras import Cameras
 from ..scene.estimate import Estimate
 from ..scene.thresholds import THRESHOLDS

@@ -10,8 +10,9 @@ import numpy as np
 
 from .._kernels.bundle.packets import ByFrame
 from .._kernels.runtime.jit import Array
+from ..scene.thresholds import THRESHOLDS
 
-MEMBERS, LEAST_MEMBERS = 12, 8
+MEMBERS = 12
 NEIGHBOURHOOD = 3  # times the members: the tracks from which those are chosen
 MOST_GROUPS, ROUNDS, WIDENINGS = 24, 2, 3
 MOTION_WEIGHT = 4.0  # how much more a difference of motion counts than one of place, each against its own spread
@@ -26,11 +27,11 @@ class Group(NamedTuple):
 def compact_groups(seen: ByFrame, frames: Array) -> list[Group]:
     """Among the tracks that all the `frames` see, of which there must be three or more."""
     tracks, xy = _lasting(seen, frames)
-    if len(tracks) < LEAST_MEMBERS:
+    if len(tracks) < THRESHOLDS.body_tracks:
         return []
-    size, paths = max(min(MEMBERS, len(tracks) // 3), LEAST_MEMBERS), xy.reshape(len(tracks), -1)
+    size, paths = max(min(MEMBERS, len(tracks) // 3), THRESHOLDS.body_tracks), xy.reshape(len(tracks), -1)
     near = _neighbours(xy, np.arange(0, len(tracks), len(tracks) // MOST_GROUPS + 1), NEIGHBOURHOOD * size)
-    members = near[:, : LEAST_MEMBERS - 2]
+    members = near[:, : THRESHOLDS.body_tracks - 2]
     for _ in range(ROUNDS):
         distances = _off_subspace(paths[members], paths[near])
         members = np.take_along_axis(near, distances.argsort(axis=1)[:, :size], axis=1)

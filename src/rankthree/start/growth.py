@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._kernels.bundle.packets import ByFrame
+from .._kernels.bundle.robust import START_SLACK
 from .._kernels.minimal.resect import Scene
 from .._kernels.runtime.jit import Array
 from ..bundle.resect import resect
@@ -13,7 +14,7 @@ from ..bundle.tally import views_by_frame
 from ..bundle.triangulate import triangulate
 from ..quality import points
 from ..quality.outliers import median
-from ..quality.selection import START_SLACK, Selection, refine_roughly
+from ..quality.selection import Selection, refine_roughly
 from ..scene.cameras import Cameras
 from ..scene.estimate import Estimate
 from ..scene.thresholds import THRESHOLDS

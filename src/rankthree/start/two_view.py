@@ -8,13 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.bundle.packets import ByFrame
+from .._kernels.bundle.robust import START_SLACK
 from .._kernels.minimal.relative_pose import SAMPLE, relative_poses
 from .._kernels.projection.camera import K1, PERSPECTIVE
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.simd import LANES
 from ..bundle.resect import resect
 from ..quality.outliers import median
-from ..quality.selection import START_SLACK, NothingFitsError, refine_roughly, select
+from ..quality.selection import NothingFitsError, refine_roughly, select
 from ..scene.cameras import Cameras
 from ..scene.estimate import Estimate
 from ..scene.thresholds import THRESHOLDS

@@ -25,7 +25,6 @@ from ..dense.space import (
 )
 from ..projection.camera import PERSPECTIVE, Image, Vec4, axes, look_at, to_camera
 from ..runtime.jit import Array, inline, step
-from ..runtime.simd import Vector, where
 from ..runtime.span import Span, span
 
 RIDGE = 5e-8  # as a share of one view's information: as much as a parallax of 0.02° tells of a depth
@@ -96,16 +95,6 @@ def plus_square(total: Symmetric, weight: float, row: Vec3) -> Symmetric:
     """total + weight · rowᵀrow"""
     (a, b, c), (x, y, z) = times(weight, row), row
     return total[0] + a * x, total[1] + a * y, total[2] + a * z, total[3] + b * y, total[4] + b * z, total[5] + c * z
-
-
-@inline
-def reweighted(weight: Vector, square: Vector, variance: Vector) -> Vector:
-    """Geman and McClure's weight, for an observation that has any.
-
-    With a width of twice the weighted mean square, the weights settle where that mean is the variance of a coordinate.
-    """
-    root = 1.0 / (1.0 + square * (0.5 / variance))
-    return where(weight > 0.0, max(root * root, 1e-30), 0.0)
 
 
 @step

@@ -10,21 +10,10 @@ from ..runtime.parallel import block_kernel, share
 from ..runtime.simd import LANES, any_lane, broadcast, in_lane, lane_sum, where
 from ..runtime.span import Span, as_lanes, local_zeros, section, span
 from .packets import Packets, residual
-from .points import (
-    Chart,
-    Points,
-    along_chart,
-    by_point,
-    chart_at,
-    moved,
-    plus_square,
-    reweighted,
-    vec4,
-    whitened,
-    whitening_of,
-)
+from .points import Chart, Points, along_chart, by_point, chart_at, moved, plus_square, vec4, whitened, whitening_of
+from .robust import REWEIGHTINGS, reweighted
 
-MAX_EVALUATIONS, REWEIGHTINGS = 8, 7
+MAX_EVALUATIONS = 8
 ASTRAY = 100.0  # a point whose squares grow so much has been carried behind a near camera, and is found afresh
 
 

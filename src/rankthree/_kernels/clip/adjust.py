@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from ..bundle.move import look_at_spread, move_camera
+from ..bundle.robust import LOSS_WIDTH, ROUGH_TOLERANCE
 from ..dense.blocks import solve_upper
 from ..dense.order import median
 from ..dense.vectors import dot, rescale
@@ -14,8 +15,7 @@ from .points import improve
 from .state import LENS_UNKNOWNS, POSE_UNKNOWNS, SQUARES, WEIGHT, Clip, freedom_of
 from .system import System, add_damping, factor_poses, linearize, solve_right_side
 
-LOSS_WIDTH = 4.0  # typical variances, in a start
-START_STEPS, START_TOLERANCE = 25, 5e-3
+ROUGH_STEPS = 25
 FINAL_STEPS, FINAL_TOLERANCE = 16, 0.03  # the latter in variances: a sixth of a standard error
 LIGHT_DAMPING, MOST_DAMPING = 1e-6, 1.0
 
@@ -45,7 +45,7 @@ def weigh_tracks(clip: Clip, scratch: Span) -> float:
 def adjust_roughly(clip: Clip, system: System, beliefs: Beliefs, scratch: Scratch) -> bool:
     """Under the loss of `weigh_tracks`. False if it does not converge."""
     damping = 0.0
-    for _ in range(START_STEPS):
+    for _ in range(ROUGH_STEPS):
         variance = weigh_tracks(clip, scratch.by_track[0])
         cost = _cost(clip, beliefs, variance)
         linearize(clip, system, True)
@@ -59,7 +59,7 @@ def adjust_roughly(clip: Clip, system: System, beliefs: Beliefs, scratch: Scratc
             more = max(9 * damping, LIGHT_DAMPING)
             add_damping(system, more)
             damping += more
-        if gain < START_TOLERANCE * cost and damping <= LIGHT_DAMPING:
+        if gain < ROUGH_TOLERANCE * cost and damping <= LIGHT_DAMPING:
             return True
         damping = damping / 10 if damping > LIGHT_DAMPING / 100 else 0.0
     return False

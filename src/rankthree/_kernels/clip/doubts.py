@@ -9,7 +9,6 @@ from ..runtime.jit import inline, step
 from ..runtime.span import Span, section
 from .state import INLIERS, KEYFRAMES, SQUARES, VIEWS, WEIGHT, Clip, Rules, freedom_of
 
-LEAST_BODY = 8  # tracks
 FRAME_EXCESS = 3.0  # a frame's variance over the clip's
 
 
@@ -46,14 +45,14 @@ def may_hold_a_body(clip: Clip, white: float, draws: Span, rules: Rules, search:
             blended, dropped = blended + int(clip.tracks[WEIGHT, p]), dropped + int(not clip.tracks[WEIGHT, p])
             misfits[lasting] = variance
             lasting += _copy_path(clip, p, paths[lasting])
-    if blended >= LEAST_BODY or dropped >= max(LEAST_BODY, 2 * lasting):
+    if blended >= rules.body_tracks or dropped >= max(rules.body_tracks, 2 * lasting):
         return True
-    if lasting < LEAST_BODY:
+    if lasting < rules.body_tracks:
         return False
-    rank, (trial, best) = max(LEAST_BODY - 1, lasting // 2), (search.subspaces[0], search.subspaces[1])
+    rank, (trial, best) = max(rules.body_tracks - 1, lasting // 2), (search.subspaces[0], search.subspaces[1])
     least = search_subspaces(section(paths, 0, lasting), draws, rank, search.columns, trial, best)
     contrast = rules.body_cut ** max(
-        LEAST_BODY / (rank - 3), 1.0
+        rules.body_tracks / (rank - 3), 1.0
     )  # four tracks fit any subspace, and a few more by chance
     return contrast * least / (2 * KEYFRAMES - 3) < median(section(misfits, 0, lasting))
 

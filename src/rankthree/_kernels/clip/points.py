@@ -2,18 +2,8 @@
 
 import math
 
-from ..bundle.points import (
-    RIDGE,
-    Chart,
-    Symmetric,
-    by_point,
-    chart_at,
-    moved,
-    plus_square,
-    reweighted,
-    ridged_whitening,
-    whitened,
-)
+from ..bundle.points import RIDGE, Chart, Symmetric, by_point, chart_at, moved, plus_square, ridged_whitening, whitened
+from ..bundle.robust import REWEIGHTINGS, reweighted
 from ..dense.space import Mat3, Vec3, apply, inner, plus, times
 from ..projection.camera import Vec4, from_camera, project, roughly_undistorted
 from ..runtime.jit import inline, step
@@ -37,7 +27,7 @@ from .state import (
     put4,
 )
 
-MAX_EVALUATIONS, REWEIGHTINGS = 5, 7
+MAX_EVALUATIONS = 5
 TOLERANCE = 1e-2  # the share of a track's squares that its point may leave to gain
 
 

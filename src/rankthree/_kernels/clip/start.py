@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ..bundle.points import reweighted
+from ..bundle.robust import reweighted
 from ..dense.blocks import add_gram
 from ..dense.cholesky import back_substitute, cholesky
 from ..dense.order import median

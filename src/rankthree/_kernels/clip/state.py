@@ -54,6 +54,7 @@ class Rules(NamedTuple):
     hinge_thickness: float
     depth_uncertainty: float
     abrupt_stop: float
+    body_tracks: int
     body_cut: float
     body_noise: float
     majority: float

@@ -32,7 +32,6 @@ class Workspace(NamedTuple):
     search: Search
     rows: Rows
     errors: Span
-    is_free: Span
 
 
 def workspace_for(blocks: int, times: Array, tracks: int) -> Workspace:
@@ -60,5 +59,5 @@ def workspace_for(blocks: int, times: Array, tracks: int) -> Workspace:
         Rows(
             *arrays((frames + 1,), (frames * tracks,), (frames * tracks,), (2, frames), dtype=np.int64), *arrays((2, 2))
         ),
-        *arrays((ERROR_ROWS, padded), (SHARED_UNKNOWNS,)),
+        *arrays((ERROR_ROWS, padded)),
     )

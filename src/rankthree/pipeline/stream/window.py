@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..._kernels.bundle.packets import ByFrame
+from ..._kernels.bundle.robust import FIRST_SLACK, LOSS_WIDTH, ROUGH_TOLERANCE
 from ..._kernels.projection.camera import K1
 from ..._kernels.runtime.jit import Array
 from ..._kernels.runtime.memory import frozen
@@ -15,7 +16,7 @@ from ...bundle.adjust import LIGHT_DAMPING, adjust, track_weights
 from ...bundle.solver import Solver
 from ...bundle.system import ReducedSystem
 from ...quality.lens_choice import LensFit, shows_zoom
-from ...quality.selection import FIRST_SLACK, LOSS_WIDTH, ROUGH_TOLERANCE, NothingFitsError, select
+from ...quality.selection import NothingFitsError, select
 from ...scene.cameras import Cameras
 from ...scene.estimate import Estimate
 from ...scene.subsets import with_tracks
