@@ -4,14 +4,14 @@ import gc
 import os
 import sys
 
-from .commands import app
-
 
 def main() -> None:
     # numba's many long-lived objects are not worth scanning: that would be a fifth of a short run.
     gc.freeze()
     gc.set_threshold(100_000)
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # our own message says what is wrong
+    from .commands import app
+
     try:
         app(prog_name="rankthree")
     except OSError as error:

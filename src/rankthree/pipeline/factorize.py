@@ -23,7 +23,6 @@ from .reconstruction import Reconstruction
 from .request import Request
 from .runs import gathered_if_small, solve_in_runs
 from .sampled import solve_by_sample
-from .short_clips import is_short, solve_short_clips
 
 FOOTAGE_FIELDS = "frame_ids", "track_ids", "colors", "size", "times"  # that a result takes over from its tracks
 
@@ -189,8 +188,10 @@ def _refine(tracks: Tracks, request: Request, report: Progress, every: bool) -> 
 
 def _solve_if_short(tracks: Tracks, request: Request) -> Solution | None:
     """An array is solved as `factorize_many` would solve it."""
-    if tracks.dense is None or not is_short(len(tracks.frame_ids), len(tracks.track_ids), request):
+    if tracks.dense is None or not request.allows_short_route(len(tracks.frame_ids), len(tracks.track_ids)):
         return None
+    from .short_clips import solve_short_clips  # many kernels, which footage never needs
+
     return next(solve_short_clips(tracks.to_array()[None], np.zeros(1, int), request, tracks.size))
 
 

@@ -24,7 +24,7 @@ from ..storage.stores import TILE_BYTES, is_dask, is_stored
 from .factorize import solve
 from .reconstruction import Reconstruction
 from .request import Request
-from .short_clips import is_short, solve_short_clips
+from .short_clips import solve_short_clips
 
 CLIPS_FOR_PROCESSES = 64  # these take about as long as starting the processes does
 
@@ -182,7 +182,7 @@ def _solve_others(
 ) -> Iterator[tuple[int, Solution | ValueError]]:
     """Plain clips with perspective in a compiled loop, and then the rest."""
     rest = chosen.tolist()
-    if rest and is_short(xy.shape[1], xy.shape[2], request):
+    if rest and request.allows_short_route(xy.shape[1], xy.shape[2]):
         rest = []
         for clip, solution in zip(chosen.tolist(), solve_short_clips(xy, chosen, request, size), strict=True):
             if solution is None:

@@ -17,6 +17,8 @@ from ..storage.inputs import check_choice
 
 CAMERAS = "auto", "pinhole", "tripod", "scaled", "orthographic", "affine"
 WITHOUT_PERSPECTIVE = CAMERAS[3:]
+# A short clip's time grows with its tracks times the square of its frames. Beyond these, the refinement is as fast.
+SHORT_FRAMES, SHORT_TRACKS = range(6, 65), range(16, 513)
 
 
 class Request(NamedTuple):
@@ -45,6 +47,13 @@ class Request(NamedTuple):
     def allows_factorization(self) -> bool:
         """Whether Tomasi–Kanade's answer could be the one that is asked for."""
         return self.camera not in ("pinhole", "tripod") and self.lens.aspect in (None, 1.0) and not self.lens.skew
+
+    def allows_short_route(self, frames: int, tracks: int) -> bool:
+        """Whether `short_clips` could give the answer that is asked for."""
+        is_plain = (
+            self.camera in ("auto", "pinhole") and self.robust and not (self.lens.zoom or np.ndim(self.lens.focal))
+        )
+        return is_plain and frames in SHORT_FRAMES and tracks in SHORT_TRACKS
 
     def may_be_normalized(self, cameras: Array, points: Array) -> Any:
         """For one factorization or a batch, whether the aspect is in doubt."""

@@ -25,18 +25,9 @@ from ..scene.tracks import Size
 from ..scene.unknowns import Picture, Unknowns
 from .request import Request, picture_of
 
-# A clip's time grows with its tracks times the square of its frames, and beyond these the refinement is as fast.
-MOST_FRAMES, MOST_TRACKS = 64, 512
-WORK_AT_ONCE = 8_000_000  # of that product, for each thread, between chances to hear Ctrl-C
+WORK_AT_ONCE = 8_000_000  # of tracks times squared frames, for each thread, between chances to hear Ctrl-C
 POSE_BATCHES, BODY_DRAWS, BEND_DRAWS = 3, 24, 8
 RULES = Rules._make(getattr(THRESHOLDS, name) for name in Rules._fields)
-
-
-def is_short(frames: int, tracks: int, request: Request) -> bool:
-    """Whether this route may serve."""
-    lens = request.lens
-    is_plain = request.camera in ("auto", "pinhole") and request.robust and not lens.zoom and not np.ndim(lens.focal)
-    return is_plain and KEYFRAMES <= frames <= MOST_FRAMES and THRESHOLDS.few_points < tracks <= MOST_TRACKS
 
 
 def solve_short_clips(xy: Array, chosen: Array, request: Request, size: Size | None) -> Iterator[Solution | None]:

@@ -38,11 +38,14 @@ TELLING = 3  # degrees of freedom, under which a track fits many a body by chanc
 
 def may_have_bodies(whole: Estimate) -> bool:
     """Whether enough tracks for a body fit worse than the noise."""
-    freedom, noise = np.maximum(whole.freedom, 0), _white_noise(whole)
-    unexplained = (freedom >= TELLING) & (whole.points.squares > THRESHOLDS.body_cut * noise * freedom)
-    return unexplained.sum() >= max(
-        THRESHOLDS.body_tracks, THRESHOLDS.least_body * np.count_nonzero(freedom >= TELLING)
-    )
+    is_telling = whole.freedom >= TELLING
+    variances = whole.points.squares[is_telling] / whole.freedom[is_telling]
+    enough = max(THRESHOLDS.body_tracks, THRESHOLDS.least_body * len(variances))
+
+    def are_many_over(noise: float) -> bool:
+        return np.count_nonzero(variances > THRESHOLDS.body_cut * noise) >= enough
+
+    return are_many_over(_least_noise(whole.unknowns)) and are_many_over(_white_noise(whole))  # that takes a pass
 
 
 def _white_noise(fit: Estimate) -> float:

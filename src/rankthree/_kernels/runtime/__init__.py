@@ -7,6 +7,7 @@ import numba
 TESTED = "0.61.2 to 0.68"
 
 _INTERNALS = [
+    "numba.core.caching:FunctionCache._load_overload",
     "numba.core.caching:FunctionCache.load_overload",
     "numba.core.caching:FunctionCache.save_overload",
     "numba.core.codegen:JITCodeLibrary._finalize_final_module",
@@ -16,6 +17,7 @@ _INTERNALS = [
     "numba.core.compiler_lock:global_compiler_lock",
     "numba.core.registry:CPUDispatcher.compile",
     "numba.core.registry:cpu_target.options.parse_as_flags",
+    "numba.core.runtime:rtsys.initialize",
     "numba.core.typing.templates:infer_global",
 ]
 

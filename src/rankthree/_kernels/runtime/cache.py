@@ -17,6 +17,7 @@ from typing import Any
 from numba.core import caching, config
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 
 from .checks import CHECKED
 
@@ -26,9 +27,11 @@ _RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import (.*)", re.MULTILINE)
 class _OptionalCache(caching.FunctionCache):
     """A file that cannot be read or written costs a compilation, and nothing more."""
 
-    def load_overload(self, *arguments: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba's own would first import all that it can compile, SciPy's BLAS too: a third of a short run."""
         try:
-            return super().load_overload(*arguments)
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise anything
             with contextlib.suppress(OSError):
                 self.flush()
