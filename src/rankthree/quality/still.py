@@ -91,13 +91,16 @@ def thawed(motion: Motion, estimate: Estimate) -> Motion:
     """Tracks that fit about as well with their frozen observations, glitches aside, only seemed to stop."""
     seen = motion.seen
     is_suspect = (np.bincount(seen.track[motion.frozen], minlength=seen.tracks) > 0)[seen.track]
+    suspects = with_rows(seen, is_suspect)
     whole, part = (
-        estimate.on_frames(estimate.frames, estimate.cameras, with_rows(seen, rows))
-        for rows in (is_suspect, is_suspect & ~motion.frozen)
+        estimate.on_frames(estimate.frames, estimate.cameras, some)
+        for some in (suspects, with_rows(suspects, ~motion.frozen[is_suspect]))
     )
     for fit in (whole, part):
         triangulate(fit, cut=THRESHOLDS.glitch)
     without, has_stopped = np.full(seen.tracks, estimate.resolution), np.ones(seen.tracks, bool)
     without[part.tracks] = np.fmax(part.points.squares / np.maximum(part.freedom, 1), estimate.resolution)
     has_stopped[whole.tracks] = ~(whole.points.squares < THRESHOLDS.equal_fit * without[whole.tracks] * whole.freedom)
-    return motion._replace(frozen=motion.frozen & has_stopped[seen.track])
+    frozen = motion.frozen.copy()
+    frozen[motion.frozen] = has_stopped[seen.track[motion.frozen]]
+    return motion._replace(frozen=frozen)

@@ -43,7 +43,7 @@ def may_have_bodies(whole: Estimate) -> bool:
     enough = max(THRESHOLDS.body_tracks, THRESHOLDS.least_body * len(variances))
 
     def are_many_over(noise: float) -> bool:
-        return np.count_nonzero(variances > THRESHOLDS.body_cut * noise) >= enough
+        return int(np.count_nonzero(variances > THRESHOLDS.body_cut * noise)) >= enough
 
     return are_many_over(_least_noise(whole.unknowns)) and are_many_over(_white_noise(whole))  # that takes a pass
 

@@ -76,12 +76,18 @@ def _piece(
     flat = _from_window(seen, frames, among, unknowns, rng) if is_weak else None
     if seed is None or _count(flat) == len(frames) or (deep := from_seed(seed, frames, rng)) is None:
         return flat or (None if is_weak else _from_window(seen, frames, among, unknowns, rng))
-    if (unknowns.lens.focal is not None and not is_weak) or shows_perspective(deep):
+    if (unknowns.lens.focal is not None and not is_weak) or is_plainly_deep(deep) or shows_perspective(deep):
         return max(flat, deep, key=_count)
     flat = max(
         flat if is_weak else _from_window(seen, frames, among, unknowns, rng), _flattened(deep, unknowns), key=_count
     )
     return flat if flat is not None and flat.variance < THRESHOLDS.equal_fit * deep.variance else deep
+
+
+def is_plainly_deep(estimate: Estimate) -> bool:
+    """Whether many points lie at clearly different distances, so that no camera without perspective need be tried."""
+    is_rich = estimate.in_view >= THRESHOLDS.few_points and estimate.observations >= THRESHOLDS.few_observations
+    return is_rich and relief(estimate) > THRESHOLDS.clear_perspective
 
 
 def _flattened(deep: Estimate, unknowns: Unknowns) -> Estimate | None:

@@ -18,7 +18,7 @@ from ..quality.selection import NothingFitsError, refine_roughly
 from ..quality.shape import change_of_shape
 from ..scene.estimate import Estimate
 from ..scene.thresholds import THRESHOLDS
-from .choice import other_starts, relief
+from .choice import is_plainly_deep, other_starts
 
 STEPS, TOLERANCE = 25, 1e-3
 FOCAL_FACTORS, ASPECT_FACTORS = (4.0, 0.5), (16 / 9, 9 / 16)
@@ -39,9 +39,8 @@ def is_in_doubt(estimate: Estimate, bends: Bends, is_flat: bool) -> bool:
 
 def is_on_rails(estimate: Estimate, bends: Bends) -> bool:
     """Whether a deep scene is plainly seen without any turn, so that every focal length fits alike."""
-    is_rich = estimate.in_view >= THRESHOLDS.few_points and estimate.observations >= THRESHOLDS.few_observations
     lacks_focal = estimate.unknowns.model == "pinhole" and estimate.unknowns.lens.focal is None
-    return lacks_focal and is_rich and not bends.turns and relief(estimate) > THRESHOLDS.clear_perspective
+    return lacks_focal and not bends.turns and is_plainly_deep(estimate)
 
 
 def best_of_rivals(estimate: Estimate, is_flat: bool, rng: np.random.Generator) -> tuple[Estimate, float]:

@@ -34,7 +34,7 @@ def remove_freezes(clip: Clip, xy: Span, slots: Span, width: float, rules: Rules
             spread, _ = examine_track(
                 seen, section(frames, 0, count), section(rows, 0, count), limits, scratch.is_frozen
             )
-            still += 2 * count > len(xy) and spread < rules.least_glitch * width
+            still += 2 * count > len(xy) and spread < limits.radius[0]
             for k in range(count):
                 if scratch.is_frozen[rows[k]]:
                     clip.xy[slots[frames[k]], 0, p], removed = math.nan, removed + 1
