@@ -72,9 +72,8 @@ def pinholes_in_gauge(tables: Array, points: Array, in_first_frame: Array, first
 def _centered(poses: Array, points: Array) -> tuple[Array, Array]:
     """The points about their centroid, and where the cameras see that. Both may be batches."""
     is_used = np.isfinite(points[..., :1])
-    centroid = np.einsum("...pi->...i", np.where(is_used, points, 0.0))[..., None, :] / is_used.sum(
-        axis=-2, keepdims=True
-    )
+    total = np.einsum("...pi->...i", np.where(is_used, points, 0.0))
+    centroid = (total / is_used.sum(axis=-2))[..., None, :]
     return points - centroid, np.einsum("...ij,...j->...i", poses[..., :3], centroid) + poses[..., 3]
 
 

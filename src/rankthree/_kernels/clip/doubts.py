@@ -1,4 +1,4 @@
-"""Signs that a clip needs more than one rigid body, one lens, and tracks that are either good or bad."""
+"""Signs that a clip has a frame that cannot be placed well, or more than one rigid body."""
 
 import math
 from typing import NamedTuple
@@ -27,10 +27,8 @@ def has_weak_frame(clip: Clip, slots: Span, by_frame: Span, variance: float, rul
         count, views = by_frame[0, frame], 0.0
         for p in range(clip.tracks.shape[1]):
             views += clip.tracks[VIEWS, p] > 1 and not math.isnan(clip.xy[slots[frame], 0, p])
-        if not (
-            count >= max(rules.few_points, rules.majority * views)
-            and by_frame[1, frame] < 2 * FRAME_EXCESS * variance * count
-        ):
+        is_supported = count >= max(rules.few_points, rules.majority * views)
+        if not (is_supported and by_frame[1, frame] / (2 * count) < FRAME_EXCESS * variance):
             return True
     return False
 
@@ -51,9 +49,7 @@ def may_hold_a_body(clip: Clip, white: float, draws: Span, rules: Rules, search:
         return False
     rank, (trial, best) = max(rules.body_tracks - 1, lasting // 2), (search.subspaces[0], search.subspaces[1])
     least = search_subspaces(section(paths, 0, lasting), draws, rank, search.columns, trial, best)
-    contrast = rules.body_cut ** max(
-        rules.body_tracks / (rank - 3), 1.0
-    )  # four tracks fit any subspace, and a few more by chance
+    contrast = rules.body_cut ** max(rules.body_tracks / (rank - 3), 1.0)  # a few tracks fit each other by chance
     return contrast * least / (2 * KEYFRAMES - 3) < median(section(misfits, 0, lasting))
 
 

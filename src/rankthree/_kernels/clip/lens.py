@@ -65,11 +65,9 @@ def lens_step(system: System, camera: Span, beliefs: Beliefs, variance: float, o
 @step
 def _evidence(system: System, camera: Span, beliefs: Beliefs, variance: float, field: int) -> tuple[bool, float]:
     """Whether a number is called for, and its standard error, were it free."""
-    factor, change, was_free = (
-        local_zeros(SHARED_UNKNOWNS, COLUMNS),
-        local_zeros(SHARED_UNKNOWNS),
-        beliefs.is_free[field],
-    )
+    factor = local_zeros(SHARED_UNKNOWNS, COLUMNS)
+    change = local_zeros(SHARED_UNKNOWNS)
+    was_free = beliefs.is_free[field]
     factor[field, UNIT], beliefs.is_free[field] = 1.0, 1.0
     factor_lens(system, camera, beliefs, variance, False, factor)
     beliefs.is_free[field] = was_free

@@ -100,10 +100,8 @@ def _evaluate(clip: Clip, group: int, point: Vec4, chart: Chart) -> tuple[Mat3, 
     for slot in range(len(clip.cameras)):
         camera, weight = clip.cameras[slot], as_lanes(clip.weights)[slot, group]
         image = project(camera, point)
-        (u, v), (u_slope, v_slope) = (
-            error_at(as_lanes(clip.xy)[slot], group, image.pixel),
-            by_point(camera, image, chart),
-        )
+        u, v = error_at(as_lanes(clip.xy)[slot], group, image.pixel)
+        u_slope, v_slope = by_point(camera, image, chart)
         information = plus_square(plus_square(information, weight, u_slope), weight, v_slope)
         gradient = plus(plus(gradient, weight * u, u_slope), weight * v, v_slope)
         as_lanes(clip.squares)[slot, group] = square = u * u + v * v

@@ -50,9 +50,8 @@ def select(clip: Clip, variance: float, slack: float, width: float, rules: Rules
         if freedom > 0:
             squares = tracks[SQUARES, p]
             fits = (scratch[3, count] > 0 and squares < largest * freedom) or squares < slack * variance * freedom
-            is_kept = fits and not is_behind(
-                error_of(tracks, p).relative, variance, tracks[INLIERS, p], rules.beyond_infinity
-            )
+            relative = error_of(tracks, p).relative
+            is_kept = fits and not is_behind(relative, variance, tracks[INLIERS, p], rules.beyond_infinity)
             tracks[WEIGHT, p], count, squares = is_kept, count + 1, max(squares, variance * freedom)
             cost, changed = cost + is_kept * squares, changed + (is_kept != scratch[0, p]) * squares
         else:
@@ -67,12 +66,10 @@ def _judge_fit(clip: Clip, harmless: float, rules: Rules, scratch: Span) -> floa
     for p in range(clip.tracks.shape[1]):
         freedom = freedom_of(clip.tracks, p)
         if freedom > 0:
-            scratch[0, count], scratch[1, count], count, total = (
-                clip.tracks[SQUARES, p],
-                freedom,
-                count + 1,
-                total + freedom,
-            )
+            scratch[0, count] = clip.tracks[SQUARES, p]
+            scratch[1, count] = freedom
+            count += 1
+            total += freedom
     cuts = rules.track_excess, rules.uneven_excess, rules.uneven_noise
     typical = find_passing(scratch[0], scratch[1], 0.0, harmless, cuts, section(scratch[2], 0, count), scratch[3])
     return typical / max(1 - _camera_unknowns(clip) / total, 0.05)
@@ -97,22 +94,18 @@ def noise_of(clip: Clip, slots: Span, chosen: Span, by_frame: Span, before: Span
     fill(flattened(section(before, 0, 3)), 0.0)
     distorted = products = pairs = inliers = squares = tracks = 0.0
     for frame in range(len(slots)):
-        (count, own, x, y, radii, stretch, shear), product, pair = _frame_sums(
-            clip, slots[frame], as_lanes(chosen), as_lanes(before)
-        )
+        sums, product, pair = _frame_sums(clip, slots[frame], as_lanes(chosen), as_lanes(before))
+        count, own, x, y, radii, stretch, shear = sums
         by_frame[0, frame], by_frame[1, frame], inliers, squares = count, own, inliers + count, squares + own
-        distorted, products, pairs = (
-            distorted + distorted_squares(count, x, y, radii, stretch, shear),
-            products + product,
-            pairs + pair,
-        )
+        distorted += distorted_squares(count, x, y, radii, stretch, shear)
+        products += product
+        pairs += pair
     for p in range(len(chosen)):
         tracks += chosen[p]
     totals = Totals(float(len(slots)), tracks, inliers, 2 * inliers - 3 * tracks, squares, distorted, products / pairs)
     redundancy, in_view = totals.freedom - _camera_unknowns(clip), inliers / len(slots)
-    return noise_from(
-        totals, in_view, student_factor(redundancy, in_view)
-    ), squares / redundancy if redundancy > 0 else math.inf
+    noise = noise_from(totals, in_view, student_factor(redundancy, in_view))
+    return noise, squares / redundancy if redundancy > 0 else math.inf
 
 
 @inline
@@ -122,10 +115,8 @@ def _frame_sums(clip: Clip, slot: int, chosen: Span, before: Span) -> tuple[tupl
     products = pairs = broadcast(0.0, chosen[0])
     for group in range(len(chosen)):
         pixel = project(camera, get4(as_lanes(clip.tracks), POSITION, group)).pixel
-        (u, v), weight = (
-            error_at(as_lanes(clip.xy)[slot], group, pixel),
-            as_lanes(clip.weights)[slot, group] * chosen[group],
-        )
+        u, v = error_at(as_lanes(clip.xy)[slot], group, pixel)
+        weight = as_lanes(clip.weights)[slot, group] * chosen[group]
         for k, term in enumerate(frame_terms(camera, pixel, u, v, weight)):
             sums[k] += where(weight > 0.0, term, 0.0)
         a, b, both = before[0, group], before[1, group], weight * before[2, group] > 0.0

@@ -53,9 +53,8 @@ def place_ends(
         a, b = apply(vec3(rays[k, 0]), transpose(rotation)), vec3(rays[k, 1])
         nearness[k] = inner(cross(a, b), cross(a, b)) / (inner(cross(b, travel), cross(a, b)) * rays[k, 0, 2] + 1e-300)
     # The first look-at point lies at the scene's median depth, and the second as deep as that is from there.
-    origin = plus(
-        times(focal, transpose(rotation)[2]), focal * max(median(section(nearness, 0, len(rays))), 0.0), travel
-    )
+    baseline = focal * max(median(section(nearness, 0, len(rays))), 0.0)
+    origin = plus(times(focal, transpose(rotation)[2]), baseline, travel)
     depth, pose = max(origin[2], focal / 4), section(clip.cameras[1], POSE, PLACED)
     for row in range(3):
         put(section(pose, 4 * row, 4 * row + 3), times(focal / depth, rotation[row]))

@@ -76,11 +76,8 @@ def fill_jacobian(clip: Clip, slot: int, out: Span, with_points: bool) -> None:
     camera, tracks, rows = clip.cameras[slot], as_lanes(clip.tracks), as_lanes(out)
     groups = tracks.shape[1]
     for group in range(groups):
-        image, weight, down = (
-            project(camera, get4(tracks, POSITION, group)),
-            as_lanes(clip.weights)[slot, group],
-            groups + group,
-        )
+        image = project(camera, get4(tracks, POSITION, group))
+        weight, down = as_lanes(clip.weights)[slot, group], groups + group
         root = math.sqrt(weight * tracks[WEIGHT, group])
         u, v = error_at(as_lanes(clip.xy)[slot], group, image.pixel)
         as_lanes(clip.squares)[slot, group] = u * u + v * v
@@ -135,9 +132,8 @@ def _add_frame(system: System, slot: int) -> None:
     for i in range(FRAME_UNKNOWNS):
         for j in range(i + 1):
             (a, first), (b, second) = _slope(system, slot, i), _slope(system, slot, j)
-            system.matrix[_place(system, slot, i), _place(system, slot, j)] += (
-                first * second * own[max(a, b), min(a, b)]
-            )
+            row, column = _place(system, slot, i), _place(system, slot, j)
+            system.matrix[row, column] += first * second * own[max(a, b), min(a, b)]
 
 
 @inline
@@ -147,10 +143,8 @@ def _couple(system: System, slot: int) -> None:
     for k in range(FRAME_UNKNOWNS):
         out, (row, factor) = as_lanes(system.coupling)[_place(system, slot, k)], _slope(system, slot, k)
         for group in range(groups):
-            down = groups + group
-            pull = plus(
-                times(rows[row, group], get3(rows, BY_POINT, group)), rows[row, down], get3(rows, BY_POINT, down)
-            )
+            across, down = get3(rows, BY_POINT, group), get3(rows, BY_POINT, groups + group)
+            pull = plus(times(rows[row, group], across), rows[row, groups + group], down)
             for axis in range(3):
                 at = axis * groups + group
                 out[at] = factor * pull[axis] + out[at] if k >= POSE_UNKNOWNS else pull[axis]
@@ -196,10 +190,8 @@ def solve_right_side(clip: Clip, system: System) -> None:
     tracks, left = as_lanes(clip.tracks), section(flattened(system.jacobian), 0, system.coupling.shape[1])
     for axis in range(3):
         for group in range(tracks.shape[1]):
-            weight = tracks[WEIGHT, group]
-            as_lanes(left)[axis * tracks.shape[1] + group] = where(
-                weight > 0.0, math.sqrt(weight) * tracks[GRADIENT + axis, group], 0.0
-            )
+            weight, gradient = tracks[WEIGHT, group], tracks[GRADIENT + axis, group]
+            as_lanes(left)[axis * tracks.shape[1] + group] = where(weight > 0.0, math.sqrt(weight) * gradient, 0.0)
     for k in range(len(system.right)):
         system.right[k] = -dot(system.coupling[k], left)
     for slot in range(len(clip.cameras)):

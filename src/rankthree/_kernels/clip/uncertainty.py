@@ -81,18 +81,14 @@ def judge_parallax(clip: Clip, variance: float, rules: Rules, errors: Span, scra
             put3(errors, POINT, p, point)
             for row in range(3):
                 put3(errors, ROOT + 3 * row, p, root[row])
-    size = scene_size(
-        section(errors, POINT, ROOT), errors[WORST], errors[RELATIVE], rules.distance_share / sigma, scratch
-    )
+    worst, relative = errors[WORST], errors[RELATIVE]
+    size = scene_size(section(errors, POINT, ROOT), worst, relative, rules.distance_share / sigma, scratch)
     for p in range(tracks.shape[1]):
-        scratch[p] = sigma * looseness(
-            errors[WORST, p], errors[RELATIVE, p], rules.scene_share * size, rules.distance_share
-        )
+        scratch[p] = sigma * looseness(worst[p], relative[p], rules.scene_share * size, rules.distance_share)
         support += tracks[INLIERS, p] / len(clip.cameras) if scratch[p] < 1 else 0.0
     for p in range(tracks.shape[1]):
-        most = most_looseness(
-            tracks[INLIERS, p] / max(support - 3, 1), tracks[POSITION + 3, p], rules.jitter_share, rules.scene_share
-        )
+        jitter = tracks[INLIERS, p] / max(support - 3, 1)
+        most = most_looseness(jitter, tracks[POSITION + 3, p], rules.jitter_share, rules.scene_share)
         errors[FIRM, p] = scratch[p] < min(most, 1)
     return size
 
@@ -102,11 +98,9 @@ def shape_of(errors: Span) -> Shape:
     count, total, squares = 0.0, ZERO[0], ZERO
     for p in range(errors.shape[1]):
         if errors[FIRM, p]:
-            count, total, squares = (
-                count + 1,
-                plus(total, 1.0, get3(errors, POINT, p)),
-                plus_outer(squares, get3(errors, POINT, p)),
-            )
+            count += 1
+            total = plus(total, 1.0, get3(errors, POINT, p))
+            squares = plus_outer(squares, get3(errors, POINT, p))
     centroid = times(1 / count, total)
     return Shape(count, centroid, plus_multiple(multiple(1 / count, squares), -1.0, plus_outer(ZERO, centroid)))
 
@@ -162,20 +156,15 @@ def _add_bend(moves: Span, shape: Shape, errors: Span) -> float:
     for p in range(errors.shape[1]):
         if errors[FIRM, p]:
             point, shift = _shifted(moves, shape, errors, p)
-            mean, moment, growth = (
-                plus(mean, 1.0, shift),
-                plus(moment, 1.0, cross(point, shift)),
-                growth + inner(point, shift),
-            )
+            mean = plus(mean, 1.0, shift)
+            moment = plus(moment, 1.0, cross(point, shift))
+            growth += inner(point, shift)
     turn = apply(times(1 / shape.points, moment), inverse(plus_multiple(multiple(size, IDENTITY), -1.0, shape.scatter)))
     for p in range(errors.shape[1]):
         if errors[FIRM, p]:
             point, shift = _shifted(moves, shape, errors, p)
-            left = plus(
-                plus(plus(shift, -1 / shape.points, mean), -growth / shape.points / size, point),
-                -1.0,
-                cross(turn, point),
-            )
+            left = plus(shift, -1 / shape.points, mean)
+            left = plus(plus(left, -growth / shape.points / size, point), -1.0, cross(turn, point))
             errors[BENT, p], total = errors[BENT, p] + inner(left, left), total + inner(left, left)
     return total
 
@@ -193,9 +182,8 @@ def own_errors(clip: Clip, variance: float, noise: Noise, errors: Span, out: Spa
     """Each firm point's standard error along its worst direction. Gives the sum of their variances, bends aside."""
     total = 0.0
     for p in range(len(out)):
-        own = effective_variance(
-            clip.tracks[SQUARES, p], clip.tracks[INLIERS, p], freedom_of(clip.tracks, p), variance, noise
-        )
+        squares, inliers = clip.tracks[SQUARES, p], clip.tracks[INLIERS, p]
+        own = effective_variance(squares, inliers, freedom_of(clip.tracks, p), variance, noise)
         out[p] = math.sqrt(own * errors[WORST, p] ** 2 + errors[BENT, p]) if errors[FIRM, p] else math.nan
         for row in range(ROOT, WORST if errors[FIRM, p] else ROOT):
             total += own * errors[row, p] ** 2

@@ -7,7 +7,7 @@ only blocks on and below the diagonal are touched.
 from ..runtime.jit import inline, step
 from ..runtime.simd import REGISTER_BYTES
 from ..runtime.span import Span, as_vectors, flattened, section, zero_item
-from .space import Mat3, apply, inverse, lower_root, mat3, plus, plus_multiple, store, summed, transpose, vec3
+from .space import Mat3, apply, inverse, lower_root, mat3, plus, plus_multiple, put, store, summed, transpose, vec3
 from .vectors import add_multiple, dot, fill
 
 WIDTH = REGISTER_BYTES // 8
@@ -74,9 +74,8 @@ def solve_lower(lower: Span, pivots: Span, x: Span) -> None:
         count = min(i - i % 3, len(pivots))
         x[i] -= dot(section(lower[i], 0, count), section(x, 0, count))
         if i % 3 == 2 and i < len(pivots):
-            x[i - 2], x[i - 1], x[i] = apply(
-                vec3(section(x, i - 2, i + 1)), transpose(mat3(section(pivots, i - 2, i + 1)))
-            )
+            block = section(x, i - 2, i + 1)
+            put(block, apply(vec3(block), transpose(mat3(section(pivots, i - 2, i + 1)))))
 
 
 @step
@@ -84,5 +83,6 @@ def solve_upper(lower: Span, pivots: Span, x: Span) -> None:
     """With Lᵀ, in place. The items beyond the factored columns have been solved for already."""
     for i in range(len(x) - 1, -1, -1):
         if i % 3 == 2 and i < len(pivots):
-            x[i - 2], x[i - 1], x[i] = apply(vec3(section(x, i - 2, i + 1)), mat3(section(pivots, i - 2, i + 1)))
+            block = section(x, i - 2, i + 1)
+            put(block, apply(vec3(block), mat3(section(pivots, i - 2, i + 1))))
         add_multiple(section(x, 0, min(i - i % 3, len(pivots))), -x[i], lower[i])

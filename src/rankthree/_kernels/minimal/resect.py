@@ -155,10 +155,8 @@ def _descend(table: Span, points: int, search: Search, work: Work) -> tuple[int,
             given = table[j, WEIGHT]
             weight, square = _add_point(table[j], given, sharpness, work)
             weights, squares = weights + weight, squares + weight * square
-            loss, inliers = (
-                loss + given * square / (square + search.cut),
-                inliers + where(square < search.cut, given, 0.0),
-            )
+            loss += given * square / (square + search.cut)
+            inliers += where(square < search.cut, given, 0.0)
         if len(table) < points:
             weights, squares, loss, inliers = _pooled(weights), _pooled(squares), _pooled(loss), _pooled(inliers)
             system = flattened(as_lanes(work.system))
