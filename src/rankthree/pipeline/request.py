@@ -17,7 +17,7 @@ from ..storage.inputs import check_choice
 
 CAMERAS = "auto", "pinhole", "tripod", "scaled", "orthographic", "affine"
 WITHOUT_PERSPECTIVE = CAMERAS[3:]
-# A short clip's time grows with its tracks times the square of its frames. Beyond these, the refinement is as fast.
+# A short clip's time grows with its tracks times the square of its frames, so both are bounded.
 SHORT_FRAMES, SHORT_TRACKS = range(6, 65), range(16, 513)
 
 
