@@ -99,7 +99,8 @@ def _least_squares() -> None:
 def _small_problems() -> None:
     a = np.eye(9, 3)
     compat_numpy.lstsq(np.tile(a, (2048, 1, 1)), a)
-    lstsq(a, np.ones((8192, 9)), errors=True)
+    for nan_policy in ("propagate", "omit"):
+        lstsq(a, np.ones((8192, 9)), errors=True, nan_policy=nan_policy)
 
 
 def _from_triangles() -> None:

@@ -225,6 +225,15 @@ def test_numpys_small_problems_take_the_kernels_at_any_rank(flaw, rng):
     assert compat.stats()["numpy.linalg.lstsq"] == (1, 0)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("cond", [None, 1e-4])
+def test_scipys_small_problems_at_the_cut_off_get_its_lapack_without_its_wrapper(dtype, cond, rng, monkeypatch):
+    a, b = matrix(rng, (30, 4), dtype, "repeat"), matrix(rng, (30, 2), dtype)
+    expected = scipy.linalg.lstsq(a, b, cond)
+    monkeypatch.delattr(scipy.linalg, "lstsq")
+    assert_alike(fast_scipy.lstsq(a, b, cond), expected)
+
+
 def test_nnls_takes_maxiter_by_position(rng):
     a, b = matrix(rng, (9, 3)), matrix(rng, (9,))
     assert_alike(fast_scipy.nnls(a, b, 100), scipy.optimize.nnls(a, b, maxiter=100))

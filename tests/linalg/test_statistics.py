@@ -11,7 +11,7 @@ import xarray as xr
 from sklearn.linear_model import Ridge
 
 import rankthree as r3
-from rankthree.linalg import plan, robust, routes
+from rankthree.linalg import one_matrix, plan, robust, routes
 
 # (problems, rows, columns), one for each route.
 SHAPES = [(19, 41, 3), (2, 50, 7), (2, 2 * plan.PART_ROWS + 5, 3), (2, 700, plan.KERNEL_COLUMNS + 1)]
@@ -47,7 +47,7 @@ def test_errors_are_statsmodels(shape, options, rng):
         assert (fit.dof[k], fit.rss[k]) == (expected.df_resid, pytest.approx(expected.ssr))
 
 
-@pytest.mark.parametrize("sides", [3, 300, routes.PROJECTED_SIDES + 3])
+@pytest.mark.parametrize("sides", [3, 300, one_matrix.LEAST_PROBLEMS + 3])
 @pytest.mark.parametrize("n", [1, 4, 5])
 def test_right_hand_sides_of_one_matrix(sides, n, rng):
     a, b = rng.standard_normal((13, n)), rng.standard_normal((13, sides)).T
@@ -61,6 +61,37 @@ def test_right_hand_sides_of_one_matrix(sides, n, rng):
     )
     assert np.flatnonzero(~fit.ok).tolist() == [1]
     assert (r3.lstsq(np.column_stack([a, a[:, 0]]), b[2:]).rank == n).all()
+
+
+@pytest.mark.parametrize("n", [1, 3, 6])
+@pytest.mark.parametrize("nan_policy", ["omit", "propagate"])
+def test_one_matrix_under_many_weightings_is_solved_as_each_alone(n, nan_policy, rng):
+    count, a = one_matrix.LEAST_PROBLEMS + 3, np.vander(np.linspace(1, 3, 29), n)
+    b, weights = rng.standard_normal((count, 29)), rng.uniform(0.5, 2, (count, 29))
+    gaps = rng.random(b.shape) < np.linspace(1, 0, count)[:, None]  # from no valid row to all of them
+    b[gaps], weights[gaps & (nan_policy == "propagate")] = np.nan, 0
+    b[-1, 2], b[-2, 2], b[-3], b[-4] = np.nan, np.inf, 1e-200 * b[-3], 0
+    weights[-5, 1], weights[-6, 1], weights[-7, 1], weights[-8] = -1e-3, np.nan, np.inf, 10.0 ** -np.arange(29)
+    options = {"weights": weights, "errors": True, "nan_policy": nan_policy}
+    fit, alone = r3.lstsq(a, b, **options), r3.lstsq(np.tile(a, (count, 1, 1)), b, **options)
+    assert set(fit.status) >= {r3.Status.OK, r3.Status.NOT_FINITE, r3.Status.DEGENERATE}
+    for name in ("status", "rank", "dof"):
+        np.testing.assert_array_equal(getattr(fit, name), getattr(alone, name))
+    for name in ("x", "rss", "stderr", "covariance"):
+        np.testing.assert_allclose(getattr(fit, name), getattr(alone, name), rtol=1e-6, atol=1e-9)
+    np.testing.assert_allclose(fit.x[-3], alone.x[-3], rtol=1e-6)
+
+
+def test_a_shared_matrix_loses_no_digits_to_its_condition_or_to_a_huge_masked_row(rng, monkeypatch):
+    a = np.vander(np.linspace(0, 1, 80), 10)  # the normal equations would keep two digits
+    masks = rng.random((one_matrix.LEAST_PROBLEMS, 80)) < 0.9
+    with monkeypatch.context() as patch:
+        patch.setattr(routes, "run_kernels", lambda *_: None)  # what is left pending keeps that status
+        fit = r3.lstsq(a, a.sum(axis=1), weights=masks)
+    assert fit.status.tolist().count(r3.Status.OK) > 0.95 * len(masks)
+    assert np.abs(fit.x[fit.status == r3.Status.OK] - 1).max() < 1e-8
+    a[0], masks[:, 0] = 1e9, False
+    assert np.abs(r3.lstsq(a, a.sum(axis=1), weights=masks).x - 1).max() < 1e-7
 
 
 @pytest.mark.parametrize(

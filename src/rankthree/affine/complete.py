@@ -92,12 +92,9 @@ def rules_for(camera: str, robust: bool) -> Rules:
 
 def probe_for(xy: Measurements, draws: Array) -> Probe:
     """Of the frames that the SVD started from, which cost nothing more to read."""
-    frames, rows, tracks = _probed(*xy.shape[:2])
-    pixels = (
-        xy.sample(sample_rows(2 * len(xy)))[rows[:, None], tracks]
-        if isinstance(xy, Store)
-        else xy.take(frames, 0).take(tracks, 1)
-    )
+    (frames, rows, tracks), step = _probed(*xy.shape[:2]), _probe_step(xy.shape[1])
+    some = xy.sample(sample_rows(2 * len(xy)))[rows, ::step] if isinstance(xy, Store) else xy[frames, ::step]
+    pixels = some.take(tracks // step, axis=1)
     pixels = pixels.transpose(1, 0, 2).astype(np.float64, order="C").reshape(len(tracks), -1)
     return Probe(frames, tracks, pixels, draws)
 
@@ -106,11 +103,13 @@ def probe_for(xy: Measurements, draws: Array) -> Probe:
 def _probed(frames: int, points: int) -> tuple[Array, Array, Array]:
     """The frames, their rows in the SVD's sample, and the tracks, of which the first are an even sample too."""
     runs = three_runs((frames, points, 2), sample_rows(2 * frames))
-    tracks = np.arange(0, points, points // PROBED_TRACKS + 1)
-    stride = len(tracks) // SUBSPACE_TRACKS + 1
-    return *np.unique(np.r_[*runs], return_index=True), tracks[
-        np.argsort(np.arange(len(tracks)) % stride, kind="stable")
-    ]
+    tracks = np.arange(0, points, _probe_step(points))
+    order = np.argsort(np.arange(len(tracks)) % (len(tracks) // SUBSPACE_TRACKS + 1), kind="stable")
+    return *np.unique(np.r_[*runs], return_index=True), tracks[order]
+
+
+def _probe_step(points: int) -> int:
+    return points // PROBED_TRACKS + 1
 
 
 def affine_factors(

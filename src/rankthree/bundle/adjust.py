@@ -21,9 +21,7 @@ from .system import ReducedSystem
 from .triangulate import triangulate
 
 LIGHT_DAMPING, MOST_DAMPING = 1e-6, 1e3  # as shares of the diagonal
-STEP_TOLERANCE = (
-    0.01  # the share of a step's gain that conjugate gradients may leave, until the steps are nearly linear
-)
+STEP_TOLERANCE = 0.01  # the share of a step's gain that conjugate gradients may leave, until steps are nearly linear
 BEND_TOLERANCE = 3e3  # then they leave this many variances, times the tolerance
 ROUNDING = 1e-16  # of what float32 coordinates could owe to rounding, the share that float64 ones do
 CORRECTIONS = 3

@@ -59,8 +59,13 @@ def ends_of_tracks(estimate: Estimate, tracks: Array) -> Array:
 
 def tracks_across(estimate: Estimate, tracks: Array) -> Array:
     """For each frame but the last, how many of the `tracks` of a mask are inliers both up to it and after it."""
-    starting, ending = (np.bincount(ends, minlength=len(estimate.frames)) for ends in ends_of_tracks(estimate, tracks))
-    return (starting - ending).cumsum()[:-1]
+    first, last = ends_of_tracks(estimate, tracks)
+    return count_across(first, last, len(estimate.frames))
+
+
+def count_across(first: Array, last: Array, frames: int) -> Array:
+    """For each frame but the last, how many of the spans from `first` to `last` go on past it."""
+    return (np.bincount(first, minlength=frames) - np.bincount(last, minlength=frames)).cumsum()[:-1]
 
 
 def residual_sums(estimate: Estimate, tracks: Array) -> Residuals:

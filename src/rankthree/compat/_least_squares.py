@@ -37,7 +37,7 @@ Unclear = tuple[float, float]  # the ratios of singular values between which rou
 
 class Answers(NamedTuple):
     x: Array  # (..., n, k)
-    rss: Array  # (..., k), where the rank is n
+    rss: Any  # (..., k), where the rank is n
     s: Array
     rank: Any  # `UNCLEAR` where the original must answer
 
@@ -67,6 +67,11 @@ def is_stack(a: Any, b: Any) -> bool:
     return type(a) is type(b) is np.ndarray and a.ndim >= 2 and b.ndim >= 1 and max(a.ndim, b.ndim) > 2
 
 
+def is_tall(a: Array, b: Array) -> bool:
+    """Whether these are one problem, with no more columns than rows."""
+    return a.ndim == 2 and 0 < b.ndim < 3 and len(b) == len(a) >= a.shape[1]
+
+
 def unclear_range(cutoff: Any, epsilon: float) -> Unclear:
     """For an original that computes with this `epsilon`."""
     if not isinstance(cutoff, float | int | np.floating) or not cutoff < 0.5:
@@ -83,7 +88,7 @@ def looks_clear(a: Array, ratio: float) -> bool:
 
 def solve_one(a: Any, b: Any, unclear: Unclear) -> Answers | None:
     """For plain arrays, (m, n) and (m,) or (m, k): the answer, if the kernels win and the rank is clear."""
-    if a.ndim != 2 or not 0 < b.ndim < 3 or len(a) != len(b) or len(a) < a.shape[1]:
+    if not is_tall(a, b):
         return None
     (m, n), columns = a.shape, b[:, None] if b.ndim == 1 else b
     k = columns.shape[1]

@@ -68,18 +68,43 @@ def lstsq(
         # One matrix may serve many problems, so none is overwritten.
         return _lstsq_stack(a, b, unclear, lambda a, b: LSTSQ.original()(a, b, cond, False, False, *options[3:]))
     answers = shared.solve_one(a, b, unclear)
-    if answers is None or answers.rank < a.shape[1]:
+    is_ours = answers is not None and (answers.rank == a.shape[1] or lapack_driver != "gelsy")
+    if not is_ours:
+        is_usual = lapack_driver in (None, "gelsd") and unclear[1] < math.inf and a.size + b.size < shared.LEAST_ITEMS
+        answers = _by_gelsd(a, b, epsilon if cond is None else cond, dtype) if is_usual else None
+    if answers is None:
         return LSTSQ.hand_over()(a, b, *options)
-    LSTSQ.kernels += 1
-    x, rss, s = answers[:3]
+    LSTSQ.count(is_ours)
+    x, rss, s, rank = answers
+    if rank < len(x):
+        rss = np.array([math.nan] * x.shape[1], dtype)
     if dtype != np.float64:
         with np.errstate(over="ignore"):
             x, rss, s = (part.astype(dtype) for part in (x, rss, s))
     if b.ndim == 1:
         x, rss = x[:, 0], rss[..., 0] if IS_BATCHED else rss[0]
-    if lapack_driver == "gelsy" or len(a) == len(x):
+    if lapack_driver == "gelsy" or len(a) == len(x) or (rank < len(x) and not IS_BATCHED):
         rss = np.empty(0, dtype)
-    return x, rss, np.int64(len(x)) if IS_BATCHED else len(x), None if lapack_driver == "gelsy" else s
+    return x, rss, np.int64(rank) if IS_BATCHED else int(rank), None if lapack_driver == "gelsy" else s
+
+
+def _by_gelsd(a: Array, b: Array, cond: float, dtype: np.dtype[Any]) -> shared.Answers | None:
+    """SciPy's own LAPACK call for a tall problem. Its wrapper costs what the kernel's vain attempt did."""
+    if not (shared.is_tall(a, b) and np.isfinite(a).all() and np.isfinite(b).all()):
+        return None
+    (m, n), columns = a.shape, b[:, None] if b.ndim == 1 else b
+    gelsd, room = _gelsd_for(dtype, m, n, columns.shape[1])
+    x, s, rank, failure = gelsd(a, columns, *room, cond)
+    rss = np.square(x[n:]).sum(axis=0) if rank == n else None
+    return None if failure else shared.Answers(x[:n], rss, s, rank)
+
+
+@functools.lru_cache(64)
+def _gelsd_for(dtype: np.dtype[Any], m: int, n: int, k: int) -> tuple[Callable[..., Any], tuple[int, int]]:
+    """The routine, and the sizes of its two work arrays."""
+    gelsd, query = linalg.get_lapack_funcs(("gelsd", "gelsd_lwork"), dtype=dtype)
+    numbers, integers, _ = query(m, n, k)
+    return gelsd, (math.ceil(np.nextafter(dtype.type(numbers), np.inf)), int(integers))
 
 
 @functools.cache

@@ -87,14 +87,18 @@ def _eigenvectors(
     """The leading ones, as rows, of the symmetric matrix that `multiply` applies to rows."""
     # Where the spectrum is flat, no residual gets small; but by this size the rival is far behind.
     most = min(round_up(rival.width * (rival.iterations + 1) // 3 + 2 * rank + 2 * block + 18, block), length)
-    basis, projected = np.empty((min(most + block, length), length)), np.zeros((most + block, most))
-    basis[:block] = np.random.default_rng(0).standard_normal(basis[:block].shape)
-    orthonormalize(basis[:block], 0)
-    next_check = min(2 * rank + 2 * block, most)
+    basis, projected = (
+        np.random.default_rng(0).standard_normal((min(block, length), length)),
+        np.zeros((most + block, most)),
+    )
+    orthonormalize(basis, 0)
+    next_check = min(rank + 2 * block, most)
     for start in range(0, most, block):
         size, stop = min(start + block, most), min(start + 2 * block, length)
         if (product := multiply(basis[start:size])) is None:
             return None
+        if stop > len(basis):  # a matrix of low rank needs little of what `most` allows
+            basis = _lengthened(basis, min(max(2 * stop, next_check + block), most + block, length))
         basis[size:stop] = product[: stop - size]
         orthonormalize(basis[:stop], size)
         projected[start:stop, start:size] = _products(basis[start:stop], product)
@@ -110,6 +114,12 @@ def _eigenvectors(
     if block < rank and _may_repeat(values[: rank - 1], residuals[:-1] + 64 * epsilon * values[: rank - 1], block):
         return _eigenvectors(multiply, length, rank, rival, epsilon, round_up(rank, BLOCK))
     return _mix(vectors.T, basis[:size])
+
+
+def _lengthened(rows: Array, count: int) -> Array:
+    longer = np.empty((count, rows.shape[1]))
+    longer[: len(rows)] = rows
+    return longer
 
 
 def _products(first: Array, second: Array) -> Array:

@@ -13,13 +13,15 @@ from .._kernels.status import Status
 from ..storage.inputs import check_choice
 from . import jitted
 from .errors import standard_errors
-from .plan import Plan, cutoff_for
+from .plan import Plan, cutoff_for, plan_for
 from .problems import NO_ROWS, NOT_FINITE, Problems
 from .records import Record, settle, unflatten
 from .robust import fit_robustly
-from .routes import Answers, solve
+from .routes import Answers, solve, solve_alone
 
 MAX_REFINED_COLUMNS = 2048
+
+_FLOAT64 = np.dtype(np.float64)
 
 _REASONS = {
     Status.NOT_FINITE: NOT_FINITE,
@@ -117,6 +119,9 @@ def lstsq(
     if method != "qr" or loss != "linear":
         check_choice(method, "method", ("qr", "normal"))
         check_choice(loss, "loss", ("linear", "huber", "tukey"))
+    is_plain = weights is ridge is None and not (errors or refine) and loss == "linear" and nan_policy == "propagate"
+    if is_plain and (fit := _fit_alone(A, b, method == "normal", rcond)):
+        return fit
     problems = Problems.of(A, b, weights, nan_policy, ridge)
     plan = problems.plan(True, bool(refine))
     if refine and plan.batch.n > MAX_REFINED_COLUMNS:
@@ -135,6 +140,18 @@ def lstsq(
 
 
 in_numba(lstsq)(jitted.lstsq)
+
+
+def _fit_alone(a: Any, b: Any, normal: bool, rcond: float | None) -> LeastSquares | None:
+    """For one small problem in float64 arrays, or else None."""
+    if not (type(a) is type(b) is np.ndarray and a.ndim == 2 and b.ndim == 1):
+        return None
+    if not (a.dtype is b.dtype is _FLOAT64 and (plan := plan_for(a, b, None)).regime == "rows"):
+        return None
+    x, rss, rank, status = solve_alone(
+        plan, a, b, Options(normal, False, cutoff_for(rcond, plan.rounding), plan.rounding)
+    )
+    return LeastSquares(x, rss[0], rank[0], status=settle(status, (), _REASONS))
 
 
 def _solve(plan: Plan, problems: Problems, options: Options, loss: str, errors: bool) -> Answers:

@@ -4,19 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._kernels.lstsq.by_projection import AT_ONCE, by_projection
+from .._kernels.lstsq.by_rows import by_rows
 from .._kernels.lstsq.outputs import PENDING, Options, Outputs
-from .._kernels.lstsq.reduce import LARGEST, SMALLEST, full_rank_limit
 from .._kernels.runtime.jit import Array
-from .._kernels.runtime.memory import round_up
-from .._kernels.runtime.parallel import independent_blocks
+from .._kernels.runtime.raw import address_of
 from .._kernels.status import Status
 from . import lapack
+from .one_matrix import LEAST_PROBLEMS, solve_with_one_matrix
 from .plan import Plan
 from .problems import Problems
 from .triangles import NO_DOUBLES, NO_MATRICES, NO_SINGLES, reduce_items, run_kernels
 
-PROJECTED_SIDES = 4096  # from this many on, it pays to form Q
+_ONE_PENDING = np.array([PENDING], np.int8)
 
 
 class Answers(NamedTuple):
@@ -76,35 +75,19 @@ def _solve_penalized(plan: Plan, problems: Problems, options: Options, with_inve
         return in_precision(Answers(x, rss, rank, status.astype(np.int8), counts, inverses), plan.dtype)
     answers = Answers.pending(plan.size, plan.batch.n, plan.dtype, with_inverses)
     out = answers.as_outputs()
-    if not plan.size or (
-        plan.batch.all_sides == plan.size >= PROJECTED_SIDES and _project(plan, problems, options, out)
-    ):
-        return answers
     if problems.omit or problems.ridge is not None:
         plan = plan._replace(batch=problems.batch(plan))
-    run_kernels(plan, problems.addresses(), 0, options, out)
+    if plan.size and not (plan.size >= LEAST_PROBLEMS and solve_with_one_matrix(plan, problems, options, out)):
+        run_kernels(plan, problems.addresses(), 0, options, out)
     return answers
 
 
-def _project(plan: Plan, problems: Problems, options: Options, out: Outputs) -> bool:
-    """Solve the right-hand sides of a single, plainly healthy matrix. Tells whether none is left pending."""
-    m, n = plan.batch.m, plan.batch.n
-    if plan.regime != "lanes" or problems.weights is not None or problems.ridge is not None:
-        return False
-    a = problems.a[(0,) * (problems.a.ndim - 2)].astype(np.float64)
-    peaks = np.abs(a).max(axis=0)
-    if not ((peaks > SMALLEST) & (peaks < LARGEST)).all():
-        return False
-    q, r = np.linalg.qr(a)
-    unit_r = r / np.linalg.norm(r, axis=0)
-    if not np.linalg.svd(unit_r, compute_uv=False)[-1] ** 2 * full_rank_limit(options.cutoff, n) > n:
-        return False
-    qt, work = np.pad(q.T, [(0, round_up(n, AT_ONCE) - n), (0, 0)]), 4 * plan.size * (m + n) * (n + 4)
-    arguments = plan.batch.b, problems.addresses()[1], np.ascontiguousarray(qt), np.ascontiguousarray(r), out
-    by_projection(independent_blocks(plan.size, 256, work), *arguments, work=work, types_key=())
-    if len(out.inverses):
-        out.counts[:], out.inverses[:] = m, np.linalg.inv(r).T
-    return out.status.min() != PENDING
+def solve_alone(plan: Plan, a: Array, b: Array, options: Options) -> tuple[Array, Array, Array, Array]:
+    """x, rss, rank and status of one small float64 problem, where each of Python's microseconds counts."""
+    x, rss, rank, status = np.empty(plan.batch.n), np.empty(1), np.empty(1, np.int64), _ONE_PENDING.copy()
+    out = Outputs(x, rss, NO_SINGLES, NO_SINGLES, rank, status, NO_MATRICES, NO_DOUBLES, NO_MATRICES)
+    by_rows(1, plan.batch, (address_of(a), address_of(b), 0), 0, options, out, work=0, types_key=())
+    return x, rss, rank, status
 
 
 def _output_indices(plan: Plan) -> Array:

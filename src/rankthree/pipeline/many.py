@@ -189,7 +189,7 @@ def _solve_others(
                 rest.append(clip)
             else:
                 yield clip, solution
-    yield from zip(rest, _solve_each(xy, rest, request, size), strict=True)
+    yield from zip(rest, _solve_each(xy, rest, request._replace(may_be_short=False), size), strict=True)
 
 
 def _solve_each(xy: Array, chosen: list[int], request: Request, size: Size | None) -> Iterator[Solution | ValueError]:

@@ -19,6 +19,7 @@ CAMERAS = "auto", "pinhole", "tripod", "scaled", "orthographic", "affine"
 WITHOUT_PERSPECTIVE = CAMERAS[3:]
 # A short clip's time grows with its tracks times the square of its frames, so both are bounded.
 SHORT_FRAMES, SHORT_TRACKS = range(6, 65), range(16, 513)
+NORMALIZED_REACH = 1.25
 
 
 class Request(NamedTuple):
@@ -26,6 +27,7 @@ class Request(NamedTuple):
     lens: Lens
     robust: bool
     seed: int | None
+    may_be_short: bool = True  # false once `short_clips` has passed the clip on
 
     @classmethod
     def of(
@@ -53,13 +55,16 @@ class Request(NamedTuple):
         is_plain = (
             self.camera in ("auto", "pinhole") and self.robust and not (self.lens.zoom or np.ndim(self.lens.focal))
         )
-        return is_plain and frames in SHORT_FRAMES and tracks in SHORT_TRACKS
+        return is_plain and self.may_be_short and frames in SHORT_FRAMES and tracks in SHORT_TRACKS
 
     def may_be_normalized(self, cameras: Array, points: Array) -> Any:
         """For one factorization or a batch, whether the aspect is in doubt."""
+        middle = np.abs(cameras[..., 0, :2, 3]).max(axis=-1)
+        is_open = (middle < NORMALIZED_REACH) & (self.lens.aspect is None and self.camera != "affine")
+        if not is_open.any():
+            return is_open
         radius = np.abs(points[..., :16, :2]).max(axis=(-2, -1))
-        largest = np.abs(cameras[..., 0, :2, 3]).max(axis=-1) + radius / 2
-        return seems_normalized(largest, 2 * radius) & (self.lens.aspect is None and self.camera != "affine")
+        return is_open & seems_normalized(middle + radius / 2, 2 * radius)
 
     def check_frames(self, frames: int) -> None:
         if np.ndim(self.lens.focal) and len(self.lens.focal) != frames:
@@ -104,4 +109,4 @@ def picture_of(xy: Array, size: Size | None) -> Picture:
 
 def seems_normalized(largest: Array | float, extent: Array | float) -> Array | bool:
     """Whether coordinates look like shares of the picture's width and height, from 0 or −1 to 1."""
-    return (largest < 1.25) & (extent > 0.05)
+    return (largest < NORMALIZED_REACH) & (extent > 0.05)

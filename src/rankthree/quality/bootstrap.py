@@ -86,9 +86,8 @@ class _Bootstrap:
         return self._mean(lambda: self.system.descent(factor * self._signs(len(estimate.kept))).vector)
 
     def of_noise(self) -> _Squares:
-        hidden = (
-            1 + (self.noise.repeats - 1) * min(6 / self.estimate.in_view, 1.0) ** 2
-        )  # drift that the cameras absorb
+        absorbed = min(6 / self.estimate.in_view, 1.0) ** 2  # the share of the drift that the cameras take up
+        hidden = 1 + (self.noise.repeats - 1) * absorbed
         sigma = math.sqrt(self.share * self.noise.student * hidden * self.estimate.resolution)
         return self._mean(lambda: self.system.noise(sigma, self.rng))
 

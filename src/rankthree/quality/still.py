@@ -8,6 +8,7 @@ import numpy as np
 from .._kernels.bundle.packets import ByFrame
 from .._kernels.minimal import frozen as kernels
 from .._kernels.runtime.jit import Array
+from ..bundle.tally import count_across
 from ..bundle.triangulate import blocks_for, triangulate
 from ..scene.estimate import Estimate
 from ..scene.subsets import in_frames, with_rows, with_tracks
@@ -37,9 +38,7 @@ class Motion(NamedTuple):
 
     def across(self, tracks: Array) -> Array:
         """For each frame but the last, how many of the `tracks` of a mask are seen both up to it and after it."""
-        frames = len(self.seen.starts) - 1
-        starting, ending = (np.bincount(ends[tracks], minlength=frames) for ends in (self.first, self.last))
-        return (starting - ending).cumsum()[:-1]
+        return count_across(self.first[tracks], self.last[tracks], len(self.seen.starts) - 1)
 
     def moving(self) -> ByFrame:
         """The observations that are neither frozen nor still."""

@@ -147,7 +147,8 @@ class ArraySource(Source):
         points, by_track = scratch[:3], scratch[3:]
         points[:, :width] = shape
         sums = by_frame, _, moments = np.empty(frames), by_track, aligned_zeros((frames, 6, GROUPS), dtype)
-        residual_pass(self._blocks, self._rows, motion, points, sums, work=8 * self.values.size)
+        arguments = self._rows, np.ascontiguousarray(motion, np.float64), points, sums
+        residual_pass(self._blocks, *arguments, work=8 * self.values.size, types_key=(self.values.dtype, dtype))
         return Residuals(
             by_frame,
             by_track[:, :width].sum(axis=0, dtype=np.float64),

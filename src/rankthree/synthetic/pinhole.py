@@ -113,9 +113,8 @@ def shot(
     zooms = bool(np.ptp(focals))
     lens = Lens(focals if zooms else float(focals[0]), middle, (distortion, 0.0), aspect, zooms)
     progress = np.broadcast_to(speed, frames).cumsum()
-    radius = 0.8 * np.sin(
-        np.arctan(min(size[0], size[1] / aspect) / 2 / focals.max())
-    )  # of an orbit's cloud, at distance 1
+    half_view = np.arctan(min(size[0], size[1] / aspect) / 2 / focals.max())
+    radius = 0.8 * np.sin(half_view)  # of an orbit's cloud, at distance 1
     path = _path(motion, progress - progress[0], shake, radius, rng)
     camera = _Camera(path, focals, lens, size)
 

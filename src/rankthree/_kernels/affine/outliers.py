@@ -37,9 +37,8 @@ def find_passing(
     for p in range(len(out)):
         is_chance &= out[p] < plausible_excess(len(out))
     for p in range(len(out)):
-        unevenness = (
-            spread**2 * freedom[p] / (spread**2 * freedom[p] + 2)
-        )  # the share of the scatter that is not chance
+        scatter = spread**2 * freedom[p]
+        unevenness = scatter / (scatter + 2)  # the share of it that is not chance
         cut = (even_cut + unevenness**2 * (uneven_cut - even_cut)) * (1 + FEW_TRACKS / len(out))
         out[p] = is_chance or out[p] < cut or (spread > uneven_noise and squares[p] < harmless * freedom[p])
     return typical

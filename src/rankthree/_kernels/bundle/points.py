@@ -100,8 +100,13 @@ def plus_square(total: Symmetric, weight: float, row: Vec3) -> Symmetric:
 @step
 def whitening_of(information: Symmetric, ridge: float) -> Mat3:
     """From an information matrix in lanes."""
-    (a, b, c), (d, e, f) = summed(information[:3]), summed(information[3:])
-    return ridged_whitening(((a, b, c), (b, d, e), (c, e, f)), ridge)
+    return ridged_whitening(in_full(summed(information[:3]) + summed(information[3:])), ridge)
+
+
+@inline
+def in_full(upper: Symmetric) -> Mat3:
+    a, b, c, d, e, f = upper
+    return (a, b, c), (b, d, e), (c, e, f)
 
 
 @inline

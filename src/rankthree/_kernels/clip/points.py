@@ -2,7 +2,7 @@
 
 import math
 
-from ..bundle.points import RIDGE, Chart, Symmetric, by_point, chart_at, moved, plus_square, ridged_whitening, whitened
+from ..bundle.points import RIDGE, Chart, by_point, chart_at, in_full, moved, plus_square, ridged_whitening, whitened
 from ..bundle.robust import REWEIGHTINGS, reweighted
 from ..dense.space import Mat3, Vec3, apply, inner, plus, times
 from ..projection.camera import Vec4, from_camera, project, roughly_undistorted
@@ -106,14 +106,8 @@ def _evaluate(clip: Clip, group: int, point: Vec4, chart: Chart) -> tuple[Mat3, 
         gradient = plus(plus(gradient, weight * u, u_slope), weight * v, v_slope)
         as_lanes(clip.squares)[slot, group] = square = u * u + v * v
         total += weight * square
-    whitening = ridged_whitening(_full(information), RIDGE / max(as_lanes(clip.tracks)[INLIERS, group], 1.0))
+    whitening = ridged_whitening(in_full(information), RIDGE / max(as_lanes(clip.tracks)[INLIERS, group], 1.0))
     return whitening, whitened(whitening, gradient), total
-
-
-@inline
-def _full(upper: Symmetric) -> Mat3:
-    a, b, c, d, e, f = upper
-    return (a, b, c), (b, d, e), (c, e, f)
 
 
 @step

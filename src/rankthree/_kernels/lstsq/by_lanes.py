@@ -3,19 +3,17 @@
 import numpy as np
 
 from ..dense.cholesky import back_substitute
-from ..runtime.jit import Array, inline, step
+from ..runtime.jit import Array, inline
 from ..runtime.parallel import block_kernel, share
-from ..runtime.raw import opaque
-from ..runtime.simd import LANES, Vector, in_lane
+from ..runtime.simd import LANES, in_lane
 from ..runtime.span import Span, as_lanes, section, span
-from .outputs import PENDING, Options, Outputs, Sums, put_count, put_lanes, put_triangle
+from .outputs import PENDING, Options, Outputs, put_count, put_healthy, put_triangle
 from .problems import OUT, Batch, Cursor, locate_tile
 from .reduce import (
     NORMAL_LOSS,
     Work,
     columns_in_range,
     full_rank_limit,
-    inverse_item,
     inverse_size,
     reduce_by_qr,
     side_in_range,
@@ -53,10 +51,12 @@ def _solve_tile(
     n, lanes, limit = batch.n, min(LANES, batch.items - item), full_rank_limit(options.cutoff, batch.n)
     locate_tile(batch, origins, first + item, lanes, cursor.starts)
     indices = section(cursor.starts[OUT], 0, lanes)
+    if batch.all_sides == 1 and not len(out.triangles) and _are_finished(span(out.status), indices):
+        return
 
     if options.normal:
         healthy = solve_by_gram(batch, cursor, scales, work) < min(NORMAL_LOSS, limit)
-        if _put_healthy(out, indices, 0, work, 0, healthy & columns_in_range(work.sizes, n)):
+        if put_healthy(out, indices, 0, work, 0, healthy & columns_in_range(work.sizes, n)):
             return
     reduce_by_qr(batch, cursor, scales, work)
     healthy = columns_in_range(work.sizes, n)
@@ -70,27 +70,12 @@ def _solve_tile(
     healthy = healthy & (inverse_size(work, n) < limit)
     for side in range(batch.sides):
         back_substitute(work.r, n + side, work.x)
-        _put_healthy(out, indices, side * batch.side_stride, work, side, healthy)
+        put_healthy(out, indices, side * batch.side_stride, work, side, healthy)
 
 
 @inline
-def _put_healthy(out: Outputs, indices: Span, offset: int, work: Work, side: int, healthy: Vector) -> bool:
-    n = len(work.x)
-    if len(out.inverses):
-        _put_inverses(out, indices, offset, work)
-    return put_lanes(
-        out, indices, offset, work.x, Sums(work.r[n, n + side], work.sizes[n + side], work.rows[0]), healthy
-    )
-
-
-@step
-def _put_inverses(out: Outputs, indices: Span, offset: int, work: Work) -> None:
-    """For every pending lane: whoever finishes one that is not healthy writes it again."""
-    for lane in range(len(indices)):
-        index = indices[lane] + offset
-        if span(out.status)[index] == PENDING:
-            put_count(out, index, in_lane(work.rows[0], lane))
-            inverse = span(out.inverses)[index]
-            for j in range(len(inverse)):
-                for i in range(len(inverse)):
-                    inverse[j, opaque(i)] = in_lane(inverse_item(work.r, i, j), lane) if i <= j else 0.0
+def _are_finished(status: Span, indices: Span) -> bool:
+    for lane in range(len(indices)):  # noqa: SIM110
+        if status[indices[lane]] == PENDING:
+            return False
+    return True

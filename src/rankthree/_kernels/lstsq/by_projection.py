@@ -11,6 +11,8 @@ from .outputs import Outputs, Sums, put_lanes
 
 AT_ONCE = 4  # columns of Q, whose sums fill half of the registers
 
+Factors = tuple[Vector, Vector, Vector, Vector]
+
 
 @block_kernel
 def by_projection(block: int, blocks: int, b: Operand, origin: int, qt: Array, r: Array, out: Outputs) -> None:
@@ -44,16 +46,33 @@ def _solve_tile(
 @step
 def _project_out(q: Span, b: Span, c: Span, following: Span) -> Vector:
     """c = q b, and b loses qᵀc. Gives the sum of squares of what is left. Memory fetches a later tile meanwhile."""
-    c0 = c1 = c2 = c3 = squares = broadcast(0.0, b[0])
+    inner_products(q, b, c)
+    factors, squares = negated(c), broadcast(0.0, b[0])
+    for i in range(len(b)):
+        prefetch(following, LANES * i)
+        b[i] = left = plus_column(b[i], q, i, factors)
+        squares = fma(left, left, squares)
+    return squares
+
+
+@inline
+def inner_products(q: Span, b: Span, c: Span) -> None:
+    """c = q b, for `AT_ONCE` rows of numbers."""
+    c0 = c1 = c2 = c3 = broadcast(0.0, b[0])
     for i in range(len(b)):
         c0, c1, c2, c3 = fma(q[0, i], b[i], c0), fma(q[1, i], b[i], c1), fma(q[2, i], b[i], c2), fma(q[3, i], b[i], c3)
     c[0], c[1], c[2], c[3] = c0, c1, c2, c3
-    c0, c1, c2, c3 = -c0, -c1, -c2, -c3
-    for i in range(len(b)):
-        prefetch(following, LANES * i)
-        b[i] = left = fma(q[3, i], c3, fma(q[2, i], c2, fma(q[1, i], c1, fma(q[0, i], c0, b[i]))))
-        squares = fma(left, left, squares)
-    return squares
+
+
+@inline
+def negated(c: Span) -> Factors:
+    return -c[0], -c[1], -c[2], -c[3]
+
+
+@inline
+def plus_column(item: Vector, q: Span, i: int, factors: Factors) -> Vector:
+    c0, c1, c2, c3 = factors
+    return fma(q[3, i], c3, fma(q[2, i], c2, fma(q[1, i], c1, fma(q[0, i], c0, item))))
 
 
 @inline

@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-from ..runtime.jit import Array, compact, inline
+from ..runtime.jit import Array, compact, inline, step
 from ..runtime.raw import opaque
 from ..runtime.simd import Vector, in_lane, lane_bits
 from ..runtime.span import Span, span
 from ..status import Status
-from .reduce import side_in_range
+from .reduce import Work, inverse_item, side_in_range
 
 LARGEST_SINGLE = 3.4e38
 PENDING = -1  # in `Outputs.status`: left for `by_rows`, which solves everything that has this mark
@@ -115,6 +115,30 @@ def _put_plain_failure(out: Outputs, index: int, n: int, sums: Sums, lane: int) 
         put_failure(out, index, n, Status.DEGENERATE if is_empty else Status.NOT_FINITE)
         return True
     return False
+
+
+@inline
+def put_healthy(out: Outputs, indices: Span, offset: int, work: Work, side: int, healthy: Vector) -> bool:
+    """`put_lanes` for `work.x`, with R⁻¹ if it is wanted."""
+    n = len(work.x)
+    if len(out.inverses):
+        _put_inverses(out, indices, offset, work)
+    return put_lanes(
+        out, indices, offset, work.x, Sums(work.r[n, n + side], work.sizes[n + side], work.rows[0]), healthy
+    )
+
+
+@step
+def _put_inverses(out: Outputs, indices: Span, offset: int, work: Work) -> None:
+    """For every pending lane: whoever finishes one that is not healthy writes it again."""
+    for lane in range(len(indices)):
+        index = indices[lane] + offset
+        if span(out.status)[index] == PENDING:
+            put_count(out, index, in_lane(work.rows[0], lane))
+            inverse = span(out.inverses)[index]
+            for j in range(len(inverse)):
+                for i in range(len(inverse)):
+                    inverse[j, opaque(i)] = in_lane(inverse_item(work.r, i, j), lane) if i <= j else 0.0
 
 
 @compact

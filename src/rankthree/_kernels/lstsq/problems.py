@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..runtime.jit import Array, compact, inline
 from ..runtime.raw import BOOL, FLOAT64, fetch
-from ..runtime.simd import LANES, where
+from ..runtime.simd import LANES, Vector, where
 from ..runtime.span import Span, section, span
 from .gather import Operand, copy_lanes, copy_stacked
 
@@ -122,10 +122,16 @@ def read_weights(batch: Batch, cursor: Cursor, chunk: int, rows: Span, out: Span
 @compact
 def _omit_missing(columns: Span, weights: Span) -> None:
     for i in range(len(weights)):
-        complete = weights[i] == weights[i]
-        for j in range(len(columns)):
+        complete = columns[0, i] == columns[0, i]
+        for j in range(1, len(columns)):
             complete = complete & (columns[j, i] == columns[j, i])
-        weights[i] = min(where(complete, math.inf, 0.0), weights[i])  # `where` alone becomes a slow masked store
+        weights[i] = unless_missing(weights[i], complete)
+
+
+@inline
+def unless_missing(weight: Vector, complete: Vector) -> Vector:
+    """0 where the row is not `complete`, or the weight is NaN. `where` alone would become a slow masked store."""
+    return min(where(complete & (weight == weight), math.inf, 0.0), weight)
 
 
 @inline

@@ -53,7 +53,7 @@ def _solve(
     r, rows, vectors = section(small, 0, n + 2), section(small, n + 2, 2 * n + 2), section(small, 2 * n + 2, len(small))
     work = Work(as_lanes(scratch[0]), r, span(scratch[2]), vectors[0], section(vectors[1], 0, n), vectors[2])
     reduce_by_qr(batch, Cursor(starts, locate(batch, origins, 0, starts, 0), True), section(vectors[3], 0, 0), work)
-    if not _is_in_range(work.sizes, n, batch.sides):
+    if not _is_in_range(work.sizes, n, batch.sides) or (unclear[0] <= 0 and _pivot_ratio(r, n) <= unclear[1]):
         return UNCLEAR
     squares, x, rss, s = vectors[3], span(out[0])[item], span(out[1])[item], span(out[2])[item]
     rank = _decompose(r, unclear, rows, squares, s)
@@ -77,6 +77,15 @@ def _is_in_range(sizes: Span, n: int, sides: int) -> bool:
     for side in range(sides):
         fine = fine and side_in_range(sizes[n + side])
     return fine
+
+
+@compact
+def _pivot_ratio(r: Span, n: int) -> float:
+    """At least the smallest singular value over the largest, and so a way to give up before the SVD."""
+    least = most = r[0, 0]
+    for j in range(1, n):
+        least, most = min(least, r[j, j]), max(most, r[j, j])
+    return least / most
 
 
 @step

@@ -13,7 +13,8 @@ import numpy as np
 from ..bundle.packets import ByFrame
 from ..bundle.points import Chart, Points, by_point, vec4, whitened
 from ..dense.cholesky import back_substitute, cholesky
-from ..dense.space import Vec3, inner
+from ..dense.space import inner, vec3
+from ..dense.vectors import fill
 from ..projection.camera import FIELDS, PERSPECTIVE, PLACED, by_pose, move_look_at, move_pose, project, to_camera
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
@@ -135,7 +136,7 @@ def _start_on_samples(table: Span, search: Search, work: Work) -> None:
         change[2] = with_lane(change[2], lane, ROLLS[lane])
     move_pose(as_lanes(work.camera), change, 0.0)
     for _ in range(SAMPLE_STEPS):
-        _clear(as_lanes(work.system))
+        fill(flattened(as_lanes(work.system)), 0.0)
         for lane in range(LANES):
             for j in range(SAMPLE if lane else len(table)):
                 row = int(search.draws[lane, j] * len(table)) if lane else j
@@ -149,7 +150,7 @@ def _descend(table: Span, points: int, search: Search, work: Work) -> tuple[int,
     zero = sharpness = broadcast(0.0, as_lanes(work.change)[0])
     best, least, count = 0, math.inf, 0
     for _ in range(MAX_STEPS):
-        _clear(as_lanes(work.system))
+        fill(flattened(as_lanes(work.system)), 0.0)
         weights = squares = loss = inliers = zero
         for j in range(len(table)):
             given = table[j, WEIGHT]
@@ -184,8 +185,12 @@ def _pooled(lanes: Vector) -> Vector:
 def _add_point(row: Span, weight: Vector, sharpness: Vector, work: Work) -> tuple[Vector, Vector]:
     """Add a row of the table to the normal equations. Gives its robust weight and its squared, whitened residual."""
     camera, system = as_lanes(work.camera), as_lanes(work.system)
-    image, chart = project(camera, vec4(row)), Chart(vec4(section(row, PIVOT, NORMAL)), _triple(row, NORMAL))
-    whitening = _triple(row, WHITENING), _triple(row, WHITENING + 3), _triple(row, WHITENING + 6)
+    image, chart = (
+        project(camera, vec4(row)),
+        Chart(vec4(section(row, PIVOT, NORMAL)), vec3(section(row, NORMAL, NORMAL + 3))),
+    )
+    rows = section(row, WHITENING, WHITENING + 9)
+    whitening = vec3(rows), vec3(section(rows, 3, 6)), vec3(section(rows, 6, 9))
     u_slope, v_slope = by_point(camera, image, chart)
     u_slope, v_slope = whitened(whitening, u_slope), whitened(whitening, v_slope)
     # The residual's covariance is that of the noise and of the point's image. Take u, and v given u.
@@ -207,11 +212,6 @@ def _add_point(row: Span, weight: Vector, sharpness: Vector, work: Work) -> tupl
     return weight, square
 
 
-@inline
-def _triple(row: Span, first: int) -> Vec3:
-    return row[first], row[first + 1], row[first + 2]
-
-
 @step
 def _take_step(unknowns: int, work: Work) -> None:
     system, change = as_lanes(work.system), as_lanes(work.change)
@@ -224,10 +224,3 @@ def _take_step(unknowns: int, work: Work) -> None:
     for i in range(6):
         change[i] = change[i] * limit
     move_pose(as_lanes(work.camera), change, 0.0)
-
-
-@inline
-def _clear(system: Span) -> None:
-    for i in range(6):
-        for j in range(7):
-            system[i, j] = 0.0

@@ -176,9 +176,9 @@ def _read_data_frame(found: pandas_store.Table, request: Request) -> Tracks:
     if max(map(len, found.columns), default=0) < 3:
         return arrays.read({name[-1]: Variable.of(values) for name, values in found.columns.items()}, request)
     names, values = (
-        [name[1:] for name in found.columns],
+        [name[1:] for name in found.columns],  # less the scorer
         np.column_stack(list(found.columns.values())),
-    )  # less the scorer
+    )
     return deeplabcut.tracks_from(
         names, values.astype(np.float64), found.labels, np.arange(1, len(values) + 1), request
     )
