@@ -18,7 +18,7 @@ from ..quality.refusals import AffineFactors
 from ..scene.model import Solution
 from ..scene.report import Progress
 from ..scene.thresholds import THRESHOLDS
-from ..storage.passes import Source, sample_rows, three_runs
+from ..storage.passes import Source, sample_rows, sampled_frames
 from ..storage.stores import Store
 from ..storage.tiled import Measurements, source_for
 
@@ -92,31 +92,26 @@ def rules_for(camera: str, robust: bool) -> Rules:
 
 def probe_for(xy: Measurements, draws: Array) -> Probe:
     """Of the frames that the SVD started from, which cost nothing more to read."""
-    (frames, rows, tracks), step = _probed(*xy.shape[:2]), _probe_step(xy.shape[1])
+    frames, rows, step, order = _probed(*xy.shape[:2])
     some = xy.sample(sample_rows(2 * len(xy)))[rows, ::step] if isinstance(xy, Store) else xy[frames, ::step]
-    pixels = some.take(tracks // step, axis=1)
-    pixels = pixels.transpose(1, 0, 2).astype(np.float64, order="C").reshape(len(tracks), -1)
-    return Probe(frames, tracks, pixels, draws)
+    pairs = np.ascontiguousarray(some, np.float64).view(np.complex128)[..., 0]  # so that x and y move as one item
+    return Probe(frames, step * order, pairs.T.take(order, axis=0).view(np.float64), draws)
 
 
 @functools.lru_cache(16)
-def _probed(frames: int, points: int) -> tuple[Array, Array, Array]:
-    """The frames, their rows in the SVD's sample, and the tracks, of which the first are an even sample too."""
-    runs = three_runs((frames, points, 2), sample_rows(2 * frames))
-    tracks = np.arange(0, points, _probe_step(points))
-    order = np.argsort(np.arange(len(tracks)) % (len(tracks) // SUBSPACE_TRACKS + 1), kind="stable")
-    return *np.unique(np.r_[*runs], return_index=True), tracks[order]
-
-
-def _probe_step(points: int) -> int:
-    return points // PROBED_TRACKS + 1
+def _probed(frames: int, points: int) -> tuple[Array, Array, int, Array]:
+    """The frames, their rows in the SVD's sample, the step between tracks, and an order whose first are even too."""
+    chosen, rows = np.unique(sampled_frames((frames, points, 2), sample_rows(2 * frames)), return_index=True)
+    step = points // PROBED_TRACKS + 1
+    count = len(range(0, points, step))
+    return chosen, rows, step, np.argsort(np.arange(count) % (count // SUBSPACE_TRACKS + 1), kind="stable")
 
 
 def affine_factors(
     xy: Measurements, camera: str, rng: np.random.Generator, report: Progress
 ) -> tuple[Source, AffineFactors]:
     source, size, tol = source_for(xy, "rows"), (len(xy), xy.shape[1]), default_tolerance(xy.dtype)
-    coincide = isinstance(xy, np.ndarray) and bool((xy[0, 0] == xy[0, -1]).all()) and not np.ptp(xy, axis=1).any()
+    coincide = isinstance(xy, np.ndarray) and xy[0, 0].tolist() == xy[0, -1].tolist() and not np.ptp(xy, axis=1).any()
     for estimate in estimates(source, 3, tol, rng, checked=coincide):
         report("affine factors", 0.5 * estimate.passes / (estimate.passes + 1))
         noise = noise_level(estimate.tail, *size)

@@ -59,9 +59,9 @@ class Request(NamedTuple):
 
     def may_be_normalized(self, cameras: Array, points: Array) -> Any:
         """For one factorization or a batch, whether the aspect is in doubt."""
-        middle = np.abs(cameras[..., 0, :2, 3]).max(axis=-1)
+        middle = np.maximum(abs(cameras[..., 0, 0, 3]), abs(cameras[..., 0, 1, 3]))
         is_open = (middle < NORMALIZED_REACH) & (self.lens.aspect is None and self.camera != "affine")
-        if not is_open.any():
+        if not np.count_nonzero(is_open):
             return is_open
         radius = np.abs(points[..., :16, :2]).max(axis=(-2, -1))
         return is_open & seems_normalized(middle + radius / 2, 2 * radius)

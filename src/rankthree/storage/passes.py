@@ -1,5 +1,6 @@
 """The only code that touches a measurement matrix. Each pass reads it once and returns factor-sized sums."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
@@ -26,6 +27,7 @@ LONGEST_RUN = 4  # frames
 MAX_FLOAT32_ROWS = 2**20
 
 _NOTHING, NO_BASIS = np.zeros(0), np.zeros((0, 0))
+_LIKE = {code: np.empty(0, code) for code in "fd"}  # tell a kernel its precision
 
 
 class Residuals(NamedTuple):
@@ -118,7 +120,7 @@ class ArraySource(Source):
 
     def _sample(self, rows: int) -> Array:
         if self.values.ndim == 3:
-            return np.concatenate([self.values[run] for run in three_runs(self.values.shape, rows)])
+            return self.values[sampled_frames(self.values.shape, rows)]
         step = max(self.shape[0] // rows - 1, 0) | 1  # odd, to meet both the x and the y rows of a matrix
         return self.values[step // 2 :: step]
 
@@ -129,16 +131,16 @@ class ArraySource(Source):
         y = np.zeros((first_extra + round_up(extra, 3), len(self._row_shift)))
         if extra:
             y[first_extra : first_extra + extra, :height] = weights
-        out = Sums(y, np.empty((self._blocks, len(y), width)), np.empty((2, y.shape[1])))
-        center, like = self.center == "rows", np.empty(0, precision)
-        arguments = self._rows, np.ascontiguousarray(basis), center, like, out
-        fused_pass(
-            self._blocks, *arguments, work=2 * len(y) * self.values.size, types_key=(self.values.dtype, precision)
-        )
-        z = out.z[0] if self._blocks == 1 else out.z.sum(axis=0)
+        out = _, parts, rows = Sums(y, np.empty((self._blocks, len(y), width)), np.empty((2, y.shape[1])))
+        arguments = self._rows, np.ascontiguousarray(basis), self.center == "rows", _LIKE[precision.char], out
+        work, types_key = 2 * len(y) * height * width, self.dtype.char + precision.char
+        fused_pass(self._blocks, *arguments, work=work, types_key=types_key)
+        z = parts[0] if self._blocks == 1 else parts.sum(axis=0)
+        if y.shape == (count, height):  # there is no padding to take off
+            return Sums(y, z, rows)
         if count < first_extra:
             z[count : count + extra] = z[first_extra : first_extra + extra]
-        return Sums(np.ascontiguousarray(y[:count, :height]), z[: count + extra], out.rows[:, :height])
+        return Sums(np.ascontiguousarray(y[:count, :height]), z[: count + extra], rows[:, :height])
 
     def residuals(self, motion: Array, shape: Array) -> Residuals:
         frames, width, dtype = len(motion), self.shape[1], self.precision
@@ -168,6 +170,12 @@ def three_runs(shape: tuple[int, ...], rows: int) -> list[slice]:
     length = min(-(-rows // 3) if len(shape) == 2 else min(-(-rows // 6), LONGEST_RUN), shape[0])
     starts = sorted({round(share * (shape[0] - length)) for share in (0.0, 0.4, 1.0)})
     return [slice(start, start + length) for start in starts]
+
+
+@functools.lru_cache(16)
+def sampled_frames(shape: tuple[int, ...], rows: int) -> Array:
+    """Those of `three_runs`."""
+    return np.r_[*three_runs(shape, rows)]
 
 
 def row_strides(strides: tuple[int, ...]) -> tuple[int, int, int]:
