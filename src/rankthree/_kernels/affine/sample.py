@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ..dense.space import ZERO, Mat3, Vec3, apply, cross, inner, inverse, plus, plus_outer, times, vec3
 from ..runtime.jit import inline, step
-from ..runtime.span import Span
+from ..runtime.simd import LANES, Vector, broadcast, where
+from ..runtime.span import Span, as_lanes, local_zeros
 
 COHERENCE_TRACKS = 48
 
@@ -51,9 +52,11 @@ def persistence(sample: Sample, residuals: Span) -> float:
 @step
 def coherence(sample: Sample, residuals: Span) -> float:
     """The correlation of some tracks' residuals with their nearest neighbours'. A tracker's drift has little."""
-    products, squares = 0.0, 1e-300
+    products, squares, neighbours = 0.0, 1e-300, local_zeros(LANES)
     for p in range(min(len(sample.tracks), COHERENCE_TRACKS)):
-        nearest = _nearest(sample.xy, p)
+        if p % LANES == 0:
+            as_lanes(neighbours)[0] = _nearest(sample.xy, p)
+        nearest = int(neighbours[p % LANES])
         for row in range(len(residuals)):
             own, other = residuals[row, p], residuals[row, nearest]
             products, squares = products + own * other, squares + 0.5 * (own * own + other * other)
@@ -61,15 +64,18 @@ def coherence(sample: Sample, residuals: Span) -> float:
 
 
 @inline
-def _nearest(xy: Span, p: int) -> int:
-    """In the first and the last frame together."""
-    nearest, least, last = p, math.inf, xy.shape[1] - 2
+def _nearest(xy: Span, first: int) -> Vector:
+    """For the tracks from `first` on, one to a lane: in the first and the last frame together."""
+    ends, last = local_zeros(5, LANES), xy.shape[1] - 2
+    for lane in range(LANES):
+        ends[4, lane] = p = min(first + lane, len(xy) - 1)
+        ends[0, lane], ends[1, lane], ends[2, lane], ends[3, lane] = xy[p, 0], xy[p, 1], xy[p, last], xy[p, last + 1]
+    own = as_lanes(ends)
+    nearest, least = own[4, 0], broadcast(math.inf, own[4, 0])
     for q in range(len(xy)):
-        distance = 0.0
-        for k in (0, 1, last, last + 1):
-            distance += (xy[q, k] - xy[p, k]) ** 2
-        if distance < least and q != p:
-            nearest, least = q, distance
+        a, b, c, d = own[0, 0] - xy[q, 0], own[1, 0] - xy[q, 1], own[2, 0] - xy[q, last], own[3, 0] - xy[q, last + 1]
+        distance = where(own[4, 0] == q, math.inf, a * a + b * b + c * c + d * d)
+        nearest, least = where(distance < least, q, nearest), min(least, distance)
     return nearest
 
 
@@ -96,12 +102,11 @@ def perspective(
         center = plus(center, 1 / count, vec3(points[sample.tracks[p]]))
     for p in range(count):
         scatter = plus_outer(scatter, plus(vec3(points[sample.tracks[p]]), -1.0, center))
+    of_points = inverse(scatter)
     for row in range(len(slopes)):
         camera = cameras[sample.frames[row // 2]]
         rows = plus_outer(rows, vec3(camera[row % 2]))
-        _row_slopes(
-            vec3(camera[row % 2]), _depth_axis(camera), sample.tracks, points, center, inverse(scatter), slopes[row]
-        )
+        _row_slopes(vec3(camera[row % 2]), _depth_axis(camera), sample.tracks, points, center, of_points, slopes[row])
     covariance, total, pull, spread = inverse(rows), 0.0, 0.0, ZERO[0]
     for p in range(count):
         absorbed = ZERO[0]
