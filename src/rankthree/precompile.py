@@ -1,5 +1,6 @@
 """Fill the disk cache, so that no later call waits. numba compiles on one thread, so each job is a process."""
 
+import gc
 import importlib.util
 import os
 import subprocess
@@ -146,5 +147,6 @@ STAGES: list[dict[str, Callable[[], None]]] = [
 JOBS = STAGES[0] | STAGES[1]
 
 if __name__ == "__main__":
+    gc.set_threshold(100_000)  # collecting would take a tenth of the compiler's time
     with always_parallel(), np.errstate(all="ignore"):
         (JOBS | {"helper": _helper})[sys.argv[1]]()
