@@ -24,21 +24,25 @@ def save(run, name, value):
 
 def main():
     runs = [json.loads(path.read_text()) for path in sorted(SAVED.glob("*.json"))]
-    rows = [Row(**runs[0][name]) for name in CASES if name in runs[0]]
+    ranked = [sorted((Row(**run[name]) for run in runs), key=standing) for name in CASES if name in runs[0]]
+    rows = [each[(len(each) - 1) // 2] for each in ranked]
     shots = [row for row in rows if row.name.startswith(REAL_SHOT) and row.speedups]
-    lowest = [
-        min((Row(**run[row.name]) for run in runs if row.name in run), key=lambda row: row.speedup)
-        for row in rows
-        if row.case.headline and row.best_peer
-    ]
-    losses = [row for row in rows if row.best_peer and row.speedup < 1 and not row.case.headline]
+    worst = [each[0] for each in ranked if each[0].best_peer]
+    lowest = [row for row in worst if row.case.headline]
+    losses = [row for row in worst if row.speedup < 1 and not row.case.headline]
     page, summary = ROOT / "docs" / "performance.md", headlines(lowest + losses)
     replace_results(page, "summary", summary)
-    replace_results(page, "shots", real_shots(shots))
+    if shots:  # they need data and COLMAP, which few machines have
+        replace_results(page, "shots", real_shots(shots))
     table = "\n".join([HEADER, *(row.markdown() for row in rows if row not in shots)])
     replace_results(page, "all", "\n\n".join([describe_machine(), table, runs[0]["start-up"]]))
     replace_results(ROOT / "README.md", "summary", summary)
     draw(lowest + losses, ROOT / "docs" / "images" / "performance.png")
+
+
+def standing(row):
+    """Orders the runs of one case from the worst to the best."""
+    return row.speedup if row.best_peer else 0, -row.seconds
 
 
 def replace_results(page, part, text):
@@ -64,9 +68,7 @@ def real_shots(rows):
             against(row.speedup) if row.best_peer else "",
         )
 
-    mean = (
-        against(statistics.geometric_mean(row.speedup for row in rows if row.best_peer), AGAINST_COLMAP) if rows else ""
-    )
+    mean = against(statistics.geometric_mean(row.speedup for row in rows if row.best_peer), AGAINST_COLMAP)
     headings = header(
         "Shot", "rankthree", "COLMAP, global", "COLMAP, incremental", "Times faster than the faster that succeeds"
     )

@@ -102,7 +102,7 @@ def main(words, run):
 
     print(HEADER)
     for case in CASES.values():
-        if wanted(case.name) and (run in (None, 1) or case.headline):
+        if wanted(case.name):
             print((row := measure(case)).markdown(), flush=True)
             if run:
                 publish.save(run, case.name, vars(row))
@@ -115,5 +115,5 @@ def main(words, run):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="only the cases with one of these in their name")
-    parser.add_argument("--run", type=int, help="save as this run; those after the first take the headlines alone")
+    parser.add_argument("--run", type=int, help="save as this run; only the first times the start-up")
     main(**vars(parser.parse_args()))
