@@ -93,6 +93,25 @@ def test_errors_that_tracks_share_are_counted_or_refused(motion, fov, life, faul
         assert shape_error(model, shot.points) < 3 * model.depth_uncertainty
 
 
+def read_row_by_row(shot, seed):
+    """A noise-free shot whose last row is read one frame after its first, with noise."""
+    xy = shot.tracks.to_array()
+    steps = np.ma.masked_invalid(np.diff(xy, axis=0, prepend=np.nan, append=np.nan))
+    speeds = np.ma.stack([steps[1:], steps[:-1]]).mean(axis=0).filled(0)
+    delays = xy[..., 1:] / shot.size[1] - 0.5
+    return r3.Tracks.from_array(np.random.default_rng(seed).normal(xy + delays * speeds, 0.5), size=shot.size)
+
+
+@pytest.mark.parametrize(
+    ("motion", "frames", "speed", "limit"), [("walk", 200, 1, 0.03), ("orbit", 30, 3, 0.03), ("walk", 100, 3, 0.07)]
+)
+def test_what_a_rolling_shutter_does_to_the_focal_length(motion, frames, speed, limit):
+    for seed in range(5):
+        shot = synthetic.shot(motion, frames, 150, speed=speed, noise=0, seed=seed, life=60 if frames > 30 else np.inf)
+        model = r3.factorize(read_row_by_row(shot, seed))
+        assert abs(model.lens.focal / shot.lens.focal - 1) < min(limit, 10 * model.focal_uncertainty)
+
+
 @pytest.fixture
 def beads(data):
     folder = data / "tilt_series"

@@ -1,5 +1,6 @@
 """Each way in which numba can bite a library's users; docs/development/architecture.md lists the remedies."""
 
+import ast
 import hashlib
 import shutil
 import textwrap
@@ -220,3 +221,11 @@ def test_the_passes_are_vectorised():
 @pytest.mark.parametrize(("items", "blocks"), [(0, 1), (15, 1), (16, 2), (63, 4), (10**9, parallel.MAX_BLOCKS)])
 def test_blocks_depend_on_shape_alone(items, blocks):
     assert parallel.count_blocks(items, 8) == blocks
+
+
+def test_the_cache_follows_every_import_between_kernel_files():
+    for path in Path(jit.__file__).parents[1].rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert "rankthree" not in ast.unparse(node), path
+                assert node.col_offset == 0 or not getattr(node, "level", 0), path
