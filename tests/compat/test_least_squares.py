@@ -15,7 +15,6 @@ from rankthree.compat import scipy as fast_scipy
 
 LSTSQ = [(fast_numpy.lstsq, np.linalg.lstsq), (fast_scipy.lstsq, scipy.linalg.lstsq)]
 both_lstsq = pytest.mark.parametrize(("ours", "original"), LSTSQ, ids=["numpy", "scipy"])
-SCIPY_TAKES_STACKS = np.lib.NumpyVersion(scipy.__version__) >= "1.16.0"
 seeds = st.integers(0, 2**32 - 1)
 dtypes = st.sampled_from(["f8", "f8", "f4", "i8", "i2", "c16", ">f8", "f2", "?"])
 flaws = st.sampled_from([None, None, None, "repeat", "nearly", "scaled", "one huge row", "nan", "zero", "tiny"])
@@ -135,7 +134,7 @@ def test_odd_input(ours, original, rng):
 
 @pytest.mark.parametrize("driver", ["gelsd", "gelss", "gelsy", "gels"])
 def test_scipy_drivers(driver, rng):
-    for shape in [(20_000, 4), (90, 20, 4)][: 1 + SCIPY_TAKES_STACKS]:
+    for shape in [(20_000, 4), (90, 20, 4)]:
         a, b = matrix(rng, shape), matrix(rng, shape[-2:-1])
         assert_same(fast_scipy.lstsq, scipy.linalg.lstsq, a, b, lapack_driver=driver)
 
@@ -154,7 +153,7 @@ def test_stacks_are_the_originals_results_stacked(seed, size, batches, dtype, fl
     k = ",k" * (b.ndim > 1)
     looped = np.vectorize(np.linalg.lstsq, signature=f"(m,n),(m{k})->(n{k}),(r),(),(s)")
     assert_alike(fast_numpy.lstsq(a, b), looped(a, b))
-    if SCIPY_TAKES_STACKS and (flaw is None or n == 1):  # at SciPy's cut-off, rounding decides the rank
+    if flaw is None or n == 1:  # at SciPy's cut-off, rounding decides the rank
         assert_same(fast_scipy.lstsq, scipy.linalg.lstsq, a, b)
 
 
