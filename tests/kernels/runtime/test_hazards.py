@@ -229,3 +229,12 @@ def test_the_cache_follows_every_import_between_kernel_files():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 assert "rankthree" not in ast.unparse(node), path
                 assert node.col_offset == 0 or not getattr(node, "level", 0), path
+
+
+def test_scratch_space_starts_on_a_cache_line_in_our_kernels_alone():
+    def allocate(count):
+        return [np.empty(size) for size in range(1, count)] + [np.zeros(size) for size in range(1, count)]
+
+    numba.njit(allocate)(50)  # what the user compiled first must not be reused
+    assert {array.ctypes.data % 64 for array in jit.kernel(allocate)(50)} == {0}
+    assert numba.njit(allocate).targetctx.get_preferred_array_alignment(numba.float64) == 32

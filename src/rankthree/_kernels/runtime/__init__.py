@@ -7,6 +7,7 @@ import numba
 TESTED = "0.61.2 to 0.68"
 
 _INTERNALS = [
+    "numba.core.base:BaseContext.get_preferred_array_alignment",
     "numba.core.caching:FunctionCache._load_overload",
     "numba.core.caching:FunctionCache.load_overload",
     "numba.core.caching:FunctionCache.save_overload",

@@ -10,7 +10,7 @@ import functools
 import hashlib
 import re
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
 from .checks import CHECKED
+
+CACHE_LINE = 64  # bytes, of the processor's cache
 
 _RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import (.*)", re.MULTILINE)
 
@@ -43,15 +45,27 @@ class _OptionalCache(caching.FunctionCache):
 
 
 class _Dispatcher(CPUDispatcher):
-    """Compiles even under `NUMBA_DISABLE_JIT=1`, which users set to debug their own code: ours cannot run as Python."""
+    """Compiles under settings of its own, and leaves numba's as they were."""
 
     def compile(self, signature: Any) -> Any:
-        with global_compiler_lock:
-            disabled, config.DISABLE_JIT = config.DISABLE_JIT, 0
-            try:
-                return super().compile(signature)
-            finally:
-                config.DISABLE_JIT = disabled
+        with (
+            global_compiler_lock,
+            # Users set this to debug their own code. Ours cannot run as Python.
+            _overridden(config, "DISABLE_JIT", 0),
+            # With numba's 32 bytes, chance decides whether every AVX-512 load of scratch space straddles two lines.
+            _overridden(self.targetctx, "get_preferred_array_alignment", lambda _: CACHE_LINE),
+        ):
+            return super().compile(signature)
+
+
+@contextlib.contextmanager
+def _overridden(owner: Any, name: str, value: Any) -> Iterator[None]:
+    usual = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, usual)
 
 
 def cached_jit(function: Callable[..., Any], owner: Callable[..., Any] | None = None, **options: Any) -> Any:

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from .cache import CACHE_LINE
 from .jit import Array
-
-CACHE_LINE = 64
 
 
 def flatten(array: Array) -> tuple[Array, int, tuple[int, ...]]:
