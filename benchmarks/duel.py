@@ -15,7 +15,8 @@ import traceback
 from pathlib import Path
 from typing import NamedTuple
 
-TURN_SECONDS, PAUSE_SECONDS = 0.01, 0.003  # the pause lets the other side's threads stop spinning
+TURN_SECONDS = 0.01
+PAUSE_SECONDS = 0.02  # outlasts the other side's idle threads, which GNU OpenMP spins for 300,000 turns
 LEAST_PAIRS, MOST_PAIRS, SECONDS = 4, 24, 0.8
 LEAST_KERNEL_SECONDS, LEAST_CALL_SECONDS = 2e-4, 1e-5  # under these, the timer would be much of a kernel's time
 MADE_UP_FOR = 0.95  # a slower kernel is no regression in a call that takes this share of its former time
