@@ -13,6 +13,7 @@ _INTERNALS = [
     "numba.core.caching:FunctionCache.save_overload",
     "numba.core.codegen:JITCodeLibrary._finalize_final_module",
     "numba.core.codegen:JITCodeLibrary._optimize_final_module",
+    "numba.core.codegen:JITCodeLibrary._optimize_functions",
     "numba.core.compiler:Flags.no_compile",
     "numba.core.compiler:compile_extra",
     "numba.core.compiler_lock:global_compiler_lock",
