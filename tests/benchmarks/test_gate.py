@@ -38,6 +38,8 @@ def test_a_kernel_is_compared_if_it_does_the_same_job():
 
 def test_a_duel_times_kernels_and_tells_which_side_failed(tmp_path, monkeypatch):
     monkeypatch.setattr(gate, "log", print)
+    for limit in ("MADE_UP_FOR", "LEAST_KERNEL_SECONDS", "LEAST_CALL_SECONDS"):  # or the clock would pick the figures
+        monkeypatch.setattr(duel, limit, 0)
     (tmp_path / "rankthree.py").write_text("")
     working, broken, name = duel.Version((), ""), duel.Version((tmp_path,), ""), "nnls 20000x30x6"
     ratios, new = gate.case_ratios([working, working], 1, [], [name]), []
