@@ -29,8 +29,11 @@ def make_masked(count=100_000, m=60, n=8):
     return rng.standard_normal((m, n)), rng.standard_normal((count, m)), rng.random((count, m)) < 0.7
 
 
-def make_shared(count=200_000):
-    return make_masked(count)[:2]
+def make_shared(noise, count=200_000, m=60, n=8):
+    """A fit that leaves next to no residual takes longer, since `rss` must then be summed."""
+    rng = np.random.default_rng(0)
+    a = rng.standard_normal((m, n))
+    return a, rng.standard_normal((count, n)) @ a.T + noise * rng.standard_normal((count, m))
 
 
 def numpy_qr(a, b):
@@ -109,18 +112,22 @@ CASES = [
         )
         for method, target in [("qr", 1.5), ("normal", 5)]
     ),
-    Case(
-        "lstsq qr 60x8, 200000 right-hand sides",
-        make_shared,
-        lambda a, b: r3.lstsq(a, b),
-        solution_error,
-        1e-13,
-        peers=(
-            Peer("NumPy lstsq", lambda a, b: np.linalg.lstsq(a, b.T)[0].T),
-            Peer("NumPy pinv product, no rss", lambda a, b: b @ np.linalg.pinv(a).T),
-        ),
-        speedup=1,
-        headline="`lstsq`, one 60×8 matrix and 200,000 right-hand sides",
+    *(
+        Case(
+            f"lstsq qr 60x8, 200000 right-hand sides{kind}",
+            partial(make_shared, noise),
+            lambda a, b: r3.lstsq(a, b),
+            solution_error,
+            1e-13,
+            peers=(
+                Peer("NumPy lstsq", lambda a, b: np.linalg.lstsq(a, b.T)[0].T),
+                Peer("NumPy pinv product, no rss", lambda a, b: b @ np.linalg.pinv(a).T),
+            ),
+            speedup=1,
+            gated=not kind,
+            headline="`lstsq`, one 60×8 matrix and 200,000 right-hand sides" * (not kind),
+        )
+        for kind, noise in [("", 0.1), (" that fit almost exactly", 1e-4)]
     ),
     Case(
         "lstsq qr one 20x3",

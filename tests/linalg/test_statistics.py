@@ -63,6 +63,15 @@ def test_right_hand_sides_of_one_matrix(sides, n, rng):
     assert (r3.lstsq(np.column_stack([a, a[:, 0]]), b[2:]).rank == n).all()
 
 
+@pytest.mark.parametrize(("m", "n"), [(7, 2), (60, 8), (200, 5)])
+def test_rss_of_one_matrix_keeps_ten_digits_where_a_difference_of_squares_would_cancel(m, n, rng):
+    count, a = one_matrix.LEAST_PROBLEMS, rng.standard_normal((m, n))
+    residuals = rng.standard_normal((count, m - n)) @ np.linalg.qr(a, mode="complete").Q[:, n:].T
+    residuals *= 10 ** rng.uniform(-3, 1, (count, 1)) / np.linalg.norm(residuals, axis=1, keepdims=True)
+    fit = r3.lstsq(a, rng.standard_normal((count, n)) @ a.T + residuals)
+    np.testing.assert_allclose(fit.rss, np.square(residuals).sum(axis=1), rtol=1e-10)
+
+
 @pytest.mark.parametrize("n", [1, 3, 6])
 @pytest.mark.parametrize("nan_policy", ["omit", "propagate"])
 def test_one_matrix_under_many_weightings_is_solved_as_each_alone(n, nan_policy, rng):

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ..dense.cholesky import back_substitute
 from ..runtime.jit import Array, inline
 from ..runtime.parallel import block_kernel, share
 from ..runtime.simd import LANES, in_lane
@@ -18,6 +17,7 @@ from .reduce import (
     reduce_by_qr,
     side_in_range,
     solve_by_gram,
+    solve_triangle,
 )
 
 
@@ -69,7 +69,7 @@ def _solve_tile(
         return
     healthy = healthy & (inverse_size(work, n) < limit)
     for side in range(batch.sides):
-        back_substitute(work.r, n + side, work.x)
+        solve_triangle(work, n + side)
         put_healthy(out, indices, side * batch.side_stride, work, side, healthy)
 
 

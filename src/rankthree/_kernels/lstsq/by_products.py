@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dense.cholesky import back_substitute, cholesky
+from ..dense.cholesky import cholesky
 from ..runtime.jit import Array, compact, inline, step
 from ..runtime.parallel import block_kernel, share
 from ..runtime.simd import LANES, Vector, broadcast, where
 from ..runtime.span import Span, as_lanes, section, span
-from .by_projection import AT_ONCE, inner_products, negated, plus_column
+from .by_projection import AT_ONCE, inner_products, take_away
 from .outputs import Options, Outputs, put_healthy
 from .problems import OUT, WEIGHTS, B, Batch, Cursor, locate_tile, read, unless_missing
-from .reduce import Work, columns_in_range, full_rank_limit, inverse_size, side_in_range
+from .reduce import Work, columns_in_range, full_rank_limit, inverse_size, side_in_range, solve_triangle
 
 # Of the mean eigenvalue of QᵀWQ over the harmonic mean. A weighting that loses more stays pending, for QR.
 MOST_LOSS = 16.0
@@ -65,12 +65,12 @@ def _solve_tile(
 
     _normal_equations(basis, weights, weighted_side, sums, r)
     healthy = healthy & _factor(work)
-    back_substitute(r, n, work.x)
+    solve_triangle(work, n)
     r[n, n] = _residual_squares(span(basis.qt), vectors[1], side, weights)
 
     _times_triangle(work, span(basis.r))
     healthy = healthy & columns_in_range(work.sizes, n) & (inverse_size(work, n) < full_rank_limit(options.cutoff, n))
-    back_substitute(r, n, work.x)
+    solve_triangle(work, n)
     put_healthy(out, section(cursor.starts[OUT], 0, lanes), 0, work, 0, healthy)
 
 
@@ -124,10 +124,7 @@ def _factor(work: Work) -> Vector:
 @step
 def _residual_squares(qt: Span, coefficients: Span, side: Span, weights: Span) -> Vector:
     """`side` becomes the residual."""
-    for k in range(0, len(qt), AT_ONCE):
-        rows, factors = section(qt, k, k + AT_ONCE), negated(section(coefficients, k, k + AT_ONCE))
-        for i in range(len(side)):
-            side[i] = plus_column(side[i], rows, i, factors)
+    take_away(qt, coefficients, side)
     total = broadcast(0.0, side[0])
     for i in range(len(side)):
         total += where(weights[i] == 0, 0.0, weights[i] * side[i] * side[i])

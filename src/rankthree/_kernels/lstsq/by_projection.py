@@ -1,17 +1,23 @@
-"""Many right-hand sides for one matrix A = QR, one to a SIMD lane: c = Qᵀb, and what is left of b is the residual."""
+"""Many right-hand sides for one matrix A = QR, one to a SIMD lane: c = Qᵀb, and R x = c.
+
+The residual's sum of squares is |b|² − |c|². Where that would cancel, it is summed from b − Qc, at twice the cost.
+"""
+
+import math
 
 import numpy as np
 
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
-from ..runtime.simd import LANES, Vector, broadcast, fma
+from ..runtime.simd import LANES, Vector, any_lane, broadcast, fma, where
 from ..runtime.span import Span, as_lanes, prefetch, section, span, span_at
 from .gather import Operand, copy_lanes, spaced
 from .outputs import Outputs, Sums, put_lanes
 
 AT_ONCE = 4  # columns of Q, whose sums fill half of the registers
+MOST_CANCELLATION = 1e4  # |b|² over `rss`, up to which their difference keeps ten digits
 
-Factors = tuple[Vector, Vector, Vector, Vector]
+Four = tuple[Vector, Vector, Vector, Vector]
 
 
 @block_kernel
@@ -30,54 +36,66 @@ def _solve_tile(
     sides, c, lanes = as_lanes(scratch[0]), as_lanes(scratch[1]), min(LANES, len(out.status) - first)
     addresses = spaced(origin + first * b.column_stride, b.column_stride, lanes)
     copy_lanes(b, addresses, 0, 0 if b.row_stride == 8 else LANES * b.column_stride, qt.shape[1], sides)
-    following = span_at(addresses[0] + 2 * LANES * b.column_stride, 0, r)
-    size, rss = broadcast(0.0, c[0]), broadcast(0.0, c[0])
-    for i in range(qt.shape[1]):
-        size += abs(sides[0, i])
-    for k in range(0, len(qt), AT_ONCE):
-        rss = _project_out(section(qt, k, k + AT_ONCE), sides[0], section(c, k, k + AT_ONCE), following)
+    squares = rss = _project(qt, sides[0], c, span_at(addresses[0] + 2 * LANES * b.column_stride, 0, r))
+    for j in range(len(r)):
+        rss -= c[j] * c[j]
+    cancels = MOST_CANCELLATION * rss < squares
+    if any_lane(cancels):
+        rss = where(cancels, take_away(qt, c, sides[0]), rss)
     x, indices = section(c, 0, len(r)), section(span(scratch[2]), 0, lanes)
     _solve_in_place(r, x)
     for lane in range(lanes):
         indices[lane] = lane
-    put_lanes(out, indices, first, x, Sums(rss, size, broadcast(qt.shape[1], size)), rss >= 0)
+    put_lanes(out, indices, first, x, Sums(rss, math.sqrt(squares), broadcast(qt.shape[1], rss)), rss >= 0)
 
 
 @step
-def _project_out(q: Span, b: Span, c: Span, following: Span) -> Vector:
-    """c = q b, and b loses qᵀc. Gives the sum of squares of what is left. Memory fetches a later tile meanwhile."""
-    inner_products(q, b, c)
-    factors, squares = negated(c), broadcast(0.0, b[0])
-    for i in range(len(b)):
-        prefetch(following, LANES * i)
-        b[i] = left = plus_column(b[i], q, i, factors)
-        squares = fma(left, left, squares)
+def _project(qt: Span, b: Span, c: Span, following: Span) -> Vector:
+    """c = Qᵀb. Gives |b|². A later tile is fetched meanwhile, at an even pace: memory would stall a burst."""
+    zero, sweeps = broadcast(0.0, b[0]), len(qt) // AT_ONCE
+    pace, squares = (LANES + sweeps - 1) // sweeps, zero
+    for sweep in range(sweeps):
+        k, totals, squares = sweep * AT_ONCE, (zero, zero, zero, zero), zero
+        for i in range(len(b)):
+            prefetch(following, pace * (sweep * len(b) + i))
+            totals, squares = _plus_products(totals, section(qt, k, k + AT_ONCE), i, b[i]), fma(b[i], b[i], squares)
+        c[k], c[k + 1], c[k + 2], c[k + 3] = totals
     return squares
 
 
 @inline
 def inner_products(q: Span, b: Span, c: Span) -> None:
     """c = q b, for `AT_ONCE` rows of numbers."""
-    c0 = c1 = c2 = c3 = broadcast(0.0, b[0])
+    zero = broadcast(0.0, b[0])
+    totals = zero, zero, zero, zero
     for i in range(len(b)):
-        c0, c1, c2, c3 = fma(q[0, i], b[i], c0), fma(q[1, i], b[i], c1), fma(q[2, i], b[i], c2), fma(q[3, i], b[i], c3)
-    c[0], c[1], c[2], c[3] = c0, c1, c2, c3
+        totals = _plus_products(totals, q, i, b[i])
+    c[0], c[1], c[2], c[3] = totals
 
 
 @inline
-def negated(c: Span) -> Factors:
-    return -c[0], -c[1], -c[2], -c[3]
+def _plus_products(totals: Four, q: Span, i: int, item: Vector) -> Four:
+    c0, c1, c2, c3 = totals
+    return fma(q[0, i], item, c0), fma(q[1, i], item, c1), fma(q[2, i], item, c2), fma(q[3, i], item, c3)
 
 
 @inline
-def plus_column(item: Vector, q: Span, i: int, factors: Factors) -> Vector:
-    c0, c1, c2, c3 = factors
-    return fma(q[3, i], c3, fma(q[2, i], c2, fma(q[1, i], c1, fma(q[0, i], c0, item))))
+def take_away(qt: Span, c: Span, b: Span) -> Vector:
+    """b becomes b − Qc. Gives its sum of squares."""
+    squares = zero = broadcast(0.0, b[0])
+    for k in range(0, len(qt), AT_ONCE):
+        q, c0, c1, c2, c3 = section(qt, k, k + AT_ONCE), -c[k], -c[k + 1], -c[k + 2], -c[k + 3]
+        squares = zero
+        for i in range(len(b)):
+            b[i] = left = fma(q[3, i], c3, fma(q[2, i], c2, fma(q[1, i], c1, fma(q[0, i], c0, b[i]))))
+            squares = fma(left, left, squares)
+    return squares
 
 
 @inline
 def _solve_in_place(r: Span, x: Span) -> None:
-    for j in range(len(x) - 1, -1, -1):
-        x[j] = known = x[j] * (1 / r[j, j])
-        for i in range(j):
-            x[i] = fma(-r[i, j], known, x[i])
+    for i in range(len(x) - 1, -1, -1):
+        total = x[i]
+        for k in range(len(x) - 1, i, -1):
+            total -= r[i, k] * x[k]
+        x[i] = total * (1 / r[i, i])

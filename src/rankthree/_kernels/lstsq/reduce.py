@@ -8,10 +8,10 @@ the triangle starts as those.
 import math
 from typing import NamedTuple
 
-from ..dense.cholesky import back_substitute, cholesky
+from ..dense.cholesky import cholesky
 from ..runtime.jit import compact, inline
 from ..runtime.simd import Vector, any_lane, broadcast, lane_count, total_like, where, with_lane
-from ..runtime.span import Span, section
+from ..runtime.span import Span, flattened, section
 from .gram import add_gram
 from .householder import fold, fold_sides
 from .problems import (
@@ -106,7 +106,7 @@ def solve_by_gram(batch: Batch, cursor: Cursor, scales: Span, work: Work) -> Vec
         work.sizes[j] = r[j, j]
     cholesky(r, n)
     loss = inverse_size(work, n)
-    back_substitute(r, n, work.x)
+    solve_triangle(work, n)
 
     cancelled = rss = r[n, n]
     for j in range(n):
@@ -164,6 +164,17 @@ def inverse_item(r: Span, i: int, j: int) -> Vector:
 
 
 @inline
+def solve_triangle(work: Work, column: int) -> None:
+    """R `work.x` = `r[:, column]`, after `inverse_size`, whose reciprocals spare a chain of divisions."""
+    r, x = work.r, work.x
+    for i in range(len(x) - 1, -1, -1):
+        total = r[i, column]
+        for k in range(len(x) - 1, i, -1):  # the newest unknown comes last, so that the rest need not wait for it
+            total -= r[i, k] * x[k]
+        x[i] = total * inverse_item(r, i, i)
+
+
+@inline
 def full_rank_limit(cutoff: float, n: int) -> float:
     """An `inverse_size` under this proves that no singular value is below `cutoff` times the largest."""
     return 1 / (4 * n * cutoff**2)
@@ -185,9 +196,9 @@ def side_in_range(size: Vector) -> Vector:
 @inline
 def _clear(work: Work, rows: int) -> None:
     work.rows[0] = rows
-    for i in range(len(work.r)):
-        for j in range(work.r.shape[1]):
-            work.r[i, j] = 0.0
+    items = flattened(work.r)
+    for k in range(len(items)):
+        items[k] = 0.0
     for j in range(len(work.sizes)):
         work.sizes[j] = 0.0
 
