@@ -26,12 +26,16 @@ docs: .venv/.dev
 	@echo "Open build/docs/index.html"
 
 # Rewrites the results in docs/performance.md. CASES="lstsq nnls" only prints the cases with one of those words.
+# Peers get the BLAS kernel that OpenBLAS picks, and then the one for AVX2, which some of them prefer.
 bench: .venv/.dev
 ifdef CASES
 	$(BIN)/python -m benchmarks.report $(CASES)
 else
 	rm -rf build/bench
-	for run in 1 2 3; do $(BIN)/python -m benchmarks.report --run $$run || exit; done
+	for run in 1 2 3; do \
+		env -u OPENBLAS_CORETYPE $(BIN)/python -m benchmarks.report --run $$run && \
+		OPENBLAS_CORETYPE=Haswell $(BIN)/python -m benchmarks.report --run $$run --rematch || exit; \
+	done
 	$(BIN)/python -m benchmarks.publish
 endif
 

@@ -36,6 +36,15 @@ def best_call(run, seconds):
     return best
 
 
+def blas_in_use(field):
+    """One field of threadpoolctl's account of NumPy's and SciPy's BLAS."""
+    import scipy.linalg  # noqa: F401, so that its BLAS is loaded
+    from threadpoolctl import threadpool_info
+
+    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    return " and ".join(sorted({str(pool.get(field)) for pool in pools}))
+
+
 def extra_bytes(run):
     """The peak of what one call allocates, its result included."""
     tracemalloc.start()

@@ -2,12 +2,14 @@
 
 import importlib.metadata
 import json
+import math
 import platform
 import re
 import statistics
 from pathlib import Path
 
 from .cases import CASES
+from .measure import blas_in_use
 from .table import HEADER, Row, against, header, line
 
 ROOT = Path(__file__).parents[1]
@@ -16,10 +18,21 @@ PACKAGES = ["numba", "numpy", "scipy", "scikit-learn", "opencv-python-headless",
 REAL_SHOT, AGAINST_COLMAP = "factorize real shot ", 20
 
 
+def saved(run):
+    path = SAVED / f"{run}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
 def save(run, name, value):
     SAVED.mkdir(parents=True, exist_ok=True)
-    path = SAVED / f"{run}.json"
-    path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | {name: value}))
+    (SAVED / f"{run}.json").write_text(json.dumps(saved(run) | {name: value}))
+
+
+def save_row(run, row):
+    """A case that the run has timed on another BLAS kernel keeps the row that is better for its peer."""
+    earlier = saved(run).get(row.name)
+    rivals = [Row(**earlier)] if earlier and earlier["blas"] != row.blas else []
+    save(run, row.name, vars(min([row, *rivals], key=standing)))
 
 
 def main():
@@ -42,7 +55,7 @@ def main():
 
 def standing(row):
     """Orders the runs of one case from the worst to the best."""
-    return row.speedup if row.best_peer else 0, -row.seconds
+    return row.speedup if row.best_peer else math.inf, -row.seconds
 
 
 def replace_results(page, part, text):
@@ -76,23 +89,14 @@ def real_shots(rows):
 
 
 def describe_machine():
-    import scipy.linalg  # noqa: F401, so that its BLAS is loaded
     from asv.machine import Machine
-    from threadpoolctl import threadpool_info
 
     machine = Machine.get_defaults()
     installed = {package.name.lower(): package.version for package in importlib.metadata.distributions()}
     versions = ", ".join(f"{name} {installed[name]}" for name in PACKAGES if name in installed)
     hardware = f"{machine['num_cpu']} cores of an {machine['cpu']} ({machine['arch']}), under {platform.system()}"
-    pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
-    blas = " and ".join(
-        sorted(
-            {f"{pool['internal_api']} {pool['version']} with its {pool.get('architecture')} kernel" for pool in pools}
-        )
-    )
-    return (
-        f"Measured on {hardware}, with Python {platform.python_version()}, {versions}.\nNumPy and SciPy ran on {blas}."
-    )
+    blas = f"NumPy and SciPy ran on {blas_in_use('internal_api')} {blas_in_use('version')}."
+    return f"Measured on {hardware}, with Python {platform.python_version()}, {versions}.\n{blas}"
 
 
 def draw(rows, path):

@@ -15,7 +15,7 @@ import numpy as np
 from . import publish
 from .cases import CASES
 from .cases.case import read
-from .measure import extra_bytes, race
+from .measure import blas_in_use, extra_bytes, race
 from .table import HEADER, Row, against
 
 CACHED_BYTES = 2**25  # less input than this is read from the cache, which is no measure of the machine's limit
@@ -56,6 +56,7 @@ def measure(case):
         is_unsteady=any(
             len(values) > 3 and sorted(values)[-2] > UNSTEADY * sorted(values)[1] for values in rounds.values()
         ),
+        blas=blas_in_use("architecture"),
     )
 
 
@@ -96,17 +97,21 @@ def start_up():
     return "\n".join(["| Start-up | Time |", "|---|---|", *rows])
 
 
-def main(words, run):
+def _is_settled(case, run):
+    return not case.peers or publish.saved(run).get(case.name, {}).get("blas") == blas_in_use("architecture")
+
+
+def main(words, run, rematch):
     def wanted(name):
         return not words or any(word in name for word in words)
 
     print(HEADER)
     for case in CASES.values():
-        if wanted(case.name):
+        if wanted(case.name) and not (rematch and _is_settled(case, run)):
             print((row := measure(case)).markdown(), flush=True)
             if run:
-                publish.save(run, case.name, vars(row))
-    if wanted("start-up") and run in (None, 1):
+                publish.save_row(run, row)
+    if wanted("start-up") and run in (None, 1) and not rematch:
         print(f"\n{(table := start_up())}")
         if run:
             publish.save(run, "start-up", table)
@@ -116,4 +121,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="only the cases with one of these in their name")
     parser.add_argument("--run", type=int, help="save as this run; only the first times the start-up")
+    parser.add_argument("--rematch", action="store_true", help="only what the run raced on another BLAS kernel")
     main(**vars(parser.parse_args()))

@@ -15,7 +15,7 @@ def line(*cells):
     return "| " + " | ".join(cells) + " |"
 
 
-HEADER = header("case", "ms", "reads", "best peer", "times faster", "others", "memory", "error")
+HEADER = header("case", "ms", "reads", "best peer", "BLAS", "times faster", "others", "memory", "error")
 
 
 def against(value, target=None, at_most=False):
@@ -35,6 +35,7 @@ class Row:
     error: float
     peer_errors: dict[str, float]
     is_unsteady: bool
+    blas: str  # the kernel that NumPy and SciPy ran on
 
     @property
     def case(self):
@@ -59,6 +60,7 @@ class Row:
             against(1e3 * self.seconds, case.max_seconds and 1e3 * case.max_seconds, at_most=True),
             against(self.reads, case.max_reads, at_most=True) if self.reads else "",
             best or "",
+            self.blas if best else "",
             against(self.speedup, case.speedup) if best else "",
             ", ".join(map(self._other, others)),
             self._memory() if self.memory else "",

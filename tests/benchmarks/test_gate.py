@@ -13,6 +13,7 @@ from benchmarks import duel, gate, publish, suite
 from benchmarks.cases import CASES
 from benchmarks.cases.fingerprint import fingerprint
 from benchmarks.kernel_times import WHOLE
+from benchmarks.table import Row
 
 
 def is_regression(*ratios, figure="a_kernel"):
@@ -107,6 +108,15 @@ def test_importing_the_suite_leaves_the_package_and_other_commits_caches_alone(r
     """
     found = run_python(script, PYTHONPATH=str(gate.ROOT), ASV_ENV_DIR="env", ASV_COMMIT="abc")
     assert found.split() == ["False", str(Path("env/commits/abc/numba-cache")), fingerprint(CASES["nnls 20000x30x6"])]
+
+
+@pytest.mark.parametrize(("blas", "speedup", "kept"), [("narrow", 12, 12), ("narrow", 30, 20), ("wide", 30, 30)])
+def test_a_peer_keeps_its_better_blas_kernel(blas, speedup, kept, tmp_path, monkeypatch):
+    monkeypatch.setattr(publish, "SAVED", tmp_path)
+    first = Row("nnls 20000x30x6", 1.0, None, {"SciPy loop": 20}, None, 0.0, {}, False, "wide")
+    for row in (first, dataclasses.replace(first, speedups={"SciPy loop": speedup}, blas=blas)):
+        publish.save_row(1, row)
+    assert Row(**publish.saved(1)[first.name]).speedup == kept
 
 
 def test_only_the_marked_part_of_a_page_is_rewritten(tmp_path):
