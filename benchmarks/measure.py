@@ -36,8 +36,9 @@ def best_call(run, seconds):
     return best
 
 
+@functools.cache
 def blas_in_use(field):
-    """One field of threadpoolctl's account of NumPy's and SciPy's BLAS."""
+    """One field of threadpoolctl's account of NumPy's and SciPy's BLAS. Ask before peers load copies of their own."""
     import scipy.linalg  # noqa: F401, so that its BLAS is loaded
     from threadpoolctl import threadpool_info
 

@@ -29,6 +29,7 @@ _timed_peers = {}  # by `Peer.job`
 
 
 def measure(case):
+    blas = blas_in_use("architecture")
     inputs, peers = case.make(), [peer for peer in case.peers + case.shown if peer.available]
     size = sum(item.nbytes for item in inputs if isinstance(item, np.ndarray))
     fresh = [peer for peer in peers if peer.job not in _timed_peers]
@@ -56,7 +57,7 @@ def measure(case):
         is_unsteady=any(
             len(values) > 3 and sorted(values)[-2] > UNSTEADY * sorted(values)[1] for values in rounds.values()
         ),
-        blas=blas_in_use("architecture"),
+        blas=blas,
     )
 
 
