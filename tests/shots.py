@@ -9,9 +9,10 @@ import rankthree as r3
 from rankthree import synthetic
 from rankthree.bundle.adjust import adjust
 from rankthree.bundle.triangulate import triangulate
-from rankthree.pipeline.request import by_frame, picture_of
-from rankthree.scene.cameras import Cameras
-from rankthree.scene.estimate import Estimate
+from rankthree.camera.cameras import Cameras
+from rankthree.camera.fields import K1, PERSPECTIVE
+from rankthree.pipeline.request import by_frame, picture_around
+from rankthree.scene.estimate import estimate_of
 from rankthree.scene.unknowns import Unknowns
 
 
@@ -36,19 +37,14 @@ def spoiled(shot, rng, share=0.2):
 def at_the_truth(shot, tracks=None, lens=None):
     """An estimate with the true cameras, the best points for them, and every track that has two views."""
     seen, frames = by_frame(tracks or shot.tracks), len(shot.rotations)
-    unknowns = Unknowns.of("pinhole", lens or r3.Lens(), picture_of(seen.xy, shot.size))
-    cameras = Cameras.unplaced(frames, unknowns.usual)
+    unknowns = Unknowns.of("pinhole", lens or r3.Lens(), picture_around(seen.xy, shot.size))
     depths = ((shot.points[shot.track] - shot.centers[shot.frame]) * shot.rotations[shot.frame, 2]).sum(axis=1)
     typical = np.bincount(shot.frame) / np.bincount(shot.frame, 1 / depths)
-    shifts = -np.einsum("fij,fj->fi", shot.rotations, shot.centers) - typical[:, None] * [0, 0, 1]
-    unit = shot.lens.focal / typical[0]
-    cameras.poses[:] = (
-        np.concatenate([shot.rotations, unit * shifts[..., None]], 2) * (typical[0] / typical)[:, None, None]
-    )
-    cameras.perspective[:] = 1 / shot.lens.focal
-    cameras.lenses[:, 1] += shot.lens.distortion[0]
-    cameras.mark(np.arange(frames), True)
-    estimate = Estimate.of(seen, np.arange(frames), unknowns, cameras)
+    lenses, unit = np.tile(unknowns.usual, (frames, 1)), shot.lens.focal / typical[0]
+    lenses[:, PERSPECTIVE] = 1 / shot.lens.focal
+    lenses[:, K1] += shot.lens.distortion[0]
+    cameras = Cameras.at(lenses, shot.rotations, unit * shot.centers, unit * typical)
+    estimate = estimate_of(seen, np.arange(frames), unknowns, cameras)
     estimate.variance = 1e-6
     triangulate(estimate, cut=np.inf)
     estimate.kept = estimate.points.inliers >= 2
@@ -70,9 +66,8 @@ def optimum(shot, tracks=None, lens=None):
     adjust(estimate, 60, 1e-8)
     cameras, found, points = estimate.cameras, estimate.points, np.full(shot.points.shape, np.nan)
     points[(tracks or shot.tracks).track_ids[estimate.tracks]] = found.position[:, :3] / found.position[:, 3:]
-    centers = cameras.look_at - cameras.rotations[:, 2] / (cameras.perspective * cameras.scales)[:, None]
     rms = np.sqrt(found.squares.sum() / (2 * found.inliers[estimate.kept].sum()))
-    return Optimum(cameras.rotations, centers, 1 / cameras.perspective[0], points, rms)
+    return Optimum(cameras.rotations, cameras.centers, 1 / cameras.perspective[0], points, rms)
 
 
 def errors(rotations, centers, focal, shot):

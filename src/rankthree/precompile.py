@@ -1,24 +1,23 @@
 """Fill the disk cache, so that no later call waits. numba compiles on one thread, so each job is a process."""
 
 import gc
+import importlib
 import importlib.util
 import os
+import pkgutil
 import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from . import synthetic
 from ._kernels.runtime.parallel import always_parallel
-from .bundle.adjust import moved
-from .bundle.resect import resect
-from .bundle.solver import Solver
-from .bundle.system import ReducedSystem
-from .bundle.tally import residual_sums
+from ._kernels.runtime.routines import ROUTINES
 from .compat import numpy as compat_numpy
 from .geometry import fit_homography, triangulate
 from .io.footage.tracker import Picture, Tracker
@@ -29,14 +28,26 @@ from .linalg.null_vector import null_vector
 from .linalg.transform import transform
 from .pipeline.factorize import factorize
 from .pipeline.many import factorize_many
-from .pipeline.request import by_frame, picture_of
-from .pipeline.stream import Stream
-from .scene.cameras import Cameras
-from .scene.estimate import Estimate
-from .scene.lens import Lens
 from .scene.report import Progress
 from .scene.tracks import Tracks
-from .scene.unknowns import Unknowns
+
+NEEDED_LAST = (
+    "bundle.resect",
+    "bundle.solver",
+    "bundle.schur",
+    "bundle.system",
+    "bundle.nodes",
+    "bundle.tally",
+    "judge.bootstrap",
+    "judge.shape",
+    "judge.uncertainty",
+    "judge.lens_choice",
+    "judge.noise",
+    "start.bodies",
+    "pipeline.solution",
+    "start.growth",
+    "pipeline.stages",
+)
 
 
 def precompile(progress: Progress) -> None:
@@ -60,36 +71,26 @@ def _factorization(dtype: Any) -> None:
     metric_matrix(np.tile(scene.rotations[:, :2], (64, 1, 1, 1)))
 
 
-def _adjustment() -> None:
-    """On an estimate without points, which needs none of the kernels that a start does."""
-    seen = by_frame(synthetic.shot("walk", 300, 60).tracks)
-    unknowns = Unknowns.of("pinhole", Lens(), picture_of(seen.xy, None))
-    estimate = Estimate.of(seen, np.arange(300), unknowns, Cameras.unplaced(300, unknowns.usual))
-    system = ReducedSystem(estimate, unknowns, np.zeros(len(estimate.tracks)))
-    moved(estimate.cameras, unknowns, Solver.undamped(system, 1).approximate(system.right_side()))
-    residual_sums(estimate, estimate.kept)
-    resect(estimate, estimate.cameras, np.zeros((8, 3), int), np.random.default_rng(0))
+def _routines(share: int) -> None:
+    """Every other one. They declare their types, so none has to be called."""
+    for module in pkgutil.walk_packages([str(Path(__file__).parent)], f"{__package__}."):
+        if module.name.split(".")[1] in ("bundle", "pipeline"):
+            importlib.import_module(module.name)
+    for name in sorted(ROUTINES)[share::2]:
+        ROUTINES[name].compile()
 
 
 def _helper() -> None:
-    """The start's kernels come last: the caller is at those, unless it has begun with the ones for a short clip."""
-    _adjustment()
-    factorize(synthetic.shot("walk", 120).tracks)
+    """While another process solves its first scene: the routines that it will need, other than the first."""
+    for module in NEEDED_LAST:
+        for name, routine in ROUTINES.items():
+            if name.startswith(f"{__package__}.{module}"):
+                routine.compile()
 
 
-def _short_clips() -> None:
-    factorize_many([synthetic.shot("orbit", 30, 100, life=np.inf, speed=3).tracks.to_array()] * 2)
-
-
-def _reconstruction() -> None:
-    orbit, walk = synthetic.orbit(300, 100, life=20, degrees=2), synthetic.shot("walk", 120)
+def _affine_start() -> None:
+    orbit = synthetic.orbit(300, 100, life=20, degrees=2)
     factorize(Tracks.from_observations(orbit.frame, orbit.track, orbit.xy))
-    factorize(walk.tracks)
-    factorize(synthetic.shot("orbit", 200, 2000, life=np.inf).tracks)
-    for feed in (orbit, synthetic.orbit(60), walk):
-        stream = Stream()
-        for frame in range(60):
-            stream.update(feed.track[feed.frame == frame], feed.xy[feed.frame == frame])
 
 
 def _least_squares() -> None:
@@ -130,16 +131,16 @@ def _tracking() -> None:
 # The later stage uses kernels of the first. In each, the longest jobs come first.
 STAGES: list[dict[str, Callable[[], None]]] = [
     {
-        "short clips": _short_clips,
+        "adjustment": partial(_routines, 0),
+        "reconstruction": partial(_routines, 1),
         "factorization": partial(_factorization, np.float64),
-        "adjustment": _adjustment,
         "least squares": _least_squares,
         "small problems": _small_problems,
         "geometry": _geometry,
         "tracking": _tracking,
     },
     {
-        "reconstruction": _reconstruction,
+        "start without perspective": _affine_start,
         "robust and constrained fits": _from_triangles,
         "factorization in float32": partial(_factorization, np.float32),
     },

@@ -7,7 +7,7 @@ import rankthree as r3
 from rankthree import synthetic
 from rankthree.bundle.adjust import adjust
 from rankthree.bundle.triangulate import triangulate
-from rankthree.quality import selection
+from rankthree.judge import selection
 from rankthree.scene.report import Stop
 from tests.shots import at_the_truth, optimum
 

@@ -3,15 +3,15 @@
 import cv2
 import numpy as np
 import pytest
+from rankthree._kernels.bundle import dense
 
 import rankthree as r3
 from rankthree import synthetic
-from rankthree._kernels.bundle import dense
-from rankthree._kernels.projection.camera import ASPECT, CENTER_X, CENTER_Y, K1, K2, SHIFT, SKEW
 from rankthree.bundle import nodes, solver
 from rankthree.bundle.adjust import moved
 from rankthree.bundle.dense import dense_sums
 from rankthree.bundle.system import ReducedSystem
+from rankthree.camera.fields import ASPECT, CENTER_X, CENTER_Y, K1, K2, SHIFT, SKEW
 from rankthree.storage.stores import file_store
 from tests.checks import assert_is_jacobian, finite_differences
 from tests.shots import at_the_truth

@@ -7,8 +7,8 @@ from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import flatten
 from .._kernels.runtime.parallel import independent_blocks
 from .._kernels.svd.rows import Rows
+from ..judge.outliers import subspace_draws
 from ..linalg.svd import default_tolerance
-from ..quality.outliers import subspace_draws
 from ..storage.passes import row_strides
 from .complete import probe_for, rules_for
 

@@ -11,10 +11,10 @@ from .._kernels.affine.examine import SUBSPACE_TRACKS, Doubt, Fit, Probe, Rules,
 from .._kernels.affine.uncertainty import depth_uncertainty
 from .._kernels.runtime.jit import Array
 from .._kernels.svd.bounds import noise_level
+from ..judge import outliers, refusals
+from ..judge.refusals import AffineFactors
 from ..linalg.subspace import estimates
 from ..linalg.svd import default_tolerance
-from ..quality import outliers, refusals
-from ..quality.refusals import AffineFactors
 from ..scene.model import Solution
 from ..scene.report import Progress
 from ..scene.thresholds import THRESHOLDS

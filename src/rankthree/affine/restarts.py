@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from ..bundle.adjust import adjust
-from ..bundle.affine_steps import affine_cameras
 from ..bundle.triangulate import triangulate
 from ..scene.estimate import Estimate
 from ..scene.report import Progress
@@ -20,7 +19,7 @@ def best_of_restarts(best: Estimate, noise: float, rng: np.random.Generator, rep
 
     Longer sets are slow to start at random, so they are restarted only if they fit far worse than the `noise`.
     """
-    frames, observations, rows = len(best.frames), best.observations, np.flatnonzero(best.kept)
+    frames, observations, rows = len(best.frames), best.tiles.observations, np.flatnonzero(best.kept)
     least, found = adjust(best, MAX_STEPS, 1e-7).cost, 1
     suspect = frames <= SHORT or (frames <= LONGEST and least > 2 * observations * (3 * noise) ** 2)
     if not suspect or observations > min(MOST_OBSERVATIONS, SPARSE * frames * len(rows)):
@@ -28,11 +27,9 @@ def best_of_restarts(best: Estimate, noise: float, rng: np.random.Generator, rep
     for attempt in range(MAX_RESTARTS):
         report("random starts", 0.1 + 0.2 * attempt / MAX_RESTARTS)
         trial = best.copy()
-        trial.cameras, trial.points.position[:] = (
-            affine_cameras(rng.standard_normal((frames, 2, 4)) * [1, 1, 1, 0], best.cameras),
-            np.nan,
-        )
-        triangulate(trial, rows)
+        trial.cameras = best.cameras.with_matrices(rng.standard_normal((frames, 2, 4)) * [1, 1, 1, 0])
+        trial.points.position[:] = np.nan
+        triangulate(trial)
         cost = adjust(trial, MAX_STEPS, 1e-7, damping=1e-2).cost
         if math.isclose(cost, least, rel_tol=1e-5, abs_tol=1e-12):
             found += 1

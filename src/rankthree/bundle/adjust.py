@@ -1,24 +1,21 @@
-"""Levenberg–Marquardt on the cameras alone, with the points always the best for them (Hong, Zach and Fitzgibbon, 2017).
-
-Every compiled call is one pass over the observations, so Ctrl-C is prompt.
-"""
+"""Levenberg–Marquardt on the cameras alone, with the points always the best for them (Hong, Zach and Fitzgibbon, 2017)."""
 
 import math
-from dataclasses import replace
 
-import numpy as np
-
-from .._kernels.bundle.move import move_cameras
-from .._kernels.bundle.points import Points
-from .._kernels.runtime.jit import Array
-from ..scene.cameras import Cameras
-from ..scene.estimate import Estimate
+from .._kernels.dense.vectors import total
+from .._kernels.runtime.heap import copied, zeros
+from .._kernels.runtime.jit import compact
+from .._kernels.runtime.routines import notify, routine
+from .._kernels.runtime.span import Span
+from .._kernels.runtime.structs import Floats2, struct
+from ..scene.estimate import Estimate, freedom_of
+from ..scene.points import POSITION
 from ..scene.report import SolveReport, Stop
-from ..scene.unknowns import Unknowns
-from .affine_steps import moved_affinely
-from .solver import LEAST_DAMPING, Solver
-from .system import ReducedSystem
-from .triangulate import triangulate
+from .move import move_cameras
+from .priors import add_priors
+from .solver import LEAST_DAMPING, Solver, build, factor, inner_product, precondition, solve, solver_for
+from .system import linearize, system_of
+from .triangulate import triangulate_some
 
 LIGHT_DAMPING, MOST_DAMPING = 1e-6, 1e3  # as shares of the diagonal
 STEP_TOLERANCE = 0.01  # the share of a step's gain that conjugate gradients may leave, until steps are nearly linear
@@ -28,101 +25,141 @@ CORRECTIONS = 3
 STALE = 3.0  # a preconditioner is kept unless it foresees this many times the gain that can be left
 
 
+@struct
+class Descent:
+    """The loop's state."""
+
+    solver: Solver
+    loss_width: float
+    step: Floats2
+    cameras: Floats2  # as they were before the step
+    points: Floats2
+    cost: float = 0.0  # likewise
+
+
+@routine
 def adjust(
-    estimate: Estimate,
-    steps: int,
-    tolerance: float,
-    *,
-    loss_width: float = math.inf,
-    damping: float = LEAST_DAMPING,
-    prepared: Solver | None = None,
+    estimate: Estimate, steps: int, tolerance: float, loss_width: float = math.inf, damping: float = LEAST_DAMPING
 ) -> SolveReport:
     """Improve a triangulated estimate in place, until what is left to gain is under `tolerance` of the cost.
 
-    A track's cost is Cauchy's loss on its variance, `loss_width` typical variances wide. A caller that has built the
-    first step's solver already passes it as `prepared`.
+    A track's cost is Cauchy's loss on its variance, `loss_width` typical variances wide.
     """
-    cost, solver, rows = _cost(estimate, loss_width), None, np.flatnonzero(estimate.kept)
-    floor, share_left = ROUNDING * estimate.unknowns.picture.rounding * estimate.points.inliers.sum(), STEP_TOLERANCE
-    gain = surprise = 0.0
+    solver = solver_for(system_of(estimate, estimate.unknowns), 1)
+    step, cameras, points = (
+        copied(solver.system.right),
+        copied(estimate.cameras.table),
+        zeros(estimate.points.table.shape),
+    )
+    state = Descent(solver, loss_width, step, cameras, points, cost_of(estimate, loss_width))
+    floor = ROUNDING * estimate.unknowns.picture.rounding * total(estimate.points.inliers)
+    share_left, gain, surprise = STEP_TOLERANCE, 0.0, 0.0
     for count in range(1, steps + 1):
-        ready, prepared = prepared, None
-        system = (
-            ready.system if ready else ReducedSystem(estimate, estimate.unknowns, track_weights(estimate, loss_width))
-        )
-        right, enough, first_damping = system.right_side(), tolerance * cost + floor, damping
-        is_reusable = solver and len(solver.nodes.modes) and solver.foreseen_gain(right) < STALE * surprise < gain
-        solver = solver.reused_for(system) if solver and is_reusable else ready or Solver(system)
-        estimate.information = solver.frames
+        notify(count - 1.0, estimate.tiles.work)
+        linearize(solver.system, loss_width)
+        if not (count > 1 and solver.has_clusters and _foreseen_gain(state) < STALE * surprise < gain):
+            _build(state)
+        enough, first_damping = tolerance * state.cost + floor, damping
         # A slow bend of the whole path holds no more of the cost than one pixel does, however many frames there are.
         negligible = min(enough / 10, BEND_TOLERANCE * tolerance * estimate.variance + floor)
         while True:
-            if solver.factor(damping):
-                step, solved = solver.solve(right, share_left, negligible)
-                trial = _stepped(system, step, rows)
-                if damping == LEAST_DAMPING and -solved.cost > enough:
-                    trial = _corrected(trial, cost, loss_width)
-                if (gain := cost - _cost(trial, loss_width)) > 0:
-                    break
-                if -solved.cost < enough and solved.stop is not Stop.OUT_OF_STEPS:
-                    return SolveReport(cost, count, Stop.CONVERGED)
-            if (damping := max(10 * damping, LIGHT_DAMPING)) > MOST_DAMPING:
-                return SolveReport(cost, count, Stop.STALLED)
-        estimate.cameras, estimate.points, cost = trial.cameras, trial.points, cost - gain
+            gain, solved = _try_step(state, damping, share_left, negligible, enough)
+            if gain > 0:
+                break
+            if -solved.cost < enough and solved.stop != Stop.OUT_OF_STEPS:
+                return SolveReport(state.cost, count, Stop.CONVERGED)
+            damping = max(10 * damping, LIGHT_DAMPING)
+            if damping > MOST_DAMPING:
+                return SolveReport(state.cost, count, Stop.STALLED)
+        state.cost -= gain
         # What a full step leaves is about what its linear model got wrong. Heavy damping makes any step small.
-        surprise = abs(gain + solved.cost) + (0 if solver.is_exact else share_left * gain)
+        surprise = abs(gain + solved.cost) + (0.0 if solver.is_exact else share_left * gain)
         is_full, is_free = damping == LEAST_DAMPING, damping <= LIGHT_DAMPING or damping > first_damping
-        if solved.converged and ((is_full and surprise < enough) or (is_free and gain < enough)):
-            return SolveReport(cost, count, Stop.CONVERGED)
+        if solved.stop == Stop.CONVERGED and ((is_full and surprise < enough) or (is_free and gain < enough)):
+            return SolveReport(state.cost, count, Stop.CONVERGED)
         share_left = 0.0 if is_full and surprise < gain / 10 else STEP_TOLERANCE
         damping = damping / 10 if damping > LIGHT_DAMPING / 100 else LEAST_DAMPING
-    return SolveReport(cost, steps, Stop.OUT_OF_STEPS)
+    return SolveReport(state.cost, steps, Stop.OUT_OF_STEPS)
 
 
-def track_weights(estimate: Estimate, loss_width: float = math.inf) -> Array:
-    if math.isinf(scale := loss_width * estimate.variance):
-        return estimate.kept * 1.0
-    return estimate.kept / (1 + estimate.points.squares / (scale * np.maximum(estimate.freedom, 1)))
+@routine
+def cost_of(estimate: Estimate, loss_width: float = math.inf) -> float:
+    cost, scale = add_priors(estimate, zeros((0, 0)), zeros((0, 0, 0))), loss_width * estimate.variance
+    for p, squares in enumerate(estimate.points.squares):
+        if estimate.kept[p] and scale < math.inf:
+            own = scale * max(freedom_of(estimate, p), 1.0)
+            cost += own * math.log1p(squares / own)
+        elif estimate.kept[p]:
+            cost += squares
+    return cost
 
 
-def _cost(estimate: Estimate, loss_width: float) -> float:
-    squares, unknowns = estimate.points.squares[estimate.kept], estimate.unknowns
-    if math.isfinite(scale := loss_width * estimate.variance):
-        scales = scale * np.maximum(estimate.freedom[estimate.kept], 1)
-        squares = scales * np.log1p(squares / scales)
-    stiffness, offsets = estimate.prior(unknowns)
-    return float(squares.sum() + (stiffness * np.square(offsets)).sum())
+@compact
+def _build(state: Descent) -> None:
+    build(state.solver)
+    information, own = state.solver.system.estimate.information, state.solver.system.own
+    for frame, squares in enumerate(state.solver.frames):
+        for k in range(own):
+            information[frame, k][:own] = squares[k][:own]
 
 
-def _corrected(trial: Estimate, to_beat: float, loss_width: float) -> Estimate:
+@compact
+def _foreseen_gain(state: Descent) -> float:
+    precondition(state.solver, state.solver.system.right, state.step)
+    return inner_product(state.solver.system.right, state.step)
+
+
+@compact
+def _try_step(
+    state: Descent, damping: float, share_left: float, negligible: float, enough: float
+) -> tuple[float, SolveReport]:
+    """Gives the gain, and the linear solve's report. A step that gains nothing is taken back."""
+    solver, estimate = state.solver, state.solver.system.estimate
+    if not factor(solver, damping):
+        return 0.0, SolveReport(-math.inf, 0, Stop.STALLED)
+    solved = solve(solver, solver.system.right, state.step, share_left, negligible)
+    state.cameras[:] = estimate.cameras.table
+    state.points[:] = estimate.points.table
+    gain = state.cost - _take_step(state, state.cameras)
+    is_corrected = damping == LEAST_DAMPING and -solved.cost > enough and gain < 0
+    if is_corrected:
+        gain = _corrected(state, gain)
+    if not gain > 0:
+        estimate.cameras.table[:] = state.cameras
+        estimate.points.table[:] = state.points
+        if is_corrected:
+            linearize(solver.system, state.loss_width)
+            _build(state)
+    return gain, solved
+
+
+@compact
+def _corrected(state: Descent, gain: float) -> float:
     """A full step along a curved valley climbs its wall, and the next ones come down much further on.
 
     Damped steps would creep instead. This is the watchdog technique of Chamberlain and others (1982).
     """
-    last = math.inf
+    solver, last = state.solver, math.inf
     for _ in range(CORRECTIONS):
-        if not 0 < (excess := _cost(trial, loss_width) - to_beat) < last / 4:
+        if not 0 < -gain < last / 4:
             break
-        system, last = ReducedSystem(trial, trial.unknowns, track_weights(trial, loss_width)), excess
-        if not (solver := Solver(system)).factor(LEAST_DAMPING):
+        last = -gain
+        linearize(solver.system, state.loss_width)
+        build(solver)
+        if not factor(solver, LEAST_DAMPING):
             break
-        trial = _stepped(system, solver.solve(system.right_side(), STEP_TOLERANCE)[0], np.flatnonzero(trial.kept))
-    return trial
+        solve(solver, solver.system.right, state.step, STEP_TOLERANCE)
+        gain = state.cost - _take_step(state, copied(solver.system.estimate.cameras.table))
+    return gain
 
 
-def _stepped(system: ReducedSystem, step: Array, rows: Array) -> Estimate:
-    """It shares the scratch of squared residuals, which a rejected step leaves stale."""
-    estimate = system.estimate
-    points = Points(*(part.copy() for part in estimate.points))
-    trial = replace(estimate, cameras=moved(estimate.cameras, estimate.unknowns, step), points=points)
-    triangulate(trial, rows, previous=system.at.cameras)
-    points.position[~estimate.kept] = np.nan  # they have been left behind
-    return trial
-
-
-def moved(cameras: Cameras, unknowns: Unknowns, step: Array) -> Cameras:
-    if unknowns.model == "affine":
-        return moved_affinely(cameras, step[: 8 * len(cameras)].reshape(-1, 8))
-    cameras = cameras.copy()
-    move_cameras(cameras.table, np.array(unknowns.own), np.array(unknowns.shared, np.int64), step)
-    return cameras
+@compact
+def _take_step(state: Descent, previous: Span) -> float:
+    """Gives the new cost. `previous` is a copy of the cameras."""
+    estimate = state.solver.system.estimate
+    move_cameras(estimate.cameras, estimate.unknowns, estimate.constraints.lens_of_frame, state.step)
+    triangulate_some(estimate, estimate.kept, previous)
+    for p, is_kept in enumerate(estimate.kept):
+        if not is_kept:
+            estimate.points.table[POSITION, p] = math.nan  # it has been left behind
+    return cost_of(estimate, state.loss_width)

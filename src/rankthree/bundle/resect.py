@@ -1,50 +1,262 @@
-"""Poses for frames that see known points."""
+"""Place a camera among known points, by robust Gauss–Newton from a neighbour's pose.
+
+The plain descent has a point in each lane, and nearly always succeeds. If not, eight guesses run side by side, one to a
+lane. All but the first begin on a few random points, as in RANSAC, and some are rolled, for photographs that were taken
+upright. A point counts in each direction for as much as it is known.
+"""
+
+import math
 
 import numpy as np
 
-from .._kernels.minimal import resect as kernels
-from .._kernels.runtime.jit import Array
-from .._kernels.runtime.parallel import count_blocks
-from .._kernels.runtime.simd import LANES
-from ..scene.cameras import Cameras
+from .._kernels.dense.cholesky import back_substitute, cholesky
+from .._kernels.dense.random import Random, uniform
+from .._kernels.dense.space import inner
+from .._kernels.runtime.heap import zeros
+from .._kernels.runtime.jit import compact, inline, step
+from .._kernels.runtime.parallel import count_blocks, share
+from .._kernels.runtime.routines import block_routine, routine
+from .._kernels.runtime.simd import LANES, Vector, in_lane, lane_sum, spread, where, with_lane
+from .._kernels.runtime.span import Span, as_lanes, flattened
+from .._kernels.runtime.structs import Floats, Floats2, Ints, Ints2, struct
+from ..camera.fields import FIELDS, PERSPECTIVE, PLACED, POSE_SIZE, SCALE, TURN, has
+from ..camera.poses import by_pose, move_look_at, move_pose, to_camera
+from ..camera.projection import project
 from ..scene.estimate import Estimate
+from ..scene.observations import ByFrame
+from ..scene.points import POSITION, SQUARES, by_point, chart_of, get4, whitened, whitening_at
 from ..scene.thresholds import THRESHOLDS
-from ..scene.unknowns import POSES
+from .losses import geman_mcclure_weight
 
 MOST_POINTS = 96  # more would hardly improve a pose that the refinement then moves
 WORK_PER_POINT = 2000
+SAMPLE, SAMPLE_STEPS, MAX_STEPS = 5, 5, 14
+ROLLS = 0.0, 0.0, 0.0, 0.0, 0.0, 2.0, -2.0, 1e3  # as Cayley's parameter: none, a quarter turn each way, half a turn
+DAMPING = 1e-7
+PIXEL, WEIGHT, TABLE_ROWS = SQUARES, SQUARES + 2, SQUARES + 3  # after those of the points' own table
 
 
-def resect(
-    estimate: Estimate,
-    cameras: Cameras,
-    jobs: Array,
-    rng: np.random.Generator,
-    *,
-    chained: bool = False,
-    most_points: int = MOST_POINTS,
-    scene: kernels.Scene | None = None,
-) -> Array:
-    """Place frames among the kept points, and tell which could be. The others get the pose that they started from.
+@struct
+class Scene:
+    """Observations of known points, and what a pose among them must satisfy."""
 
-    A row of `jobs` is a frame, its row of `cameras`, and the row to start from. If `chained`, that may be an earlier
-    job's. A `scene` takes the place of the estimate's own frames and points.
-    """
-    unknowns = estimate.unknowns
-    search = kernels.Search(
-        min(len(POSES[unknowns.model]), 6),
-        most_points,
-        estimate.variance,
-        estimate.largest_square,
-        THRESHOLDS.frame_points - unknowns.at_infinity,
-        THRESHOLDS.frame_inliers,
-        rng.random((LANES, kernels.SAMPLE)),
+    seen: ByFrame
+    rows: Ints  # each track's column of `points`, or -1 if it may not be used
+    points: Floats2
+    unknowns: int  # of a pose, as a set
+    variance: float
+    cut: float  # the largest squared residual of an inlier
+    least_points: int
+    most_points: int
+
+
+@compact
+def scene_of(estimate: Estimate, seen: ByFrame, rows: Span, most_points: int) -> Scene:
+    points, unknowns, cut = estimate.points.table, estimate.unknowns.pose.unknowns, estimate.largest_square
+    return Scene(seen, rows, points, unknowns, estimate.variance, cut, estimate.least_points, most_points)
+
+
+@struct
+class _Descent:
+    """All but the integer are vectors."""
+
+    table: Floats2
+    camera: Floats
+    system: Floats2
+    change: Floats
+    unknowns: int  # of the pose, as a set
+
+
+@routine
+def resect_in_turn(scene: Scene, jobs: Ints2, cameras: Floats2) -> None:
+    """A job is a frame, its row of `cameras`, and the row to start from, which may be an earlier job's."""
+    for job in jobs:
+        resect(scene, job[0], cameras[job[2]], cameras[job[1]])
+
+
+@routine
+def resect_at_once(scene: Scene, jobs: Ints2, cameras: Floats2) -> None:
+    _resect_share(count_blocks(len(jobs), 4), WORK_PER_POINT * scene.most_points * len(jobs), scene, jobs, cameras)
+
+
+@block_routine
+def _resect_share(block: int, blocks: int, scene: Scene, jobs: Ints2, cameras: Floats2) -> None:
+    start, stop = share(len(jobs), block, blocks)
+    resect_in_turn(scene, jobs[start:stop], cameras)
+
+
+@routine
+def resect(scene: Scene, frame: int, source: Floats, target: Floats) -> bool:
+    """Tells whether the frame could be placed. If not, `target` gets the pose that it started from."""
+    known = _known_observations(scene, frame)
+    system, change = zeros((POSE_SIZE, (POSE_SIZE + 1) * LANES)), zeros(POSE_SIZE * LANES)
+    state = _Descent(zeros((0, 0)), zeros(FIELDS * LANES), system, change, scene.unknowns)
+    camera, lane, inliers = as_lanes(state.camera), 0, 0
+    if len(known) >= scene.least_points:
+        for points_per_vector in (LANES, 1):
+            for field in range(FIELDS):
+                camera[field] = source[field]
+            state.table = _tabulate(scene, known, points_per_vector)
+            if points_per_vector == 1:
+                _start_on_samples(state, Random(frame))
+            lane, inliers = _descend(state, len(known), scene)
+            if inliers >= 0.75 * len(known):
+                break
+    is_placed = inliers >= max(scene.least_points, THRESHOLDS.frame_inliers * len(known))
+    for field in range(PLACED):
+        target[field] = in_lane(camera[field], lane) if is_placed else source[field]
+    target[PLACED] = is_placed
+    if is_placed and has(state.unknowns, SCALE):
+        move_look_at(target, _typical_depth(scene, known, target))
+    return is_placed
+
+
+@inline
+def _typical_depth(scene: Scene, known: Span, camera: Span) -> float:
+    """The mean of Y₃ over the depth, in which no point counts as nearer than a third of the look-at point."""
+    total, rho = 0.0, camera[PERSPECTIVE]
+    for row in known:
+        point = get4(scene.points, POSITION, scene.rows[scene.seen.track[row]])
+        along = to_camera(camera, point)[2]
+        total += along / max(point[3] + rho * along, max(abs(point[3]) / 3, 1.2 * rho * along))
+    return total / len(known)
+
+
+@inline
+def _known_observations(scene: Scene, frame: int) -> Span:
+    """An even sample of the frame's, whatever their order."""
+    start, stop, out, count = (
+        scene.seen.starts[frame],
+        scene.seen.starts[frame + 1],
+        zeros(scene.most_points, np.int64),
+        0,
     )
-    scene = scene or kernels.Scene(estimate.seen, estimate.rows_of_kept(), estimate.points)
-    inliers = np.zeros(len(jobs), int)
-    blocks = 1 if chained else count_blocks(len(jobs), 4)
-    kernels.resect(
-        blocks, scene, search, jobs, cameras.table, inliers, work=WORK_PER_POINT * most_points * len(jobs), types_key=0
-    )
-    cameras.mark(jobs[:, 1], inliers > 0)
-    return inliers > 0
+    stride = (stop - start) // len(out) + 1
+    for phase in range(stride):
+        for row in range(start + phase, stop, stride):
+            if count == len(out):
+                return out
+            out[count] = row
+            count += scene.rows[scene.seen.track[row]] >= 0
+    return out[:count]
+
+
+@step
+def _tabulate(scene: Scene, known: Span, per_vector: int) -> Span:
+    """With a point in each lane, or one in all. Spare lanes repeat the last point, without weight."""
+    points, table = scene.points, zeros((TABLE_ROWS, (len(known) + per_vector - 1) // per_vector * LANES))
+    for item in range(table.shape[1]):
+        place = item * per_vector // LANES
+        row = known[min(place, len(known) - 1)]
+        p = scene.rows[scene.seen.track[row]]
+        for field in range(PIXEL):
+            table[field, item] = points[field, p]
+        table[PIXEL, item], table[PIXEL + 1, item] = scene.seen.xy[row, 0], scene.seen.xy[row, 1]
+        table[WEIGHT, item] = place < len(known)
+    return table
+
+
+@compact
+def _start_on_samples(state: _Descent, random: Random) -> None:
+    change, count, samples = as_lanes(state.change), as_lanes(state.table).shape[1], zeros((LANES, SAMPLE), np.int64)
+    change[:] = 0.0
+    for lane in range(LANES):
+        change[2] = with_lane(change[2], lane, ROLLS[lane])
+        for k in range(SAMPLE):
+            samples[lane, k] = int(uniform(random) * count)
+    move_pose(as_lanes(state.camera), change, 0.0)
+    for _ in range(SAMPLE_STEPS):
+        state.system[:] = 0.0
+        for lane in range(LANES):
+            for k in range(SAMPLE if lane else count):
+                _add_point(state, samples[lane, k] if lane else k, with_lane(spread(0.0), lane, 1.0), spread(math.inf))
+        _take_step(state)
+
+
+@step
+def _descend(state: _Descent, points: int, scene: Scene) -> tuple[int, int]:
+    """Under a Geman–McClure loss that narrows with the residuals. Gives the best lane and its inliers."""
+    table, cut, zero, width = as_lanes(state.table), scene.cut, spread(0.0), spread(math.inf)
+    best, least, count = 0, math.inf, 0
+    for _ in range(MAX_STEPS):
+        state.system[:] = 0.0
+        weights = squares = loss = inliers = zero
+        for k, given in enumerate(table[WEIGHT]):
+            weight, square = _add_point(state, k, given, width)
+            weights += weight
+            squares += weight * square
+            loss += given * square / (square + cut)
+            inliers += where(square < cut, given, 0.0)
+        if table.shape[1] < points:
+            weights, squares, loss, inliers = _pooled(weights), _pooled(squares), _pooled(loss), _pooled(inliers)
+            system = flattened(as_lanes(state.system))
+            for k in range(len(system)):
+                system[k] = _pooled(system[k])
+        _take_step(state)
+        previous, width = width, max(2.0 * squares / weights, 16 * scene.variance)
+        before, least = least, math.inf
+        for lane in range(LANES):
+            if in_lane(loss, lane) < least:
+                best, least = lane, in_lane(loss, lane)
+        count = int(in_lane(inliers, best))
+        is_narrow = 1.5 * in_lane(width, best) > in_lane(previous, best)
+        if is_narrow and least > 0.95 * before and 2 * count > points:
+            break
+    return best, count
+
+
+@inline
+def _pooled(lanes: Vector) -> Vector:
+    return spread(lane_sum(lanes))
+
+
+@step
+def _add_point(state: _Descent, k: int, weight: Vector, width: Vector) -> tuple[Vector, Vector]:
+    """Add a vector of the table to the normal equations. Gives its robust weight and its squared, whitened residual."""
+    camera, system, table = as_lanes(state.camera), as_lanes(state.system), as_lanes(state.table)
+    point, whitening = get4(table, POSITION, k), whitening_at(table, k)
+    image = project(camera, point)
+    u_slope, v_slope = by_point(camera, image, chart_of(table, k))
+    u_slope, v_slope = whitened(whitening, u_slope), whitened(whitening, v_slope)
+    # The residual's covariance is that of the noise and of the point's image. Take u, and v given u.
+    u_precision = 1.0 / (1.0 + inner(u_slope, u_slope))
+    regression = inner(u_slope, v_slope) * u_precision
+    v_precision = 1.0 / (1.0 + inner(v_slope, v_slope) - regression * inner(u_slope, v_slope))
+    u = table[PIXEL, k] - image.pixel[0]
+    v = table[PIXEL + 1, k] - image.pixel[1] - regression * u
+    square = u * u * u_precision + v * v * v_precision
+    weight *= geman_mcclure_weight(square, width)
+    across, down = by_pose(image.seen, point[3], image.by_seen[0]), by_pose(image.seen, point[3], image.by_seen[1])
+    for i in range(POSE_SIZE):
+        a, b = weight * u_precision * across[i], weight * v_precision * (down[i] - regression * across[i])
+        system[i, POSE_SIZE] += a * u + b * v
+        for j in range(POSE_SIZE):
+            if j >= i:  # with constant bounds, both loops unroll
+                system[i, j] += a * across[j] + b * (down[j] - regression * across[j])
+    return weight, square
+
+
+@step
+def _take_step(state: _Descent) -> None:
+    system, change = as_lanes(state.system), as_lanes(state.change)
+    for i in range(POSE_SIZE):
+        system[i, i] = system[i, i] * (1 + DAMPING) + (1e-30 if has(state.unknowns, TURN + i) else 1e100)
+    cholesky(system, POSE_SIZE)
+    back_substitute(system, POSE_SIZE, change)
+    # A turn of over half a radian is beyond what the linearisation can foresee.
+    limit = 1.0 / max(2.0 * math.sqrt(change[0] * change[0] + change[1] * change[1] + change[5] * change[5]), 1.0)
+    for i in range(POSE_SIZE):
+        change[i] *= limit
+    move_pose(as_lanes(state.camera), change, 0.0)
+
+
+@routine
+def squared_residuals(scene: Scene, rows: Ints, camera: Floats) -> Floats:
+    """Of all that the scene sees, where observation k is of the point `rows[k]`. A row of -1 gives NaN."""
+    squares = zeros(len(rows))
+    for k, p in enumerate(rows):
+        squares[k] = math.nan
+        if p >= 0:
+            u, v = project(camera, get4(scene.points, POSITION, p)).pixel
+            squares[k] = (scene.seen.xy[k, 0] - u) ** 2 + (scene.seen.xy[k, 1] - v) ** 2
+    return squares

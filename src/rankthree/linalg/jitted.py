@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._kernels.dense.transform import transform_points
 from .._kernels.lstsq.by_rows import by_rows
 from .._kernels.lstsq.gather import Operand
 from .._kernels.lstsq.outputs import PENDING, Options, Outputs
 from .._kernels.lstsq.problems import NO_RIDGE, NO_WEIGHTS, Batch
-from .._kernels.projection.transform import transform_points
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.overloads import array_ndim, has_dtype, is_none, jitable
 from .._kernels.runtime.raw import kind_of

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.projection.transform import transform_points
+from .._kernels.dense.transform import transform_points
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.overloads import in_numba
 from .._kernels.runtime.parallel import count_blocks

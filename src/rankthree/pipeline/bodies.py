@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.runtime.jit import Array
-from ..quality.refusals import REFUSALS
-from ..quality.still import Motion
+from ..judge.refusals import REFUSALS
+from ..judge.still import Motion
+from ..scene.picture import Picture
 from ..scene.report import Progress
-from ..scene.unknowns import Picture, Unknowns
+from ..scene.unknowns import Unknowns
 from ..start.bodies import may_have_bodies, separate_bodies
 from .refined import Refined, Refinement
 from .request import Request
@@ -18,13 +19,13 @@ from .request import Request
 MOST_SPLITS = 2  # what a search takes for one body is searched again
 
 
-class Body(NamedTuple):
+class Found(NamedTuple):
     tracks: Array  # a mask
     refine: Callable[[], Refined]  # raises if its depth is not fixed
 
 
 class Bodies(NamedTuple):
-    moving: list[Body]  # the largest first
+    moving: list[Found]  # the largest first
     still: Array  # which tracks belong to none, since they do not move
 
 
@@ -35,13 +36,14 @@ def bodies_of(
     whole, masks = Refinement(motion, picture, request, report), []
     with contextlib.suppress(*REFUSALS):
         whole.result()
-    can_split = splits and request.robust and request.camera not in ("tripod", "affine") and len(whole.seen.track)
+    seen = whole.body.seen
+    can_split = splits and request.robust and request.camera not in ("tripod", "affine") and len(seen.track)
     if can_split and (whole.estimate is None or may_have_bodies(whole.estimate)):
         report("telling bodies apart", 0.85)
         unknowns = Unknowns.of("scaled", request.lens, picture)
-        masks = separate_bodies(whole.seen, whole.order, whole.keys, whole.estimate, unknowns, whole.rng)
+        masks = separate_bodies(seen, whole.body.order, whole.sample.keys, whole.estimate, unknowns, whole.random)
     bodies = [
         body for mask in masks for body in bodies_of(motion.of_body(mask), picture, request, report, splits - 1).moving
     ]
-    alone = Body(np.bincount(whole.seen.track, minlength=whole.seen.tracks) > 1, whole.result)
-    return Bodies(sorted(bodies, key=lambda body: -body.tracks.sum()) or [alone], whole.motion.still)
+    alone = Found(np.bincount(seen.track, minlength=seen.tracks) > 1, whole.result)
+    return Bodies(sorted(bodies, key=lambda body: -body.tracks.sum()) or [alone], whole.body.motion.still)

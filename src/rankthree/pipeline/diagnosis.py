@@ -5,65 +5,56 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._kernels.bundle.packets import ByFrame
-from .._kernels.projection.camera import ASPECT, PERSPECTIVE
-from .._kernels.runtime.jit import Array
+from .._kernels.dense.random import Random
+from .._kernels.runtime.routines import NothingFitsError
+from ..camera.fields import ASPECT, PERSPECTIVE, has
+from ..judge import refusals
+from ..judge.bootstrap import bends_of
+from ..judge.lens_choice import choose_lens, evidence, fit_lens
+from ..judge.noise import noise_of
+from ..judge.selection import select
+from ..judge.uncertainty import Uncertainty, uncertainty
+from ..judge.verdict import is_distorted, lacks_focal_length
 from ..linalg.records import DegenerateSceneError
-from ..quality import refusals
-from ..quality.bootstrap import bends_of
-from ..quality.lens_choice import LensFit, choose_lens
-from ..quality.noise import noise_of
-from ..quality.selection import NothingFitsError, select
-from ..quality.uncertainty import Uncertainty, uncertainty
 from ..scene.estimate import Estimate
 from ..scene.report import SolveReport
 from ..scene.thresholds import THRESHOLDS
-from ..scene.unknowns import Unknowns
+from ..scene.unknowns import Unknowns, with_given
 from ..start import affine, two_view
 from ..start.choice import first_estimate, relief
-from ..start.rivals import is_on_rails
-from ..start.windows import Window, homography_share
-from .camera_model import Settled
+from ..start.windows import frames_in
 from .request import WITHOUT_PERSPECTIVE, Request
-
-HOPELESS = 3.0  # times the limit: an uncertainty of the keyframes that all the frames could not bring under it
+from .stages import Choice, Sample
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    seen: ByFrame
-    keyframes: Array
-    windows: list[Window]
+    sample: Sample
     unknowns: Unknowns
     request: Request
-    rng: np.random.Generator
+    random: Random
 
     def pan(self) -> Estimate | None:
         """A moving camera can fit a pan nearly as well, with a false lens and false depths, so look first."""
-        may_pan = self.request.camera not in ("tripod", "affine")
-        is_flat = homography_share(self.windows, THRESHOLDS.pan_parallax) == 1
-        return self._as_pan(THRESHOLDS.equal_fit) if may_pan and is_flat else None
+        may_pan = self.request.camera not in ("tripod", "affine") and self.sample.may_pan
+        return self._as_pan(THRESHOLDS.equal_fit) if may_pan else None
 
-    def check_start(self, settled: Settled) -> None:
+    def check_start(self, choice: Choice) -> None:
         """Raise now if the refinement is bound to be in vain."""
-        estimate, bends = settled.estimate, settled.bends
-        is_hopeless = not max(math.sqrt(bends.shape), settled.ambiguity) < HOPELESS * THRESHOLDS.depth_uncertainty
-        if is_hopeless or is_on_rails(estimate, bends):
-            errors = uncertainty(estimate, noise_of(estimate, estimate.kept), bends)
-            self.check(estimate, errors._replace(depth=max(errors.depth, settled.ambiguity)), settled.cost_of_request)
+        if choice.is_in_vain:
+            errors = uncertainty(choice.estimate, noise_of(choice.estimate, choice.estimate.kept), choice.bends)
+            self.check(choice.estimate, errors.at_least(choice.ambiguity), choice.cost_of_request)
 
     def check(self, estimate: Estimate, errors: Uncertainty, cost_of_request: float) -> None:
         """Raise unless the estimate can be trusted."""
         unknowns = estimate.unknowns
         if unknowns.at_infinity:
             return self._check_tripod(estimate, errors)
-        if errors.noise.distortion > THRESHOLDS.plain_miss * unknowns.picture.width and not cost_of_request:
+        if is_distorted(estimate, errors) and not cost_of_request:
             raise refusals.distorted(errors.noise.distortion, self.request.camera)
         lacks_focal = unknowns.has_perspective and self.request.lens.focal is None
-        is_unfocused = lacks_focal and not (
-            errors.bends.turns
-            and errors.bends.focal < THRESHOLDS.open_focal**2
-            and self.request.camera not in WITHOUT_PERSPECTIVE
+        is_unfocused = lacks_focal_length(estimate, errors) or (
+            lacks_focal and self.request.camera in WITHOUT_PERSPECTIVE
         )
         if errors.depth <= THRESHOLDS.depth_uncertainty and not is_unfocused:
             if self.request.camera == "pinhole" and not unknowns.has_perspective:
@@ -73,7 +64,11 @@ class Diagnosis:
             raise refusals.ignores_perspective(self.request.camera, errors.depth)
         if self._as_pan(known=estimate.variance):
             raise refusals.turns_on_the_spot()
-        if unknowns.picture.is_normalized and unknowns.among(ASPECT) and self._would_pass_with(estimate, ASPECT):
+        if (
+            unknowns.picture.is_normalized
+            and has(unknowns.unspecified, ASPECT)
+            and self._would_pass_with(estimate, ASPECT)
+        ):
             raise refusals.normalized_coordinates()
         shows_relief = lacks_focal and relief(estimate) > THRESHOLDS.weak_relief
         if shows_relief and self._would_pass_with(estimate, PERSPECTIVE):
@@ -92,7 +87,7 @@ class Diagnosis:
         refusals.check_convergence(report)
 
     def no_start(self) -> DegenerateSceneError:
-        if self.unknowns.model not in ("tripod", "affine") and self._as_pan():
+        if self.request.camera not in ("tripod", "affine") and self._as_pan():
             return refusals.turns_on_the_spot()
         if self.unknowns.at_infinity and (noise := self._moving_variance()) < math.inf:
             return refusals.moves_off_the_tripod(THRESHOLDS.plain_miss * self.unknowns.picture.width, math.sqrt(noise))
@@ -109,8 +104,11 @@ class Diagnosis:
 
     def _moving_variance(self) -> float:
         """Of the noise, under a camera that may move."""
-        seed = next(two_view.seeds(self.seen, self.windows, self.unknowns.under("pinhole"), self.rng), None)
-        return math.inf if seed is None else seed[0].estimate.variance
+        for row in self.sample.windows.frames:
+            seed = two_view.seeds_of(self.sample.seen, frames_in(row), self.unknowns.under("pinhole"), self.random)[0]
+            if seed.exists:
+                return seed.estimate.variance
+        return math.inf
 
     def _as_pan(self, misfit: float = THRESHOLDS.tripod_misfit, known: float = math.inf) -> Estimate | None:
         """A tripod's fit, if it has at most `misfit` times a moving camera's variance and does not just stand still.
@@ -119,8 +117,10 @@ class Diagnosis:
         """
         noise = max(min(self._moving_variance(), known), (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2)
         # One window rules most shots out, and sooner. Its lens is not settled yet, so it is allowed more.
-        for frames in [*(window.frames for window in self.windows[:1]), self.keyframes]:
-            estimate = first_estimate(self.seen, frames, self.unknowns.under("tripod"), self.rng, self.windows)
+        for frames in [*map(frames_in, self.sample.windows.frames[:1]), self.sample.keys]:
+            estimate = first_estimate(
+                self.sample.seen, frames, self.unknowns.under("tripod"), self.random, self.sample.windows
+            )
             if estimate is None or estimate.cameras.placed.mean() < 0.9 or estimate.variance > 4 * misfit * noise:
                 return None
         assert estimate is not None
@@ -130,7 +130,7 @@ class Diagnosis:
             return None
         if estimate.variance > misfit * noise:
             return None
-        found = None if estimate.unknowns.zooms else LensFit(estimate, ()).evidence(PERSPECTIVE)
+        found = None if estimate.unknowns.zooms else evidence(fit_lens(estimate), PERSPECTIVE)
         is_focused = (
             found is None
             or self.request.lens.focal is not None
@@ -142,16 +142,16 @@ class Diagnosis:
     def _would_pass_with(self, estimate: Estimate, field: int) -> bool:
         """Whether the depth would be known well enough, were this number of the lens given."""
         estimate = estimate.copy()
-        estimate.unknowns = estimate.unknowns.given(field)
+        estimate.unknowns = with_given(estimate.unknowns, field)
         try:
             select(estimate)
-            bends = bends_of(estimate, self.rng)
+            bends = bends_of(estimate, self.random)
         except NothingFitsError:
             return False
         return uncertainty(estimate, noise_of(estimate, estimate.kept), bends).depth <= THRESHOLDS.depth_uncertainty
 
     def _clearest_factors(self) -> refusals.AffineFactors | None:
-        window = affine.best_window(self.seen, self.keyframes, self.unknowns, self.rng)
+        window = affine.best_window(self.sample.seen, self.sample.keys, self.unknowns, self.random.generator())
         return window and window.factors
 
     def _explain(self, factors: refusals.AffineFactors | None, depth_uncertainty: float) -> DegenerateSceneError:

@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 
 from .._kernels.affine.examine import Doubt
 from ..affine.complete import Factorization, tomasi_kanade
+from ..judge import refusals
+from ..judge.outliers import median, screen
 from ..linalg.records import DegenerateSceneError
 from ..linalg.subspace import OutOfRangeError
-from ..quality import refusals
-from ..quality.outliers import median, screen
 from ..scene.lens import Lens
 from ..scene.model import Solution
 from ..scene.report import Progress, rising
@@ -179,20 +179,9 @@ def _refuse_if_flat(tracks: Tracks, first: Factorization | None, request: Reques
 
 
 def _refine(tracks: Tracks, request: Request, report: Progress, every: bool) -> list[Solution]:
-    if not every and (solution := _solve_if_short(tracks, request)):
-        return [solution]
     if solution := solve_by_sample(tracks, request, report) or solve_in_runs(tracks, request, report):
         return [solution]
     return every_part(tracks, request, report) if every else [largest_part(tracks, request, report)]
-
-
-def _solve_if_short(tracks: Tracks, request: Request) -> Solution | None:
-    """An array is solved as `factorize_many` would solve it."""
-    if tracks.dense is None or not request.allows_short_route(len(tracks.frame_ids), len(tracks.track_ids)):
-        return None
-    from .short_clips import solve_short_clips  # many kernels, which footage never needs
-
-    return next(solve_short_clips(tracks.to_array()[None], np.zeros(1, int), request, tracks.size))
 
 
 def _refuse_if_transposed(tracks: Tracks, request: Request, rms: float) -> None:

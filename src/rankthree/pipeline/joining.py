@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._kernels.runtime.jit import Array
-from ..scene.cameras import Cameras
+from ..camera.cameras import Cameras
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Unknowns
 from .run_tasks import Links, Polished, with_lens_changed
@@ -18,7 +18,7 @@ def join(runs: list[Polished], unknowns: Unknowns) -> list[Cameras]:
     information = sum(run.lens_information for run in runs)
     change = np.linalg.solve(information, sum(run.lens_information @ run.lens_step for run in runs))
     cameras, links = zip(*(with_lens_changed(run, unknowns, change) for run in runs), strict=True)
-    free = {"tripod": 3, "orthographic": 6}.get(unknowns.model, MODES)
+    free = unknowns.pose.gauge
     for own, similarity in zip(cameras, similarities(links, free), strict=True):
         own.poses[:] = own.poses @ np.linalg.inv(similarity)
     return list(cameras)

@@ -13,18 +13,18 @@ from .._kernels.runtime.threads import usable_threads
 from .._kernels.status import Status, TrackStatus
 from ..affine import clips
 from ..extras import require
+from ..judge import refusals
 from ..linalg.records import DegenerateSceneError, Record
-from ..quality import refusals
 from ..scene.lens import Lens
 from ..scene.model import NONE_REJECTED, Solution, camera_centers, frame_turns
 from ..scene.tracks import Size, Tracks, as_size
 from ..storage.cluster import alone
 from ..storage.inputs import decoded, real_array, whole_number
 from ..storage.stores import TILE_BYTES, is_dask, is_stored
+from .clips import solve_plain_clips
 from .factorize import solve
 from .reconstruction import Reconstruction
 from .request import Request
-from .short_clips import solve_short_clips
 
 CLIPS_FOR_PROCESSES = 64  # these take about as long as starting the processes does
 
@@ -126,7 +126,7 @@ def factorize_many(
 ) -> Reconstructions:
     """`factorize` for each clip of a batch, with a `status` for each in place of an error.
 
-    Clean clips without perspective run in one compiled loop, and many others in a process for each core.
+    Clean clips, and plain ones with perspective, run in compiled loops, and many others in a process for each core.
     A Dask batch is solved on its cluster, chunk by chunk, and one in a file is read a part at a time.
 
     Args:
@@ -182,18 +182,18 @@ def _solve_others(
 ) -> Iterator[tuple[int, Solution | ValueError]]:
     """Plain clips with perspective in a compiled loop, and then the rest."""
     rest = chosen.tolist()
-    if rest and request.allows_short_route(xy.shape[1], xy.shape[2]):
+    if rest and request.expects_perspective and refusals.is_large_enough(xy.shape[1], xy.shape[2], "auto"):
         rest = []
-        for clip, solution in zip(chosen.tolist(), solve_short_clips(xy, chosen, request, size), strict=True):
+        for clip, solution in zip(chosen.tolist(), solve_plain_clips(xy, chosen, request, size), strict=True):
             if solution is None:
                 rest.append(clip)
             else:
                 yield clip, solution
-    yield from zip(rest, _solve_each(xy, rest, request._replace(may_be_short=False), size), strict=True)
+    yield from zip(rest, _solve_each(xy, rest, request, size), strict=True)
 
 
 def _solve_each(xy: Array, chosen: list[int], request: Request, size: Size | None) -> Iterator[Solution | ValueError]:
-    """A refinement of a short clip is mostly Python, so many go to processes. The first fills the kernels' cache."""
+    """A clip that is in doubt takes Python, so many go to processes. The first fills the kernels' cache."""
     here = chosen[:1] if len(chosen) >= CLIPS_FOR_PROCESSES and usable_threads() > 1 else chosen
     yield from (_solve_clip(xy[clip], request, size) for clip in here)
     if elsewhere := chosen[len(here) :]:

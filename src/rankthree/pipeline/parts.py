@@ -7,19 +7,16 @@ import numpy as np
 
 from .._kernels.runtime.jit import Array
 from .._kernels.status import TrackStatus
-from ..quality.refusals import REFUSALS
-from ..quality.still import motion_of
+from ..judge.refusals import REFUSALS
+from ..judge.still import motion_of
 from ..scene.labels import describe_runs, runs_of
 from ..scene.model import Solution
 from ..scene.report import Progress
-from ..scene.subsets import frames_of
-from ..scene.thresholds import THRESHOLDS
 from ..scene.tracks import Tracks
-from ..start.pauses import breaks_in_pauses
+from ..start.pauses import joined_frames
 from .bodies import bodies_of
-from .refined import Refined
-from .request import Request, by_frame, picture_of
-from .solution import Tally, solution_of
+from .request import Request, by_frame, picture_around
+from .solution import mark_still, refined_solution
 
 LEAST_FRAMES = 3
 
@@ -43,7 +40,7 @@ class _Footage:
 
     def __post_init__(self) -> None:
         seen = by_frame(self.tracks)
-        self.picture = picture_of(seen.xy, self.tracks.size)._replace(focal_guess=self.tracks.focal_guess)
+        self.picture = picture_around(seen.xy, self.tracks.size, self.tracks.focal_guess)
         self.motion = motion_of(seen, self.picture, self.request.robust)
 
     def solve(self, frames: slice) -> list[_Part]:
@@ -54,23 +51,20 @@ class _Footage:
         for body in bodies.moving:
             outcome: Solution | Exception
             try:
-                outcome = _among_all_frames(_solution(body.refine()), frames, len(self.tracks.frame_ids))
+                outcome = _among_all_frames(refined_solution(body.refine()), frames, len(self.tracks.frame_ids))
             except REFUSALS as error:
                 still = np.count_nonzero(bodies.still & is_seen)
                 outcome = type(error)(f"{error} {still:,} tracks that lie still were left out.") if still else error
             else:
                 status = outcome.track_status
                 status[is_seen & ~body.tracks] = TrackStatus.OUTLIER
-                status[bodies.still | (motion.still & (status == TrackStatus.OUTLIER))] = TrackStatus.STILL
+                mark_still(status, bodies.still, motion.still)
             self.parts.append(_Part(frames, int(body.tracks.sum()), outcome))
         return self.parts[-len(bodies.moving) :]
 
     def unbroken_runs(self) -> list[slice]:
-        """The longest first. A logo outlasts a cut, so still tracks join nothing, unless the camera may be at rest."""
-        may_rest = self.request.camera == "tripod"
-        is_joined = self.motion.across(~self.motion.still | may_rest) >= THRESHOLDS.frame_points - 1
-        if not may_rest:
-            is_joined &= ~breaks_in_pauses(self.motion, self.picture.width)
+        """The longest first."""
+        is_joined = joined_frames(self.motion, self.picture.width, self.request.camera == "tripod")
         runs = [slice(a, b + 1) for a, b in runs_of(is_joined).tolist() if b + 1 - a >= LEAST_FRAMES]
         return sorted(runs, key=lambda run: run.start - run.stop) or [slice(0, len(self.tracks.frame_ids))]
 
@@ -81,7 +75,7 @@ class _Footage:
         return f"{name}, left out because {part.outcome}" if isinstance(part.outcome, Exception) else name
 
     def solution(self, part: _Part) -> Solution:
-        """It tells of the other parts."""
+        """With the other parts named in its `others`."""
         if isinstance(part.outcome, Solution):
             return part.outcome._replace(others=tuple(self.name(other) for other in self.parts if other is not part))
         assert part.outcome is not None
@@ -114,15 +108,6 @@ def every_part(tracks: Tracks, request: Request, report: Progress) -> list[Solut
             runs += [slice(start, stop) for start, stop in rest if stop - start >= LEAST_FRAMES]
     parts = sorted((part for part in footage.parts if part.is_solved), key=lambda part: -part.tracks)
     return [footage.solution(part) for part in parts or footage.parts[:1]]
-
-
-def _solution(refined: Refined) -> Solution:
-    estimate, selection, residuals, errors, frozen = refined
-    found = solution_of(estimate, selection.status, Tally.of(estimate, selection.used, residuals), errors)
-    frame, track = frames_of(frozen), frozen.track
-    is_lost = np.isfinite(found.frame_rms[frame]) & (found.track_status[track] == TrackStatus.USED)
-    rejected = np.vstack([found.rejected, np.column_stack([frame, track])[is_lost]])
-    return found._replace(rejected=rejected[np.lexsort(rejected.T[::-1])])
 
 
 def _among_all_frames(found: Solution, run: slice, frames: int) -> Solution:

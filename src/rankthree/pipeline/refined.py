@@ -1,39 +1,32 @@
-"""The route for gaps, bad tracks and perspective: start on keyframes, choose the lens, refine all frames, and judge."""
+"""The route for gaps, bad tracks and perspective: the compiled stages, and what is done where one is in doubt."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
-from .._kernels.bundle.packets import ByFrame
-from .._kernels.bundle.robust import START_SLACK
-from .._kernels.projection.camera import PERSPECTIVE
-from .._kernels.runtime.jit import Array
+from .._kernels.dense.random import Random
+from .._kernels.runtime.routines import NothingFitsError
 from ..affine.restarts import best_of_restarts
 from ..bundle.tally import Residuals, residual_sums
-from ..quality import constraints, refusals
-from ..quality.bootstrap import bends_of
-from ..quality.noise import noise_of
-from ..quality.selection import NothingFitsError, Selection, refine, refine_roughly, select
-from ..quality.still import Motion, fit_the_scene, thawed
-from ..quality.uncertainty import Uncertainty, uncertainty
+from ..judge import refusals
+from ..judge.bootstrap import bends_of
+from ..judge.selection import Selection, refine, select
+from ..judge.still import Motion, moving
+from ..judge.uncertainty import Uncertainty, with_flatness
 from ..scene.estimate import Estimate
+from ..scene.observations import is_same
+from ..scene.picture import Picture
 from ..scene.report import Progress
-from ..scene.subsets import with_rows
-from ..scene.thresholds import THRESHOLDS
-from ..scene.unknowns import Picture
 from ..start.choice import first_estimate
-from ..start.growth import add_frames, grow
 from ..start.hinges import without_hinges
-from ..start.keyframes import frame_order, keyframes, thinned
-from ..start.windows import homography_share, windows_of
-from .camera_model import Settled, settle_camera_model
+from ..start.keyframes import frame_order
+from . import stages
+from .camera_model import settle_camera_model
 from .diagnosis import Diagnosis
 from .request import Request
+from .stages import Adjusted, Body, Choice
 
-SMALL = 20_000  # observations, up to which the lens and the uncertainty come from all the frames
-QUOTA = 140  # tracks of each keyframe that the start of a larger problem uses
-TOLERANCE, AFFINE_TOLERANCE = 1e-4, 1e-9  # affine fits creep along flat valleys
+AFFINE_TOLERANCE = 1e-9  # affine fits creep along flat valleys
 
 
 class Refined(NamedTuple):
@@ -41,23 +34,19 @@ class Refined(NamedTuple):
     selection: Selection
     residuals: Residuals
     errors: Uncertainty | None  # none for affine cameras
-    frozen: ByFrame  # observations that were left out beforehand
+    motion: Motion  # with the suspicions that remain
 
 
 class Refinement:
-    """After `result`, be it a refusal, `estimate` is the last fit that there was.
-
-    What the `motion` suspects stays out of the start. It joins `seen` if the cameras explain it, and else remains a
-    suspicion of `self.motion`.
-    """
+    """After `result`, be it a refusal, `estimate` is the last fit that there was."""
 
     def __init__(self, motion: Motion, picture: Picture, request: Request, report: Progress) -> None:
-        self.request, self.report, self.rng = request, report, np.random.default_rng(request.seed)
-        self.unknowns, self.motion, self.seen = request.unknowns(picture), motion, motion.moving()
-        self.order = self.keys = frame_order(self.seen, picture.width, self.rng)
-        if request.camera != "affine":
-            self.keys = self.order[keyframes(self.seen, self.order, picture.width)]
+        self.request, self.report, self.random = request, report, Random.seeded(request.seed)
+        self.unknowns, seen = request.unknowns(picture), moving(motion)
+        self.body = Body(motion, seen, frame_order(seen, picture.width, self.random))
+        self.sample = stages.sample_of(self.body, self.unknowns)
         self.estimate: Estimate | None = None
+        self._diagnosis = Diagnosis(self.sample, self.unknowns, request, self.random)
         self._outcome: Refined | Exception | None = None
 
     def result(self) -> Refined:
@@ -71,110 +60,70 @@ class Refinement:
         return self._outcome
 
     def _run(self) -> Refined:
-        sample = self.seen
-        if not len(sample.track):
+        if not len(self.body.seen.track):
             raise refusals.share_too_few_tracks()
-        if self.request.camera != "affine":
-            sample = thinned(sample, self.keys, QUOTA if len(sample.track) > SMALL else SMALL)
-        windows = windows_of(sample, self.keys, self.unknowns)
-        diagnosis = Diagnosis(sample, self.keys, windows, self.unknowns, self.request, self.rng)
-        if (pan := diagnosis.pan()) is not None:
+        if (pan := self._diagnosis.pan()) is not None:
             self.estimate = pan
             raise refusals.turns_on_the_spot()
         try:
-            self.report("first cameras", 0.1)
-            start = self._start(first_estimate(sample, self.keys, self.unknowns, self.rng, windows))
-            if self.request.camera == "affine":
-                return self._finish_affine(self._on_all_frames(start))
-            return self._finish(start, diagnosis, homography_share(windows, THRESHOLDS.flat_parallax) > 0.5)
+            start = self._start()
+            if not self.unknowns.pose.is_metric:
+                return self._finish_affine(start)
+            choice = self._choose(start)
+            choice, adjusted = self._adjust(choice)
+            return self._judge(choice, adjusted)
         except NothingFitsError:
             self.estimate = None
-            raise diagnosis.no_start() from None
+            raise self._diagnosis.no_start() from None
 
-    def _start(self, estimate: Estimate | None) -> Estimate:
-        """The `estimate` on the keyframes, unless the problem is small or they do not hold together."""
-        is_small, is_whole = len(self.seen.track) <= SMALL, estimate is not None and estimate.cameras.placed.all()
-        # Cameras without perspective grow only through an affine start, which guards their mirror.
-        lacks_frames = estimate and not estimate.unknowns.has_perspective and estimate.seen is not self.seen
-        if not is_whole and (lacks_frames if estimate else is_small):
-            estimate = first_estimate(self.seen, self.order, self.unknowns, self.rng) or estimate
+    def _start(self) -> Estimate:
+        self.report("first cameras", 0.1)
+        sample, seen = self.sample, self.body.seen
+        estimate = first_estimate(sample.seen, sample.keys, self.unknowns, self.random, sample.windows)
+        is_whole = estimate is not None and bool(estimate.cameras.placed.all())
+        if estimate is None:
+            tries_all_frames = len(seen.track) <= stages.SMALL
+        else:  # cameras without perspective grow only through an affine start, which guards their mirror
+            tries_all_frames = not (is_whole or estimate.unknowns.has_perspective or is_same(estimate.seen, seen))
+        if tries_all_frames:
+            estimate = first_estimate(seen, self.body.order, self.unknowns, self.random) or estimate
         if estimate is None:
             raise NothingFitsError
-        if self.motion.still.any() and fit_the_scene(self.motion, estimate):
-            self.motion = self.motion._replace(still=self.motion.still & False)
-            self.seen = self.motion.moving()
-        if not is_whole or is_small or self.request.camera == "affine":
-            estimate = on_all_frames(estimate, self.seen, self.order, self.rng)
-            refine_roughly(estimate)
+        self.body, estimate = stages.complete_start(self.body, estimate, is_whole)
         return estimate
 
-    def _finish(self, start: Estimate, diagnosis: Diagnosis, is_flat: bool) -> Refined:
-        self.estimate = start
+    def _choose(self, start: Estimate) -> Choice:
         self.report("choosing the lens", 0.3)
-        settled = settle_camera_model(start, self.request, is_flat, self.rng)
-        self.estimate = settled.estimate
-        diagnosis.check_start(settled)
-        self.report("refining", 0.5)
-        self.estimate = estimate = self._on_all_frames(settled.estimate)
-        selection, outcome = refine(estimate, self._tolerance, self.request.robust)
-        if not estimate.unknowns.has_perspective and (joined := without_hinges(estimate, self.rng)):
-            self.estimate = estimate = joined
-            selection, outcome = refine(estimate, self._tolerance, self.request.robust)
-            settled = settled._replace(bends=bends_of(estimate, self.rng))
-        self.report("judging the result", 0.8)
-        residuals = residual_sums(estimate, selection.used)
-        errors = _uncertainty(estimate, selection, residuals, settled, self.rng)
-        diagnosis.check(estimate, errors, settled.cost_of_request)
-        diagnosis.check_convergence(outcome)
-        return Refined(estimate, selection, residuals, errors, self._frozen())
+        self.estimate = start
+        choice = stages.choose(start, self.sample.is_flat, self.random)
+        choice = settle_camera_model(choice, self.request, self.sample.is_flat, self.random)
+        self.estimate = choice.estimate
+        self._diagnosis.check_start(choice)
+        return choice
 
-    @property
-    def _tolerance(self) -> float:
-        """Few tracks leave bends that cost little, so a small problem goes on to a third of a standard error."""
-        count = len(self.seen.track)
-        return min(TOLERANCE, 0.05 / count) if count <= SMALL else TOLERANCE
+    def _adjust(self, choice: Choice) -> tuple[Choice, Adjusted]:
+        self.report("refining", 0.5)
+        adjusted = stages.adjust_all(self.body, choice.estimate, self.request.robust)
+        if not adjusted.estimate.unknowns.has_perspective and (joined := without_hinges(adjusted.estimate)):
+            adjusted = stages.adjust_all(adjusted.body, joined, self.request.robust)
+            choice = replace(choice, bends=bends_of(adjusted.estimate, self.random))
+        self.body, self.estimate = adjusted.body, adjusted.estimate
+        return choice, adjusted
+
+    def _judge(self, choice: Choice, adjusted: Adjusted) -> Refined:
+        self.report("judging the result", 0.8)
+        estimate, selection = adjusted.estimate, adjusted.selection
+        judged = stages.judge(estimate, selection, choice.bends, self.random)
+        errors = with_flatness(estimate, judged.errors).at_least(choice.ambiguity, choice.cost_of_request)
+        self._diagnosis.check(estimate, errors, choice.cost_of_request)
+        self._diagnosis.check_convergence(adjusted.report)
+        return Refined(estimate, selection, judged.residuals, errors, self.body.motion)
 
     def _finish_affine(self, start: Estimate) -> Refined:
+        self.body, start = stages.with_all_views(self.body, start)
         noise = math.sqrt(start.variance)
         select(start, self.request.robust)
-        estimate = best_of_restarts(start, noise, self.rng, self.report)
+        estimate = best_of_restarts(start, noise, self.random.generator(), self.report)
         selection, outcome = refine(estimate, AFFINE_TOLERANCE, self.request.robust)
         refusals.check_convergence(outcome)
-        return Refined(estimate, selection, residual_sums(estimate, selection.used), None, self._frozen())
-
-    def _on_all_frames(self, start: Estimate) -> Estimate:
-        if self.motion.frozen.any():
-            self.motion = thawed(self.motion, start)
-            self.seen = self.motion.moving()
-        return on_all_frames(start, self.seen, self.order, self.rng)
-
-    def _frozen(self) -> ByFrame:
-        return with_rows(self.motion.seen, self.motion.frozen)
-
-
-def on_all_frames(start: Estimate, seen: ByFrame, order: Array, rng: np.random.Generator) -> Estimate:
-    if start.seen is seen:
-        return start
-    estimate = add_frames(start, seen, order, rng)
-    if not estimate.cameras.placed.all() and estimate.unknowns.has_perspective:
-        grow(estimate, select(estimate, slack=START_SLACK), rng)
-    if (
-        estimate.unknowns.lens.focal is not None
-        and not estimate.unknowns.among(PERSPECTIVE)
-        and not estimate.unknowns.zooms
-    ):
-        constraints.set_focal_length(estimate)
-    return estimate
-
-
-def _uncertainty(
-    estimate: Estimate, selection: Selection, residuals: Residuals, settled: Settled, rng: np.random.Generator
-) -> Uncertainty:
-    """The start's bends serve, unless the outcome might hang on them."""
-    if estimate.firm.sum() < THRESHOLDS.frame_points:
-        raise NothingFitsError
-    bends = settled.bends
-    if max(bends.shape, bends.turn) > (THRESHOLDS.depth_uncertainty / 3) ** 2 or not bends.turns:
-        bends = bends_of(estimate, rng)
-    found = uncertainty(estimate, noise_of(estimate, selection.used, residuals), bends)
-    return found._replace(depth=max(found.depth, settled.ambiguity, settled.cost_of_request))
+        return Refined(estimate, selection, residual_sums(estimate, selection.used), None, self.body.motion)

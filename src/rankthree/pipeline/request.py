@@ -6,20 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.affine.outliers import rounding_variance
-from .._kernels.bundle.packets import ByFrame
 from .._kernels.runtime.jit import Array
-from .._kernels.runtime.memory import frozen
 from ..scene.lens import Lens, as_lens
+from ..scene.observations import ByFrame
+from ..scene.picture import NORMALIZED_REACH, Picture, picture_of, seems_normalized
 from ..scene.tracks import Size, Tracks
-from ..scene.unknowns import Picture, Unknowns
+from ..scene.unknowns import Unknowns
 from ..storage.inputs import check_choice
 
 CAMERAS = "auto", "pinhole", "tripod", "scaled", "orthographic", "affine"
 WITHOUT_PERSPECTIVE = CAMERAS[3:]
-# A short clip's time grows with its tracks times the square of its frames, so both are bounded.
-SHORT_FRAMES, SHORT_TRACKS = range(6, 65), range(16, 513)
-NORMALIZED_REACH = 1.25
+SMALLEST_SPAN, LARGEST_SPAN = 1e-9, 1e30  # of the coordinates
 
 
 class Request(NamedTuple):
@@ -27,7 +24,6 @@ class Request(NamedTuple):
     lens: Lens
     robust: bool
     seed: int | None
-    may_be_short: bool = True  # false once `short_clips` has passed the clip on
 
     @classmethod
     def of(
@@ -43,19 +39,17 @@ class Request(NamedTuple):
     @property
     def first_model(self) -> str:
         """What is fitted until the tracks show perspective."""
-        return "scaled" if self.camera in ("auto", "pinhole") else self.camera
+        return "scaled" if self.expects_perspective else self.camera
 
     @property
     def allows_factorization(self) -> bool:
         """Whether Tomasi–Kanade's answer could be the one that is asked for."""
         return self.camera not in ("pinhole", "tripod") and self.lens.aspect in (None, 1.0) and not self.lens.skew
 
-    def allows_short_route(self, frames: int, tracks: int) -> bool:
-        """Whether `short_clips` could give the answer that is asked for."""
-        is_plain = (
-            self.camera in ("auto", "pinhole") and self.robust and not (self.lens.zoom or np.ndim(self.lens.focal))
-        )
-        return is_plain and self.may_be_short and frames in SHORT_FRAMES and tracks in SHORT_TRACKS
+    @property
+    def expects_perspective(self) -> bool:
+        """Whether a moving camera with perspective is an answer that is asked for."""
+        return self.camera in ("auto", "pinhole")
 
     def may_be_normalized(self, cameras: Array, points: Array) -> Any:
         """For one factorization or a batch, whether the aspect is in doubt."""
@@ -88,25 +82,11 @@ def by_frame(tracks: Tracks) -> ByFrame:
             f"track {tracks.track_ids[track[row]]} is infinite in frame {tracks.frame_ids[frame[row]]}; "
             "coordinates must be finite"
         )
-    if extent and not 1e-9 < extent < 1e30:
+    if extent and not SMALLEST_SPAN < extent < LARGEST_SPAN:
         raise ValueError(f"the tracks span {extent:.3g} units, too far from pixels to compute with; rescale them")
     starts = np.searchsorted(frame, np.arange(len(tracks.frame_ids) + 1))
-    return ByFrame(starts, frozen(track, np.int32), frozen(xy), len(tracks.track_ids), len(xy))
+    return ByFrame(starts, track.astype(np.int32), np.ascontiguousarray(xy, np.float64), len(tracks.track_ids), len(xy))
 
 
-def picture_of(xy: Array, size: Size | None) -> Picture:
-    """From observations, (N, 2). One wild value must not set the scale."""
-    some = xy[:: len(xy) // 2_000 + 1]
-    ranks = [len(some) // 100, len(some) - 1 - len(some) // 100]
-    low, high = np.partition(some, ranks, axis=0)[ranks]
-    largest, extent = float(max(-low.min(), high.max())), float((high - low).max())
-    rounding = rounding_variance(largest)
-    if size is not None and (not seems_normalized(largest, extent) or max(size) <= 2):
-        return Picture(((size[0] - 1) / 2, (size[1] - 1) / 2), float(max(size)), True, False, rounding)
-    x, y = (low + high) / 2
-    return Picture((x, y), extent or 1.0, False, bool(seems_normalized(largest, extent)), rounding)
-
-
-def seems_normalized(largest: Array | float, extent: Array | float) -> Array | bool:
-    """Whether coordinates look like shares of the picture's width and height, from 0 or −1 to 1."""
-    return (largest < NORMALIZED_REACH) & (extent > 0.05)
+def picture_around(xy: Array, size: Size | None, focal_guess: float | None = None) -> Picture:
+    return picture_of(xy, size or (0, 0), focal_guess or 0.0)

@@ -9,31 +9,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.bundle.noise import Noise
-from .._kernels.bundle.packets import ByFrame
-from .._kernels.bundle.points import Points
-from .._kernels.bundle.robust import START_SLACK
 from .._kernels.runtime.jit import Array
+from .._kernels.runtime.routines import NothingFitsError
 from .._kernels.runtime.simd import LANES
 from .._kernels.status import TrackStatus
-from ..bundle.adjust import moved
-from ..bundle.tally import inliers_by_frame, residual_sums, sum_over_inliers, views_by_frame
-from ..bundle.triangulate import triangulate
-from ..quality import refusals
-from ..quality.lens_choice import LensFit
-from ..quality.noise import noise_of
-from ..quality.points import point_errors
-from ..quality.selection import NothingFitsError, judge_tracks, refine, select
-from ..scene.cameras import Cameras
-from ..scene.estimate import Estimate
+from ..bundle.move import move_cameras
+from ..bundle.tally import (
+    ALL_SQUARES,
+    INLIER_COUNT,
+    SQUARES,
+    VIEW_COUNT,
+    Residuals,
+    count_by_frame,
+    rejected_observations,
+    residual_sums,
+    sum_over_inliers,
+)
+from ..bundle.triangulate import triangulate, triangulate_some
+from ..camera.cameras import Cameras
+from ..judge import refusals
+from ..judge.lens_choice import fit_lens
+from ..judge.noise import Noise, noise_from
+from ..judge.points import point_errors
+from ..judge.selection import START_SLACK, judge_tracks, refine, select
+from ..scene.estimate import Estimate, estimate_of
+from ..scene.observations import ByFrame
 from ..scene.thresholds import THRESHOLDS
 from ..scene.tracks import Observations, Size, Tracks
-from ..scene.unknowns import Unknowns
+from ..scene.unknowns import Unknowns, holding
 from ..start.keyframes import GOLDEN_RATIO, keyframes, thinned
 from ..storage.pieces import Rows
-from .refined import QUOTA, TOLERANCE, on_all_frames
-from .request import Request, by_frame, picture_of
-from .solution import Tally
+from .request import Request, by_frame, picture_around
+from .stages import QUOTA, TOLERANCE, on_all_frames
 
 LEAST_QUOTA = 50  # tracks in a keyframe, however long the shot
 MOST_LINKS = 1000  # more would hardly improve a similarity
@@ -66,7 +73,7 @@ class Polished(NamedTuple):
     variance: float
     lens_information: Array  # (k, k)
     lens_step: Array  # (k,): the change that this run alone asks for
-    camera_slopes: Array  # (k, frames, own)
+    camera_slopes: Array  # (k, frames, LANES)
     link_slopes: Array  # (k, links, 3)
 
 
@@ -83,11 +90,13 @@ class Judged(NamedTuple):
     """A group of tracks under the final cameras."""
 
     tracks: Array
-    points: Points
+    points: Array  # their table
     status: Array
     kept: Array
     firm: Array
-    tally: Tally
+    residuals: Residuals
+    rejected: Array  # (N, 2)
+    in_first_frame: Array  # the tracks that the first placed frame sees
     noise: Noise | None
     agreement: Array  # (2, frames): the inliers, and the observations that were tested
 
@@ -100,7 +109,7 @@ def seen_in(rows: Rows, frames: Array, tracks: int) -> ByFrame:
 def sample_keyframes(run: Run, size: Size | None, budget: float, rows: Rows) -> Rows:
     """About `budget` observations at most, of the core's keyframes."""
     seen, core = seen_in(rows, run.frames, run.tracks), run.core
-    keys = keyframes(seen, np.arange(len(run.frames)), picture_of(seen.xy, size).width)
+    keys = keyframes(seen, np.arange(len(run.frames)), picture_around(seen.xy, size).width)
     keys = np.union1d(keys, np.flatnonzero(core)[[0, -1]])  # the neighbours' keyframes fall elsewhere
     sample = thinned(seen, keys, int(np.clip(budget / core[keys].sum(), LEAST_QUOTA, QUOTA)))
     place = np.arange(len(run.frames)).repeat(np.diff(sample.starts))
@@ -111,14 +120,15 @@ def polish_run(
     run: Run, keys: Array, cameras: Cameras, unknowns: Unknowns, shared: Array, request: Request, rows: Rows
 ) -> Polished | None:
     """From the `cameras` of the keyframes `keys`. `shared` lists the tracks that other runs see too."""
-    seen, rng = seen_in(rows, run.frames, run.tracks), np.random.default_rng(request.seed)
-    held = replace(unknowns.holding(*unknowns.shared), lens=unknowns.lens.on_frames(run.frames))
+    seen, held = seen_in(rows, run.frames, run.tracks), holding(unknowns, unknowns.shared)
+    if len(held.prior.focals) > 1:
+        held = held.with_prior(focals=held.prior.focals[run.frames])
     places = run.frames.searchsorted(keys)
-    start = Estimate.of(thinned(seen, places, QUOTA), places, held, cameras.copy())
+    start = estimate_of(thinned(seen, places, QUOTA), places, held, cameras.copy())
     start.variance = (THRESHOLDS.plain_miss * unknowns.picture.width) ** 2 / THRESHOLDS.glitch
     try:
         select(start, slack=START_SLACK)
-        estimate = on_all_frames(start, seen, np.arange(len(run.frames)), rng)
+        estimate = on_all_frames(start, seen, np.arange(len(run.frames)))
         selection, outcome = refine(estimate, TOLERANCE, request.robust)
     except NothingFitsError:
         return None
@@ -141,26 +151,28 @@ def _links(estimate: Estimate, rows: Array) -> Links:
             np.median(estimate.cameras.perspective) ** 2 * np.eye(3) / estimate.points.inliers[rows, None, None]
         )
     else:
-        errors = point_errors(estimate, rows)
-        points, covariances = errors.position, errors.root.mT @ errors.root
+        errors = point_errors(estimate)
+        points, roots = errors.position[rows], errors.root[rows]
+        covariances = roots.mT @ roots
     return Links(estimate.tracks[rows], points, estimate.resolution * covariances)
 
 
-def _response_to_lens(
-    estimate: Estimate, fields: tuple[int, ...], core: Array, links: Array
-) -> tuple[Array, Array, Array, Array]:
+def _response_to_lens(estimate: Estimate, fields: int, core: Array, links: Array) -> tuple[Array, Array, Array, Array]:
     if not fields:
-        shape = 0, int(core.sum()), len(estimate.unknowns.own)
-        return np.zeros((0, 0)), np.zeros(0), np.zeros(shape), np.zeros((0, len(links), 3))
-    fit = LensFit(estimate, fields)
-    covariance = np.array([fit.system.shared_part(column) for column in fit.columns])
-    information = np.linalg.inv((covariance + covariance.T) / 2)
-    slopes = np.linalg.solve(covariance, fit.columns)
+        return np.zeros((0, 0)), np.zeros(0), np.zeros((0, int(core.sum()), LANES)), np.zeros((0, len(links), 3))
+    fit = fit_lens(estimate, fields)
+    information = np.linalg.inv((fit.covariance + fit.covariance.T) / 2)
+    slopes = np.tensordot(np.linalg.inv(fit.covariance), fit.columns, 1)
+    is_link = np.bincount(links, minlength=len(estimate.tracks)) > 0
 
     def links_after(step: Array) -> Array:
-        points = Points(*(part.copy() for part in estimate.points))
-        trial = replace(estimate, cameras=moved(estimate.cameras, fit.unknowns, step), points=points)
-        triangulate(trial, links, tolerance=1e-9)
+        trial = replace(
+            estimate,
+            cameras=estimate.cameras.copy(),
+            points=replace(estimate.points, table=estimate.points.table.copy()),
+        )
+        move_cameras(trial.cameras, fit.solver.system.estimate.unknowns, estimate.constraints.lens_of_frame, step)
+        triangulate_some(trial, is_link, trial.cameras.table, tolerance=1e-9)
         return _links(trial, links).points
 
     sizes = np.sqrt(estimate.resolution / information.diagonal())
@@ -168,21 +180,21 @@ def _response_to_lens(
         (links_after(size * slope) - links_after(-size * slope)) / (2 * size)
         for size, slope in zip(sizes, slopes, strict=True)
     ]
-    own = np.array([fit.system.own_part(slope)[: len(core)][core] for slope in slopes])
-    return information, fit.columns @ fit.right, own, np.array(link_slopes)
+    return information, fit.steps, slopes[:, : len(core)][:, core], np.array(link_slopes)
 
 
 def with_lens_changed(run: Polished, unknowns: Unknowns, change: Array) -> tuple[Cameras, Links]:
     """To first order, which serves since the keyframes' lens is within a few standard errors."""
-    step = np.concatenate([np.tensordot(change, run.camera_slopes, 1).ravel(), change, np.zeros(LANES - len(change))])
-    points = run.links.points + np.tensordot(change, run.link_slopes, 1)
-    return moved(run.cameras, unknowns, step), run.links._replace(points=points)
+    step = np.vstack([np.tensordot(change, run.camera_slopes, 1), np.pad(change, (0, LANES - len(change)))])
+    cameras, points = run.cameras.copy(), run.links.points + np.tensordot(change, run.link_slopes, 1)
+    move_cameras(cameras, unknowns, np.zeros(len(cameras), np.int64), step)
+    return cameras, run.links._replace(points=points)
 
 
 def judge_group(frames: Array, tracks: int, cameras: Cameras, standards: Standards, rows: Rows) -> Judged:
     """Triangulate and judge whole tracks, with the cameras held."""
     unknowns, variance, size, robust = standards
-    estimate = Estimate.of(seen_in(rows, frames, tracks), np.arange(len(frames)), unknowns, cameras)
+    estimate = estimate_of(seen_in(rows, frames, tracks), np.arange(len(frames)), unknowns, cameras)
     estimate.variance = variance
     triangulate(estimate, cut=THRESHOLDS.glitch if robust else math.inf)
     try:
@@ -191,14 +203,17 @@ def judge_group(frames: Array, tracks: int, cameras: Cameras, standards: Standar
         status = np.where(estimate.points.views >= 2, TrackStatus.NO_PARALLAX, TrackStatus.TOO_FEW_VIEWS)
     used = status == TrackStatus.USED
     residuals = residual_sums(estimate, used)
-    tested = views_by_frame(estimate, estimate.kept | (status == TrackStatus.OUTLIER))
+    counts = count_by_frame(estimate, estimate.kept, estimate.kept | (status == TrackStatus.OUTLIER), used[:0])
+    seen, first, count = estimate.seen, cameras.placed.argmax(), len(estimate.tracks)
     return Judged(
         estimate.tracks,
-        estimate.points,
+        estimate.points.table[:, :count],
         status.astype(np.int8),
         estimate.kept,
         estimate.firm,
-        Tally.of(estimate, used, residuals),
-        noise_of(estimate, used, residuals) if used.any() else None,
-        np.array([inliers_by_frame(estimate, estimate.kept), tested], np.int32),
+        Residuals(residuals.by_frame[:, : SQUARES + 1].copy(), residuals.by_track[: ALL_SQUARES + 1, :count].copy()),
+        rejected_observations(estimate, used),
+        seen.track[seen.starts[first] : seen.starts[first + 1]].copy(),
+        noise_from(estimate, used, residuals) if used.any() else None,
+        counts[:, [INLIER_COUNT, VIEW_COUNT]].T.astype(np.int32),
     )

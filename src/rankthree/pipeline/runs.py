@@ -12,29 +12,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.bundle.noise import Noise
-from .._kernels.bundle.packets import ByFrame
-from .._kernels.bundle.points import Points
 from .._kernels.runtime.jit import Array
+from .._kernels.runtime.simd import LANES
+from ..bundle.tally import Residuals
+from ..camera.cameras import Cameras
+from ..judge import refusals
+from ..judge.noise import Noise
+from ..judge.still import motion_of
+from ..judge.uncertainty import Uncertainty, uncertainty
 from ..linalg.records import DegenerateSceneError
-from ..quality import refusals
-from ..quality.still import motion_of
-from ..quality.uncertainty import Uncertainty, uncertainty
-from ..scene.cameras import Cameras
-from ..scene.estimate import Estimate
+from ..scene.estimate import estimate_of
 from ..scene.labels import describe_runs
 from ..scene.model import Solution
+from ..scene.observations import ByFrame
+from ..scene.points import POINT_ROWS, Points
 from ..scene.report import Progress
 from ..scene.thresholds import THRESHOLDS
 from ..scene.tracks import Tracks
-from ..scene.unknowns import Unknowns
+from ..scene.unknowns import LensPrior, Unknowns
 from ..storage.pieces import BadObservationError, Job, Pieces, pieces_of
 from ..storage.stores import Store
 from .bodies import bodies_of
 from .joining import join
-from .request import Request, picture_of
+from .request import Request, picture_around
 from .run_tasks import Judged, Run, Standards, judge_group, polish_run, sample_keyframes, seen_in
-from .solution import Tally, solution_of
+from .solution import outcome_with, solution_of
 
 # In observations.
 IN_MEMORY = 2**22  # up to which stored tracks are gathered
@@ -58,6 +60,7 @@ class Keyframes(NamedTuple):
     size: float  # of the scene
     errors: Uncertainty
     least_depth_error: float  # from rival fits, or from a model that ignores the perspective
+    others: tuple[str, ...]  # the other bodies, in words
 
 
 def gathered_if_small(tracks: Tracks) -> Tracks:
@@ -117,8 +120,8 @@ def _solve_keyframes(pieces: Pieces, runs: list[Run], tracks: Tracks, request: R
     if len(np.unique(track)) == len(track):
         raise refusals.share_too_few_tracks()
     frames = np.unique(frame)
-    sample = seen_in((frame, track, xy), frames, len(pieces.by_track))._replace(observations=pieces.observations)
-    picture = picture_of(sample.xy, tracks.size)
+    sample = replace(seen_in((frame, track, xy), frames, len(pieces.by_track)), observations=pieces.observations)
+    picture = picture_around(sample.xy, tracks.size)
     motion = motion_of(sample, picture, request.robust)
     bodies = bodies_of(motion, picture, request.on_frames(frames), lambda stage, done: report(stage, done / 2))
     if (share := bodies.moving[0].tracks[sample.track].mean()) < THRESHOLDS.majority:
@@ -128,10 +131,17 @@ def _solve_keyframes(pieces: Pieces, runs: list[Run], tracks: Tracks, request: R
     rows = np.argsort(estimate.frames)
     rows = rows[estimate.cameras.placed[rows]]
     least = errors.depth if errors.depth > uncertainty(estimate, errors.noise, errors.bends).depth else 0.0
-    unknowns = replace(estimate.unknowns, lens=request.lens)
-    return Keyframes(
-        frames[estimate.frames[rows]], estimate.cameras[rows], sample, frames, unknowns, selection.size, errors, least
-    )
+    unknowns = estimate.unknowns.with_prior(focals=LensPrior.of(request.lens).focals)
+    others = tuple(_name(other.tracks, pieces, tracks.frame_ids) for other in bodies.moving[1:])
+    placed, cameras = frames[estimate.frames[rows]], estimate.cameras[rows]
+    return Keyframes(placed, cameras, sample, frames, unknowns, selection.size, errors, least, others)
+
+
+def _name(tracks: Array, pieces: Pieces, frame_ids: Array) -> str:
+    """Of a body that is known only by a mask of its tracks in the keyframes' sample."""
+    frames = np.zeros(len(frame_ids), bool)
+    frames[pieces.first[tracks].min() : pieces.last[tracks].max() + 1] = True
+    return f"{np.count_nonzero(tracks):,} tracks or more in frames {describe_runs(frames, frame_ids)}"
 
 
 def _with_context(run: Run, keys: Keyframes, by_frame: Array) -> Run:
@@ -205,27 +215,27 @@ def _solution(groups: list[tuple[slice, Judged]], cameras: Cameras, keys: Keyfra
     tracks, status, kept, firm = (
         np.concatenate([getattr(group, name) for group in judged]) for name in ("tracks", "status", "kept", "firm")
     )
-    points = Points(*map(np.concatenate, zip(*(group.points for group in judged), strict=True)))
+    table = np.concatenate([*(group.points for group in judged), np.zeros((POINT_ROWS, -len(tracks) % LANES))], axis=1)
     noise = Noise(*np.median([group.noise for group in judged if group.noise], axis=0))
-    tally, frames = _tally(groups, cameras.placed), np.arange(len(cameras))
+    residuals, frames = _residuals(groups, len(cameras)), np.arange(len(cameras))
+    rejected = np.concatenate([group.rejected + np.array([span.start, 0]) for span, group in groups])
+    in_first_frame = np.concatenate(
+        [group.in_first_frame for span, group in groups if span.start <= cameras.placed.argmax()]
+    )
     del judged, groups[:]  # the points are the client's largest load, and are held twice by now
     # What follows reads no observations.
-    empty = Estimate.of(keys.sample, frames[:0], keys.unknowns, cameras)
-    estimate = replace(empty, frames=frames, tracks=tracks, points=points, kept=kept, firm=firm, variance=variance)
-    errors = uncertainty(estimate, noise, keys.errors.bends)
-    return solution_of(estimate, status, tally, errors._replace(depth=max(errors.depth, keys.least_depth_error)))
-
-
-def _tally(groups: list[tuple[slice, Judged]], placed: Array) -> Tally:
-    by_frame, first = np.zeros((2, len(placed))), placed.argmax()
-    for span, group in groups:
-        by_frame[:, span] += group.tally[:2]
-    rejected = np.concatenate([group.tally.rejected + np.array([span.start, 0]) for span, group in groups])
-    return Tally(
-        by_frame[0],
-        by_frame[1],
-        np.concatenate([group.tally.inlier_squares for _, group in groups]),
-        np.concatenate([group.tally.all_squares for _, group in groups]),
-        rejected[np.lexsort(rejected.T[::-1])],
-        np.concatenate([group.tally.in_first_frame for span, group in groups if span.start <= first]),
+    empty, points = (
+        estimate_of(keys.sample, frames[:0], keys.unknowns, cameras),
+        Points(np.ascontiguousarray(table), len(tracks)),
     )
+    estimate = replace(empty, frames=frames, tracks=tracks, points=points, kept=kept, firm=firm, variance=variance)
+    errors = uncertainty(estimate, noise, keys.errors.bends).at_least(keys.least_depth_error)
+    outcome = outcome_with(estimate, status, residuals, errors)
+    return solution_of(outcome, keys.unknowns, errors, rejected, in_first_frame)._replace(others=keys.others)
+
+
+def _residuals(groups: list[tuple[slice, Judged]], frames: int) -> Residuals:
+    by_frame = np.zeros((frames, groups[0][1].residuals.by_frame.shape[1]))
+    for span, group in groups:
+        by_frame[span] += group.residuals.by_frame
+    return Residuals(by_frame, np.concatenate([group.residuals.by_track for _, group in groups], axis=1))

@@ -8,17 +8,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernels.bundle.dense import step_points
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.simd import LANES
 from .._kernels.status import TrackStatus
-from ..bundle.adjust import moved
-from ..bundle.dense import DenseSums, dense_sums
-from ..bundle.tally import inliers_by_frame
+from ..bundle.dense import GRADIENT, INLIERS, VIEWS, DenseSums, dense_sums, step_points
+from ..bundle.move import move_cameras
+from ..bundle.tally import ALL_SQUARES, COUNT, INLIER_SQUARES, Residuals, inliers_by_frame
 from ..bundle.triangulate import triangulate
-from ..quality.selection import judge_tracks
-from ..quality.still import motion_of
-from ..scene.estimate import Estimate
+from ..camera.fields import POSE_SIZE, TURN, has
+from ..judge.selection import judge_tracks
+from ..judge.still import motion_of
+from ..scene import points as rows
+from ..scene.estimate import Estimate, estimate_of
 from ..scene.model import Solution
 from ..scene.report import Progress
 from ..scene.thresholds import THRESHOLDS
@@ -27,8 +28,8 @@ from ..start.keyframes import GOLDEN_RATIO
 from ..storage.stores import Store, file_store
 from .bodies import bodies_of
 from .refined import Refined
-from .request import Request, by_frame, picture_of
-from .solution import Tally, solution_of
+from .request import Request, by_frame, picture_around
+from .solution import outcome_with, solution_of
 
 LEAST_TRACKS, SAMPLE_OBSERVATIONS = 160, 100_000
 WORTHWHILE = 4  # times the sample
@@ -46,9 +47,9 @@ def solve_by_sample(tracks: Tracks, request: Request, report: Progress) -> Solut
     if not np.isfinite(sample := store.columns(np.arange(count) * GOLDEN_RATIO % 1 < 1 / step)).all():
         return None
     seen = by_frame(Tracks.from_array(sample))
-    picture = picture_of(seen.xy, tracks.size)
+    picture = picture_around(seen.xy, tracks.size)
     bodies = bodies_of(motion_of(seen, picture, request.robust), picture, request, report)
-    if bodies.still.any() or len(bodies.moving) > 1 or len((refined := bodies.moving[0].refine()).frozen.track):
+    if bodies.still.any() or len(bodies.moving) > 1 or (refined := bodies.moving[0].refine()).motion.frozen.any():
         return None
     report("placing the other tracks", 0.9)
     return _with_all_tracks(store, refined, request.robust)
@@ -60,34 +61,35 @@ def _with_all_tracks(store: Store, refined: Refined, robust: bool) -> Solution |
     few = np.sort(placed[np.unique(np.linspace(0, len(placed) - 1, LANES).astype(int))])
     if not np.isfinite(xy := np.concatenate([store[frame : frame + 1] for frame in few])).all():
         return None
-    every = Estimate.of(by_frame(Tracks.from_array(xy)), np.arange(len(few)), sample.unknowns, cameras[few])
+    every = estimate_of(by_frame(Tracks.from_array(xy)), np.arange(len(few)), sample.unknowns, cameras[few])
     every.variance = sample.variance
     triangulate(every, cut=THRESHOLDS.glitch if robust else math.inf)
     judge_tracks(every, robust)
-    points, limits = every.points, _limits(every) if robust else np.full(len(every.kept), np.inf)
-    chart = points.chart[:] = points.chart[every.kept.argmax()].copy()
+    points, table = every.points, every.points.table
+    limits = _limits(every) if robust else np.full(len(every.kept), np.inf)
+    table[rows.PIVOT : rows.WHITENING] = table[rows.PIVOT : rows.WHITENING, [every.kept.argmax()]]  # one chart for all
 
-    sums = dense_sums(
-        store, cameras, every.unknowns, np.column_stack([points.position, limits, every.kept]), chart, True
-    )
-    if (sums.views < len(placed)).any():
+    sums = dense_sums(store, cameras, every.unknowns, points, limits, every.kept, slopes=True)
+    views, inliers = sums.by_track[VIEWS], sums.by_track[INLIERS]
+    if (views < len(placed)).any():
         return None
-    cameras = moved(cameras, sample.unknowns, _camera_step(sample, sums))
-    is_whole = sums.views - sums.inliers > 1 + THRESHOLDS.rejected_share * sums.views
-    points.views[:], points.inliers[:] = sums.views, np.where(is_whole, sums.views, sums.inliers)
-    points.squares[:] = np.where(is_whole, sums.all_squares, sums.squares)
-    step_points(points, np.ascontiguousarray(sums.information), np.ascontiguousarray(sums.gradient), every.ridge)
+    move_cameras(cameras, sample.unknowns, np.zeros(len(cameras), np.int64), _camera_step(sample, sums))
+    is_whole = views - inliers > 1 + THRESHOLDS.rejected_share * views
+    points.views[:] = views
+    points.inliers[:] = np.where(is_whole, views, inliers)
+    points.squares[:] = np.where(is_whole, sums.by_track[ALL_SQUARES], sums.by_track[INLIER_SQUARES])
+    step_points(points, sums.by_track, every.ridge)
     status = judge_tracks(every, robust).status
 
-    known = np.column_stack([points.position, np.where(is_whole, np.inf, limits), status == TrackStatus.USED])
-    sums = dense_sums(store, cameras, every.unknowns, known, chart, False)
-    points.inliers[:] = sums.inliers
-    tally = Tally(sums.frame_counts, sums.frame_squares, sums.squares, sums.all_squares, sums.rejected, every.tracks)
+    limits = np.where(is_whole, np.inf, limits)
+    sums = dense_sums(store, cameras, every.unknowns, points, limits, status == TrackStatus.USED, slopes=False)
+    points.inliers[:] = sums.by_track[INLIERS]
     if errors := refined.errors:
-        errors = errors._replace(
-            bends=errors.bends._replace(by_track=np.full(len(status), _mean(errors.bends.by_track)))
-        )
-    return solution_of(replace(every, frames=np.arange(len(cameras)), cameras=cameras), status, tally, errors)
+        by_track = np.full(len(status), _mean(errors.bends.by_track))
+        errors = replace(errors, bends=replace(errors.bends, by_track=by_track))
+    every = replace(every, frames=np.arange(len(cameras)), cameras=cameras)
+    outcome = outcome_with(every, status, Residuals(sums.by_frame, sums.by_track), errors)
+    return solution_of(outcome, every.unknowns, errors, sums.rejected, every.tracks)
 
 
 def _limits(estimate: Estimate) -> Array:
@@ -100,9 +102,16 @@ def _limits(estimate: Estimate) -> Array:
 def _camera_step(sample: Estimate, sums: DenseSums) -> Array:
     """The sample's information stands for that of all the tracks."""
     by_number = np.argsort(sample.frames)
-    share = inliers_by_frame(sample, sample.kept)[by_number] / np.maximum(sums.frame_counts, 1)
-    steps = np.linalg.solve(sample.frame_information()[by_number], (share[:, None] * sums.frame_gradient)[..., None])
-    return np.append(steps, np.zeros(LANES))
+    share = inliers_by_frame(sample, sample.kept)[by_number] / np.maximum(sums.by_frame[:, COUNT], 1)
+    own = [k for k in range(POSE_SIZE) if has(sample.unknowns.own, TURN + k)]
+    own += range(POSE_SIZE, POSE_SIZE + sample.unknowns.own_lens_fields.bit_count())
+    information = sample.information[np.ix_(by_number, own, own)]
+    information += np.eye(len(own)) * (1e-9 * information + 1e-100)
+    step = np.zeros((len(share) + sample.lens_rows, LANES))
+    step[: len(share), own] = np.linalg.solve(
+        information, (share[:, None] * sums.by_frame[:, GRADIENT:][:, own])[..., None]
+    )[..., 0]
+    return step
 
 
 def _mean(values: Array) -> float:

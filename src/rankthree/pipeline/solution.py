@@ -1,58 +1,127 @@
 """From an estimate to the fields of a result: by track number, by frame number, and in the result's gauge."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.dense.vectors import count_true
+from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import Array
+from .._kernels.runtime.routines import routine
+from .._kernels.runtime.structs import Codes, Floats, Floats2, Ints2, Mask, struct
 from .._kernels.status import TrackStatus
-from ..bundle.tally import Residuals, rejected_observations
-from ..quality.uncertainty import Uncertainty, point_uncertainty
+from ..bundle.tally import ALL_SQUARES, COUNT, INLIER_SQUARES, SQUARES, Residuals, rejected_observations
+from ..camera.cameras import Cameras
+from ..camera.fields import FIELDS, PLACED
+from ..judge.selection import OUTLIER, TOO_FEW_VIEWS, USED, Selection
+from ..judge.still import Motion
+from ..judge.uncertainty import Uncertainty, point_uncertainty
 from ..scene.estimate import Estimate
 from ..scene.gauge import in_gauge
 from ..scene.model import Solution
+from ..scene.observations import rows_in
+from ..scene.points import POSITION
+from ..scene.unknowns import Unknowns
+from .refined import Refined
+
+STILL = TrackStatus.STILL.value
 
 
-class Tally(NamedTuple):
-    """Rows follow the estimate's."""
+@struct
+class Outcome:
+    """By the numbers of the frames and of the tracks, and still in the estimate's gauge."""
 
-    frame_counts: Array  # of the inliers of used tracks
-    frame_squares: Array
-    inlier_squares: Array  # by track
-    all_squares: Array
-    rejected: Array  # (N, 2) numbers of frames and tracks
-    in_first_frame: Array  # numbers of the tracks that the first placed frame sees
-
-    @classmethod
-    def of(cls, estimate: Estimate, used: Array, sums: Residuals) -> "Tally":
-        seen, first = estimate.seen, estimate.frames[estimate.cameras.placed].min()
-        lists = rejected_observations(estimate, used), seen.track[seen.starts[first] : seen.starts[first + 1]]
-        return cls(sums.frame_counts, sums.frame_squares, sums.inlier_squares, sums.track_squares, *lists)
+    cameras: Floats2
+    frame_rms: Floats
+    points: Floats2  # homogeneous; NaN for a track that is not used
+    point_errors: Floats
+    track_status: Codes
+    track_rms: Floats
+    rms: float = 0.0
 
 
-def solution_of(estimate: Estimate, status: Array, tally: Tally, errors: Uncertainty | None) -> Solution:
-    points, used, by_number = estimate.points, status == TrackStatus.USED, np.argsort(estimate.frames)
-
-    def by_track(values: Array, rows: Array, other: float = np.nan) -> Array:
-        out = np.full((estimate.seen.tracks, *values.shape[1:]), other, values.dtype)
-        out[estimate.tracks[rows]] = values[rows]
-        return out
-
-    gauged = in_gauge(
-        estimate.cameras[by_number], estimate.unknowns, by_track(points.position, used), tally.in_first_frame
+@routine
+def outcome_of(estimate: Estimate, status: Codes, residuals: Residuals, point_errors: Floats) -> Outcome:
+    """`point_errors` may be empty."""
+    frames, tracks, points = len(estimate.frames), estimate.seen.tracks, estimate.points
+    out = Outcome(
+        zeros((frames, FIELDS)), zeros(frames), zeros((tracks, 4)), zeros(tracks), zeros(tracks, np.int8), zeros(tracks)
     )
-    mean_squares = np.where(used, tally.inlier_squares / points.inliers, tally.all_squares / points.views) / 2
+    count = squares = 0.0
+    for place, frame in enumerate(estimate.frames):
+        sums = residuals.by_frame[place]
+        out.cameras[frame] = estimate.cameras.table[place]
+        out.frame_rms[frame] = math.sqrt(sums[SQUARES] / (2 * sums[COUNT]))
+        count += sums[COUNT]
+        squares += sums[SQUARES]
+    out.rms = math.sqrt(squares / (2 * count))
+    out.points[:] = out.point_errors[:] = out.track_rms[:] = math.nan
+    out.track_status[:] = TOO_FEW_VIEWS
+    for p, track in enumerate(estimate.tracks):
+        if points.views[p] >= 2:
+            out.track_status[track] = status[p]
+            out.track_rms[track] = math.sqrt(residuals.by_track[ALL_SQUARES, p] / (2 * points.views[p]))
+        if status[p] == USED:
+            out.track_rms[track] = math.sqrt(residuals.by_track[INLIER_SQUARES, p] / (2 * points.inliers[p]))
+            out.point_errors[track] = point_errors[p] if len(point_errors) else math.nan
+            for axis in range(4):
+                out.points[track, axis] = points.table[POSITION + axis, p]
+    return out
+
+
+@routine
+def left_out(estimate: Estimate, selection: Selection, motion: Motion, outcome: Outcome) -> Ints2:
+    """The frame and the track, (N, 2) in no order, of what used tracks have lost: rejected views, and frozen ones."""
+    rejected = rejected_observations(estimate, selection.used)
+    pairs, count = zeros((len(rejected) + count_true(motion.frozen), 2), np.int64), len(rejected)
+    pairs[:count] = rejected
+    if count < len(pairs):
+        for frame in range(motion.seen.frames):
+            for row in rows_in(motion.seen, frame):
+                track = motion.seen.track[row]
+                if motion.frozen[row] and outcome.cameras[frame, PLACED] and outcome.track_status[track] == USED:
+                    pairs[count, 0], pairs[count, 1] = frame, track
+                    count += 1
+    return pairs[:count]
+
+
+@routine
+def mark_still(status: Codes, remaining: Mask, suspected: Mask) -> None:
+    """The tracks that `remain` still, and those that were `suspected` of it and then did not fit."""
+    for track in range(len(status)):
+        if remaining[track] or (suspected[track] and status[track] == OUTLIER):
+            status[track] = STILL
+
+
+def refined_solution(refined: Refined) -> Solution:
+    estimate, selection, residuals, errors, motion = refined
+    outcome = outcome_with(estimate, selection.status, residuals, errors)
+    seen, first = estimate.seen, estimate.frames[estimate.cameras.placed].min()
+    in_first_frame = seen.track[seen.starts[first] : seen.starts[first + 1]]
+    return solution_of(
+        outcome, estimate.unknowns, errors, left_out(estimate, selection, motion, outcome), in_first_frame
+    )
+
+
+def outcome_with(estimate: Estimate, status: Array, residuals: Residuals, errors: Uncertainty | None) -> Outcome:
+    return outcome_of(estimate, status, residuals, point_uncertainty(estimate, errors) if errors else np.zeros(0))
+
+
+def solution_of(
+    outcome: Outcome, unknowns: Unknowns, errors: Uncertainty | None, rejected: Array, in_first_frame: Array
+) -> Solution:
+    """`in_first_frame` lists the tracks that the first placed frame sees."""
+    gauged = in_gauge(Cameras(outcome.cameras), unknowns, outcome.points, in_first_frame)
     return Solution(
-        estimate.unknowns.model,
+        unknowns.model,
         *gauged[:4],
-        track_status=by_track(status, points.views >= 2, TrackStatus.TOO_FEW_VIEWS),
-        rms=math.sqrt(tally.frame_squares.sum() / (2 * tally.frame_counts.sum())),
-        frame_rms=np.sqrt(tally.frame_squares / (2 * tally.frame_counts))[by_number],
-        track_rms=by_track(np.sqrt(mean_squares), points.views >= 2),
-        depth_uncertainty=errors.depth if errors and not estimate.unknowns.at_infinity else None,
-        point_uncertainty=errors and by_track(gauged.unit * point_uncertainty(estimate, errors), used),
+        track_status=outcome.track_status,
+        rms=outcome.rms,
+        frame_rms=outcome.frame_rms,
+        track_rms=outcome.track_rms,
+        depth_uncertainty=errors.depth if errors and not unknowns.at_infinity else None,
+        point_uncertainty=gauged.unit * outcome.point_errors if errors else None,
         lens=gauged.lens,
         focal_uncertainty=math.sqrt(errors.bends.focal) if errors and gauged.lens else None,
-        rejected=tally.rejected,
+        rejected=rejected[np.lexsort(rejected.T[::-1])],
     )

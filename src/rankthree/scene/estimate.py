@@ -1,97 +1,84 @@
 """`Estimate`: cameras and points for some of the frames, as the stages of a reconstruction improve them."""
 
+import copy
 import math
-from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._kernels.bundle.packets import ByFrame, Packets, count_packets, fill_packets
-from .._kernels.bundle.points import RIDGE, Points
-from .._kernels.projection.camera import POSE
-from .._kernels.runtime.jit import Array
-from .._kernels.runtime.memory import aligned_zeros
+from .._kernels.runtime.heap import copied, zeros
+from .._kernels.runtime.jit import Array, compact, inline
+from .._kernels.runtime.routines import routine
 from .._kernels.runtime.simd import LANES
-from .cameras import MIRROR, Cameras, by_frame
+from .._kernels.runtime.span import Span, as_lanes
+from .._kernels.runtime.structs import Floats2, Floats3, Ints, Mask, struct
+from .._kernels.runtime.transpose import gather
+from ..camera.cameras import Cameras
+from ..camera.fields import CENTER_X, CENTER_Y, FIELDS, PERSPECTIVE, PLACED, POSE, SCALE, UNKNOWNS, has, place_of
+from ..camera.poses import PoseModel, mirror_camera, squared_scale
+from .observations import ByFrame
+from .points import INLIERS, PIVOT, POINT_ROWS, POSITION, RIDGE, Points
 from .thresholds import THRESHOLDS
-from .unknowns import CENTER, Unknowns
+from .tiles import Tiles, tiles_of
+from .unknowns import Unknowns, under
 
 
-@dataclass
+@struct
+class Constraints:
+    """What a caller's own problem may add. Rows follow the frames."""
+
+    lens_of_frame: Ints
+    held: Ints  # the unknowns that a frame may not change, as a set
+    positions: Floats2  # (F or 0, 6): where each is known to be, and one over the standard error of each coordinate
+    lenses: int = 1
+    loss: int = 0  # on each observation, as `bundle.losses` numbers them
+    loss_scale: float = 1.0
+    fixes_gauge: bool = False
+    keeps_every_point: bool = False  # even one with a single view
+
+
+@struct
 class Estimate:
     """Rows by frame follow `frames`, and rows by track follow `tracks`. Both are numbers in `seen`."""
 
     seen: ByFrame
-    frames: Array
-    tracks: Array
-    packets: Packets
+    frames: Ints
+    tracks: Ints
+    tiles: Tiles
     unknowns: Unknowns
+    constraints: Constraints
     cameras: Cameras
     points: Points
-    inliers: Array  # 1 or 0 for each lane of each packet
-    squares: Array  # likewise, the squared residual
-    kept: Array  # which tracks count in the fit
-    firm: Array  # which of those have parallax enough to be reported
+    inliers: Floats2  # the weight of each item of the tiles: 1 or 0, unless the caller gave others
+    kept: Mask  # which tracks count in the fit
+    firm: Mask  # which of those have parallax enough to be reported
+    information: Floats3  # (F, LANES, LANES): each frame's JᵀJ with the points held, when it was last adjusted
     variance: float = math.inf  # of the noise in a typical track
-    information: Array | None = (
-        None  # (groups, n, n) vectors: the upper triangle of each frame's JᵀJ, when last adjusted
-    )
-
     most_variance: float = math.inf  # finite for one body among others, lest it take in more and more of their tracks
-
-    @classmethod
-    def of(cls, seen: ByFrame, frames: Array, unknowns: Unknowns, cameras: Cameras) -> "Estimate":
-        """With no point known yet."""
-        tracks, starts = count_packets(seen, frames)
-        count, size, cursors = len(tracks), int(starts[-1]), np.empty(seen.tracks, np.int64)
-        packets = Packets(starts, np.empty(size, np.int32), aligned_zeros((size, 2 * LANES), np.float64))
-        cursors[tracks] = starts[:-1] - 1
-        fill_packets(seen, frames, cursors, packets)
-        rows = np.full((count, 4), np.nan), np.zeros((count, 7)), np.zeros((count, 3, 3)), *np.zeros((3, count))
-        inliers, squares = (aligned_zeros((size * LANES,), np.float64) for _ in range(2))
-        return cls(
-            seen,
-            frames,
-            tracks,
-            packets,
-            unknowns,
-            cameras,
-            Points(*rows),
-            inliers,
-            squares,
-            *np.zeros((2, count), bool),
-        )
-
-    def on_frames(self, frames: Array, cameras: Cameras, seen: ByFrame | None = None) -> "Estimate":
-        """Another choice of frames, or of observations, which takes over the points and the noise."""
-        other = Estimate.of(seen or self.seen, frames, self.unknowns, cameras)
-        rows = self.rows_of_kept()[other.tracks]
-        other.kept, other.variance, other.most_variance = rows >= 0, self.variance, self.most_variance
-        other.points.position[other.kept] = self.points.position[rows[other.kept]]
-        return other
-
-    def copy(self) -> "Estimate":
-        arrays = {name: getattr(self, name).copy() for name in ("cameras", "inliers", "squares", "kept")}
-        return replace(self, points=Points(*(part.copy() for part in self.points)), **arrays)
-
-    def rows_of_kept(self) -> Array:
-        """For each track of `seen`, its row here, or -1."""
-        rows = np.full(self.seen.tracks, -1)
-        rows[self.tracks[self.kept]] = np.flatnonzero(self.kept)
-        return rows
 
     @property
     def freedom(self) -> Array:
-        """The degrees of freedom that each track's residuals have."""
-        return self.freedom_of(slice(None))
+        """The degrees of freedom that each track's residuals have. For Python."""
+        return 2 * self.points.inliers - self.point_unknowns
 
-    def freedom_of(self, rows: Array | slice) -> Array:
-        return 2 * self.points.inliers[rows] - (2 if self.unknowns.at_infinity else 3)
+    @property
+    def point_unknowns(self) -> int:
+        return 2 if self.unknowns.at_infinity else 3
+
+    @property
+    def least_points(self) -> int:
+        """That a frame must see to be placed."""
+        return THRESHOLDS.frame_points - self.unknowns.at_infinity
+
+    @property
+    def lens_rows(self) -> int:
+        """Of a vector of unknowns, for each lens."""
+        return (place_of(self.unknowns.shared, UNKNOWNS) + LANES - 1) // LANES
 
     @property
     def ridge(self) -> float:
         """What damps a point's steps. Without perspective any depth may be real, so it is then next to nothing."""
-        strength = float(self.cameras.perspective[len(self.frames) // 2]) * self.unknowns.picture.width
-        return RIDGE * min(strength**2 + 1e-5, 1.0)
+        strength = self.cameras.table[len(self.frames) // 2, PERSPECTIVE] * self.unknowns.picture.width
+        return RIDGE * min(strength * strength + 1e-5, 1.0)
 
     @property
     def resolution(self) -> float:
@@ -116,46 +103,129 @@ class Estimate:
     @property
     def camera_unknowns(self) -> int:
         """How many numbers of the cameras the tracks have to fix, which the gauge's are not."""
-        gauge = {"tripod": 3, "orthographic": 6, "affine": 12}.get(self.unknowns.model, 7)
-        return len(self.unknowns.own) * int(self.cameras.placed.sum()) + len(self.unknowns.shared) - gauge
+        own, shared = place_of(self.unknowns.own, UNKNOWNS), place_of(self.unknowns.shared, UNKNOWNS)
+        return own * self.cameras.count_placed + shared * self.constraints.lenses - self.unknowns.pose.gauge
 
     @property
     def redundancy(self) -> float:
         """The degrees of freedom of all the residuals."""
-        return self.freedom[self.kept].sum() - self.camera_unknowns
+        inliers, tracks = count_kept(self)
+        return 2 * inliers - self.point_unknowns * tracks - self.camera_unknowns
 
     @property
     def in_view(self) -> float:
         """The inliers of an average frame."""
-        return self.points.inliers[self.kept].sum() / self.cameras.placed.sum()
+        return count_kept(self)[0] / max(self.cameras.count_placed, 1)
 
-    def frame_information(self) -> Array:
-        """(F, own, own): each frame's JᵀJ with the points held, as of the last adjustment, and never singular."""
-        assert self.information is not None
-        count = len(self.unknowns.own)
-        upper = by_frame(self.information)[: len(self.frames), :count, :count]
-        return upper + upper.mT - (1 - 1e-9) * upper * np.eye(count) + 1e-100 * np.eye(count)
+    def copy(self) -> "Estimate":
+        return copy_of(self)
 
-    def prior(self, unknowns: Unknowns) -> tuple[Array, Array]:
-        """For each shared unknown, the weight of the belief about it, and its distance from its usual value."""
-        fields, variance = list(unknowns.shared), self.variance if math.isfinite(self.variance) else 1.0
-        return variance / np.square(unknowns.leeway[fields]), self.cameras.table[0, fields] - unknowns.usual[fields]
 
-    @property
-    def observations(self) -> int:
-        return int(np.diff(self.seen.starts)[self.frames].sum())
+@inline
+def freedom_of(estimate: Estimate, p: int) -> float:
+    return 2 * estimate.points.table[INLIERS, p] - estimate.point_unknowns
 
-    def change_model(self, model: str) -> None:
-        """Keep the poses. Without perspective, the lens takes its usual values, and the points are found anew."""
-        self.unknowns = self.unknowns.under(model)
-        held = [field for field in range(POSE) if field not in self.unknowns.shared and field not in CENTER]
-        self.cameras.lenses[:, held] = self.unknowns.usual[held]
-        if not self.unknowns.has_perspective:
-            self.points.position[:] = np.nan
-        if model == "orthographic":
-            self.cameras.poses[..., :3] = self.cameras.rotations
 
-    def mirror(self) -> None:
-        """Become the depth-reversed twin. The points' charts and whitening are stale until they are triangulated."""
-        self.cameras.mirror()
-        self.points.position[:, :3] *= MIRROR
+@routine
+def count_kept(estimate: Estimate) -> tuple[float, int]:
+    """The inliers of the kept tracks, and the tracks."""
+    inliers, tracks = 0.0, 0
+    for p, count in enumerate(estimate.points.inliers):
+        inliers += estimate.kept[p] * count
+        tracks += estimate.kept[p]
+    return inliers, tracks
+
+
+@routine
+def estimate_of(seen: ByFrame, frames: Ints, unknowns: Unknowns, cameras: Cameras) -> Estimate:
+    """With no point known yet."""
+    tiles, tracks = tiles_of(seen, frames)
+    points = Points(zeros((POINT_ROWS, LANES * tiles.count)), len(tracks))
+    points.table[POSITION:PIVOT] = math.nan
+    constraints = Constraints(zeros(len(frames), np.int64), zeros(len(frames), np.int64), zeros((0, 6)))
+    inliers, information = zeros(tiles.frame.shape), zeros((len(frames), LANES, LANES))
+    kept, firm = zeros(len(tracks), np.bool_), zeros(len(tracks), np.bool_)
+    return Estimate(
+        seen, frames, tracks, tiles, unknowns, constraints, cameras, points, inliers, kept, firm, information
+    )
+
+
+@routine
+def on_frames(estimate: Estimate, seen: ByFrame, frames: Ints, cameras: Cameras) -> Estimate:
+    """Another choice of observations or of frames, which takes over the kept points and the noise."""
+    other, rows = estimate_of(seen, frames, estimate.unknowns, cameras), rows_of_kept(estimate)
+    other.variance = estimate.variance
+    other.most_variance = estimate.most_variance
+    for p, track in enumerate(other.tracks):
+        if rows[track] >= 0:
+            other.kept[p] = True
+            for row in range(POSITION, PIVOT):
+                other.points.table[row, p] = estimate.points.table[row, rows[track]]
+    return other
+
+
+@routine
+def rows_of_kept(estimate: Estimate) -> Ints:
+    """For each track of `seen`, its row in the estimate, or -1."""
+    rows = zeros(estimate.seen.tracks, np.int64)
+    rows[:] = -1
+    for p, track in enumerate(estimate.tracks):
+        if estimate.kept[p]:
+            rows[track] = p
+    return rows
+
+
+@compact
+def copy_of(estimate: Estimate) -> Estimate:
+    """It shares only what no stage changes."""
+    other = copy.copy(estimate)
+    other.cameras = Cameras(copied(estimate.cameras.table))
+    other.points = Points(copied(estimate.points.table), estimate.points.count)
+    other.inliers = copied(estimate.inliers)
+    other.kept = copied(estimate.kept)
+    other.firm = copied(estimate.firm)
+    other.information = copied(estimate.information)
+    return other
+
+
+@routine
+def change_model(estimate: Estimate, pose: PoseModel) -> None:
+    """Keep the poses. Without perspective, the lens takes its usual values, and the points are found anew."""
+    estimate.unknowns = under(estimate.unknowns, pose)
+    usual = estimate.unknowns.usual
+    for camera in estimate.cameras.table:
+        for field in range(POSE):
+            if not has(estimate.unknowns.shared | 1 << CENTER_X | 1 << CENTER_Y, field):
+                camera[field] = usual[field]
+        if not (pose.at_infinity or has(pose.unknowns, SCALE)):
+            scale = math.sqrt(squared_scale(camera))
+            for field in range(POSE, PLACED):
+                camera[field] /= 1.0 if (field - POSE) % 4 == 3 else scale
+    if not pose.has_perspective:
+        estimate.points.table[POSITION:PIVOT] = math.nan
+
+
+@routine
+def mirror(estimate: Estimate) -> None:
+    """Become the depth-reversed twin. The points' charts and whitening are stale until they are triangulated."""
+    for camera in estimate.cameras.table:
+        mirror_camera(camera)
+    depths = estimate.points.table[POSITION + 2]
+    for p in range(len(depths)):
+        depths[p] = -depths[p]
+
+
+@inline
+def start_cameras(table: Span, out: Span) -> None:
+    """Put the fields that one lens's frames share into every lane of `out`, ready for `load_cameras`."""
+    for field in range(LANES):
+        out[field] = table[0, field]
+
+
+@inline
+def load_cameras(table: Span, frames: Span, has_one_lens: bool, out: Span) -> None:
+    """The cameras of a row of the tiles, one to a lane."""
+    if not has_one_lens:
+        gather(as_lanes(table), frames, 0, out)
+    for column in range(1, FIELDS // LANES):
+        gather(as_lanes(table), frames, column, out[LANES * column :])

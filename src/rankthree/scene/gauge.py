@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.affine.cameras import settle_mirror
-from .._kernels.projection.camera import ASPECT, PERSPECTIVE, PLACED, POSE, SKEW
 from .._kernels.runtime.jit import Array
-from .cameras import MIRROR, Cameras
+from ..camera.cameras import MIRROR, Cameras
+from ..camera.fields import ASPECT, CENTER, PERSPECTIVE, PLACED, POSE, SKEW
+from ..camera.poses import PoseModel
 from .lens import Lens
-from .unknowns import CENTER, DISTORTION, Unknowns
+from .unknowns import LensPrior, Unknowns
 
 
 class Gauged(NamedTuple):
@@ -26,7 +27,7 @@ def in_gauge(cameras: Cameras, unknowns: Unknowns, homogeneous: Array, in_first_
     placed = cameras.placed
     cameras = Cameras(np.where(placed[:, None], cameras.table, np.nan))
     first, axes = cameras.table[placed.argmax()], cameras.rotations[placed.argmax()]
-    lens = lens_of(cameras, first, unknowns) if unknowns.has_perspective else None
+    lens = lens_of(cameras, placed.argmax(), unknowns.prior, unknowns.zooms) if unknowns.has_perspective else None
     if lens is not None and unknowns.at_infinity:
         directions, rotations = np.einsum("ij,pj->pi", axes, homogeneous[:, :3]), cameras.rotations @ axes.T
         matrices = lens.K @ np.concatenate([rotations, 0 * rotations[..., :1]], axis=2)
@@ -35,26 +36,27 @@ def in_gauge(cameras: Cameras, unknowns: Unknowns, homogeneous: Array, in_first_
         )
     points = homogeneous[:, :3] / homogeneous[:, 3:]
     if lens is None:
-        return _without_perspective(cameras, first, *_centered(cameras.poses, points), unknowns.model)
+        return _without_perspective(cameras, first, *_centered(cameras.poses, points), unknowns.pose)
     is_in_first = np.bincount(in_first_frame, minlength=len(points)) > 0
-    batch = pinholes_in_gauge(cameras.table[None], points[None], is_in_first[None], int(placed.argmax()))
+    batch = pinholes_in_gauge(cameras.table[None], points[None], is_in_first[None], placed.argmax(keepdims=True))
     points, matrices, rotations, scales, unit = (part[0] for part in batch)
     return Gauged(points, matrices, rotations, scales, lens, unit)
 
 
-def pinholes_in_gauge(tables: Array, points: Array, in_first_frame: Array, first: int = 0) -> tuple[Array, ...]:
-    """The points, cameras, rotations, scales and units of a batch, whose frame `first` is the first placed."""
+def pinholes_in_gauge(tables: Array, points: Array, in_first_frame: Array, first: Array) -> tuple[Array, ...]:
+    """The points, cameras, rotations, scales and units of a batch, each with its `first` placed frame."""
     poses, focals = tables[..., POSE:PLACED].reshape(*tables.shape[:2], 3, 4), 1 / tables[..., PERSPECTIVE]
     points, shifts = _centered(poses, points)
     shifts[..., 2] += focals
     sizes = np.sqrt(np.einsum("bfi,bfi->bf", poses[:, :, 2, :3], poses[:, :, 2, :3]))
     rotations, shifts = poses[..., :3] / sizes[..., None, None], shifts / sizes[..., None]
-    turn, depths = rotations[:, first].mT.copy(), shifts[:, first, 2].copy()
+    firsts = np.arange(len(first)), first
+    turn, depths = rotations[firsts].mT, shifts[firsts][:, 2]
     points, rotations = np.einsum("bpi,bij->bpj", points, turn), rotations @ turn[:, None]
     for k in np.flatnonzero(depths <= 0):  # the centroid of a walk lies behind a first camera that looks back
         depths[k] += np.nanmedian(points[k, in_first_frame[k], 2])
     mean_focals = focals * np.sqrt(tables[..., ASPECT])
-    units = mean_focals[:, first] / depths
+    units = mean_focals[firsts] / depths
     shifts *= units[:, None, None]
     K = np.zeros_like(rotations)
     K[..., 0, 0], K[..., 0, 1], K[..., 1, 1] = focals, focals * tables[..., SKEW], focals * tables[..., ASPECT]
@@ -77,9 +79,9 @@ def _centered(poses: Array, points: Array) -> tuple[Array, Array]:
     return points - centroid, np.einsum("...ij,...j->...i", poses[..., :3], centroid) + poses[..., 3]
 
 
-def _without_perspective(cameras: Cameras, first: Array, points: Array, origins: Array, model: str) -> Gauged:
+def _without_perspective(cameras: Cameras, first: Array, points: Array, origins: Array, pose: PoseModel) -> Gauged:
     placed, rotations, scales, unit, rows = cameras.placed, None, None, 1.0, cameras.poses[:, :2, :3]
-    if model != "affine":
+    if pose.is_metric:
         axes, unit = cameras.rotations[placed.argmax()], cameras.scales[placed.argmax()]
         rotations, scales = cameras.rotations @ axes.T, cameras.scales / unit
         settled = rotations[placed]
@@ -95,8 +97,8 @@ def _without_perspective(cameras: Cameras, first: Array, points: Array, origins:
     return Gauged(points, matrices, rotations, scales, None, unit)
 
 
-def lens_of(cameras: Cameras, first: Array, unknowns: Unknowns) -> Lens:
-    given = unknowns.lens
-    zooms = unknowns.zooms or bool(np.ndim(given.focal))
-    focal = 1 / (cameras.perspective if zooms else first[0]) if given.focal is None else given.focal
-    return Lens(focal, first[CENTER], given.distortion or first[DISTORTION[:2]], first[ASPECT], zooms, first[SKEW])
+def lens_of(cameras: Cameras, first: int, prior: LensPrior, zooms: bool) -> Lens:
+    """From the cameras by frame, of which that is the `first` placed one. A given focal length keeps its bits."""
+    focals = prior.focals if len(prior.focals) else 1 / (cameras.perspective if zooms else cameras.perspective[[first]])
+    focal = focals if zooms or len(focals) > 1 else float(focals[0])
+    return Lens.from_fields(cameras.table[first], focal, max(prior.coefficients, 2))

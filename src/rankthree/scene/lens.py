@@ -1,6 +1,6 @@
 """`Lens`: a camera's intrinsics, any of which may be unknown."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,12 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
-from ..storage.inputs import real_array
+from ..camera import fields
+from ..camera.cameras import Cameras
+from ..camera.lenses import LENS_MODELS, MODEL_NAMES
+from ..camera.rays import project_rays, unproject_pixels
+from ..storage.inputs import check_choice, real_array
 
 
 @dataclass(frozen=True, eq=False)
 class Lens:
-    """A pinhole camera's intrinsics, with OpenCV's distortion. Pixel centres are at whole numbers.
+    """A camera's intrinsics, with OpenCV's distortion. Pixel centres are at whole numbers.
 
     As `intrinsics`, what is given is held. What is `None` is estimated if the tracks call for it, and otherwise takes
     its usual value: the middle of the picture, no distortion, square pixels, no zoom. In a result, every field is set.
@@ -21,10 +25,12 @@ class Lens:
     Args:
         focal: The focal length in pixel widths, or one for each frame, (F,).
         center: The principal point, (x, y).
-        distortion: OpenCV's (k₁, k₂), or its longer (k₁, k₂, p₁, p₂) or (k₁, k₂, p₁, p₂, k₃).
+        distortion: OpenCV's (k₁, k₂, p₁, p₂, k₃) or, for a fisheye, its (k₁, k₂, k₃, k₄). The first one, two or
+            four will do.
         aspect: A pixel's width over its height, which is fy / fx.
         zoom: Whether the focal length changes during the shot.
         skew: K[0, 1] over the focal length. It is never estimated.
+        model: `"pinhole"`, which `None` stands for, or `"fisheye"`.
 
     Examples:
         >>> import rankthree as r3
@@ -38,12 +44,17 @@ class Lens:
     aspect: float | None = None
     zoom: bool | None = None
     skew: float = 0.0
+    model: str | None = None
 
     def __post_init__(self) -> None:
+        if self.model is not None:
+            check_choice(self.model, "model", MODEL_NAMES)
+        model = LENS_MODELS[self.code]
+        form = f"the first {' or '.join(map(str, model.lengths))} of ({', '.join(model.coefficients)})"
         checked = {
             "focal": _focal(self.focal),
             "center": _numbers(self.center, "center", (2,), "a pair (x, y)"),
-            "distortion": _numbers(self.distortion, "distortion", (2, 4, 5), "(k1, k2) or (k1, k2, p1, p2, k3)"),
+            "distortion": _numbers(self.distortion, "distortion", model.lengths, form),
             "aspect": None if self.aspect is None else _positive(self.aspect, "aspect"),
             "skew": _numbers([self.skew], "skew", (1,), "a number")[0],
         }
@@ -78,17 +89,75 @@ class Lens:
         """For some of the frames, if each has its own focal length."""
         return replace(self, focal=self.focal[frames]) if np.ndim(self.focal) else self
 
+    @property
+    def coefficients(self) -> tuple[str, ...]:
+        """The names of the numbers in `distortion`."""
+        return LENS_MODELS[self.code].coefficients[: len(self.distortion or ())]
+
+    def project(self, rays: ArrayLike) -> Array:
+        """The pixels, (..., 2), of directions in the camera's axes, (..., 3). NaN for one that points backwards.
+
+        Examples:
+            >>> import rankthree as r3
+            >>> r3.Lens(500, (320, 240), model="fisheye").project([1, 0, 1]).round(1).tolist()
+            [712.7, 240.0]
+        """
+        return self._mapped(project_rays, rays, "rays", 3, 2)
+
+    def unproject(self, pixels: ArrayLike) -> Array:
+        """The unit directions, (..., 3), that the lens shows at `pixels`, (..., 2). NaN where it shows none.
+
+        Examples:
+            >>> import rankthree as r3
+            >>> r3.Lens(400, (320, 240)).unproject([620, 240]).round(6).tolist()
+            [0.6, 0.0, 0.8]
+        """
+        return self._mapped(unproject_pixels, pixels, "pixels", 2, 3)
+
+    def _mapped(self, function: Callable[..., None], values: ArrayLike, name: str, before: int, after: int) -> Array:
+        if self.focal is None or self.center is None or np.ndim(self.focal):
+            raise ValueError(f"mapping {name} needs the lens's center and a single focal length")
+        array = real_array(values, name)
+        if array.shape[-1:] != (before,):
+            raise ValueError(f"{name} must have shape (..., {before}), not {array.shape}")
+        rows = np.ascontiguousarray(array, np.float64).reshape(-1, before)
+        out = np.empty((len(rows), after))
+        function(Cameras.unplaced(1, self.as_fields(self.focal, self.center)).table[0], rows, out)
+        return out.reshape(*array.shape[:-1], after)
+
+    @property
+    def code(self) -> int:
+        """Its model's place in the list of them."""
+        return MODEL_NAMES.index(self.model) if self.model else 0
+
+    def as_fields(self, focal: float, center: Sequence[float]) -> Array:
+        """A camera's fields before its pose, at that focal length and centre. What is unknown has its usual value."""
+        row = np.zeros(fields.POSE)
+        row[fields.LENS_MODEL] = self.code
+        row[fields.PERSPECTIVE] = 1 / focal
+        row[fields.CENTER] = center
+        row[fields.ASPECT] = self.aspect or 1.0
+        row[fields.SKEW] = self.skew
+        row[list(fields.COEFFICIENTS[: len(self.coefficients)])] = self.distortion or ()
+        return row
+
+    @classmethod
+    def from_fields(cls, row: Array, focal: Array | float, coefficients: int) -> "Lens":
+        """The inverse of `as_fields`, with so many `coefficients` of distortion."""
+        distortion = row[list(fields.COEFFICIENTS[:coefficients])]
+        model = MODEL_NAMES[int(row[fields.LENS_MODEL])]
+        return cls(
+            focal, row[fields.CENTER], distortion, row[fields.ASPECT], bool(np.ndim(focal)), row[fields.SKEW], model
+        )
+
     def distort(self, pixels: Array, focal: Array | float) -> Array:
         """Where this lens, at the given `focal` lengths, shows what an ideal one would show at `pixels`, (..., 2)."""
-        if not np.any(self.distortion):
+        if not (self.code or np.any(self.distortion)):
             return pixels
-        (k1, k2, p1, p2, k3), aspect = (*self.distortion, 0, 0, 0)[:5], self.aspect or 1.0
-        y = (pixels[..., 1] - self.center[1]) / (aspect * focal)
-        x = (pixels[..., 0] - self.center[0]) / focal - self.skew * y
-        squared = x * x + y * y
-        factor = 1 + squared * (k1 + squared * (k2 + squared * k3)) + 2 * (p2 * x + p1 * y)
-        x, y = focal * (x * factor + p2 * squared), focal * (y * factor + p1 * squared)
-        return np.stack([x + self.skew * y, aspect * y], axis=-1) + self.center
+        y = (pixels[..., 1] - self.center[1]) / (self.aspect or 1.0)
+        x = pixels[..., 0] - self.center[0] - self.skew * y
+        rays = np.stack(np.broadcast_arrays(x, y, focal), axis=-1)
+        return replace(self, focal=1.0, center=(0, 0), zoom=None).project(rays) * rays[..., 2:] + self.center
 
 
 def as_lens(intrinsics: Lens | ArrayLike | None) -> Lens:

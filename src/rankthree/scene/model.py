@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
 from .._kernels.status import TrackStatus
+from ..camera.cameras import MIRROR
 from ..linalg.transform import transform
-from .cameras import MIRROR
 from .labels import describe_runs, places_of
 from .lens import Lens
 from .tracks import Size, Tracks, as_tracks

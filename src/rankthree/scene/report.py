@@ -1,16 +1,22 @@
 """How an iterative solve ended, and how a long one tells of its progress."""
 
 from collections.abc import Callable
-from enum import Enum
+from enum import IntEnum
 from typing import NamedTuple
 
 Progress = Callable[[str, float], object]
 
 
-class Stop(Enum):
-    CONVERGED = "it converged"
-    OUT_OF_STEPS = "it ran out of steps"
-    STALLED = "no step lowers the cost, though the gradient is not zero"
+class Stop(IntEnum):
+    """Why an iteration ended."""
+
+    CONVERGED = 0
+    OUT_OF_STEPS = 1
+    STALLED = 2
+
+    @property
+    def reason(self) -> str:
+        return ("it converged", "it ran out of steps", "no step lowers the cost, though the gradient is not zero")[self]
 
 
 class SolveReport(NamedTuple):

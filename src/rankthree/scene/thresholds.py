@@ -106,10 +106,7 @@ class Thresholds(NamedTuple):
     one_way_flow: float = 0.9  # the mean sign of the flow, over which a camera slides; a turntable's goes both ways
     stuck_speed: float = 0.08  # of the livelier tracks' speed, under which a track is left out of a start
     stream_start: float = 0.03  # how far a start's cameras may bend its shape. Its poses go out before any correction
-    sure_start: float = 0.01  # the same for an early start that no window will correct; a looser one waits
-    filtered_drift: float = 0.25  # the share of the noise that is drift, beyond which scaled cameras get a window too
     start_correction: float = 0.01  # radians. A smaller error of the start stays in the axes, so that poses do not jump
-    filtered_point: float = 0.05  # of the scene's size, to be known without a window. 0.25 costs a degree after a pause
     stream_points: int = 8  # known points in a frame. With fewer, a wrong pose could fit them by chance
     stream_nearness: float = 0.1  # the error of a point's inverse depth, over the scene's, for a pose to rest on it
     zoom_suspicion: float = 1.1  # the window's variance over the start's, from which a zoom is looked for

@@ -1,130 +1,215 @@
 """`Unknowns`: which numbers of the cameras a fit may change, and what is believed of the lens beforehand."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+import copy
+from dataclasses import replace
 
 import numpy as np
 
-from .._kernels.projection.camera import (
+from .._kernels.runtime.heap import copied, zeros
+from .._kernels.runtime.jit import Array, compact
+from .._kernels.runtime.routines import routine
+from .._kernels.runtime.structs import Floats, struct
+from ..camera.fields import (
     ASPECT,
+    CENTER,
     CENTER_X,
     CENTER_Y,
     K1,
     K2,
-    K3,
-    P1,
-    P2,
     PERSPECTIVE,
     POSE,
-    SCALE,
-    SHIFT,
-    SKEW,
+    POSE_SIZE,
     TURN,
+    field_set,
+    has,
 )
-from .._kernels.runtime.jit import Array
+from ..camera.poses import POSE_MODELS, PoseModel
 from .lens import Lens
+from .picture import Picture
 from .thresholds import THRESHOLDS
 
-TURNS, SHIFTS = (TURN, TURN + 1, TURN + 2), (SHIFT, SHIFT + 1)
-CENTER, DISTORTION = [CENTER_X, CENTER_Y], [K1, K2, P1, P2, K3]
-
-# Each frame's own unknowns under each camera model.
-POSES = {
-    "tripod": TURNS,
-    "orthographic": (*TURNS, *SHIFTS),
-    "scaled": (*TURNS, *SHIFTS, SCALE),
-    "pinhole": (*TURNS, *SHIFTS, SCALE),
-    "affine": (*TURNS, *SHIFTS, SCALE, ASPECT, SKEW),
-}
+_OF_A_POSE = field_set(*range(TURN, TURN + POSE_SIZE))
+_OF_A_START = field_set(PERSPECTIVE, K1)
 
 
-class Picture(NamedTuple):
-    """The frame's rectangle, or else the one that the tracks cover."""
+@struct
+class LensPrior:
+    """What the caller has said of the lens, and what is believed of the rest. The arrays are by field."""
 
-    middle: tuple[float, float]
-    width: float  # of its longer side
-    is_known: bool
-    is_normalized: bool  # whether x and y seem to have been divided by the width and the height
-    rounding: float  # the variance that float32 coordinates could owe to rounding alone
-    focal_guess: float | None = None
+    mean: Floats  # as given, or else the usual value
+    deviation: Floats  # about that, should an open field be free
+    held_deviation: Floats  # the same should it be held, for the uncertainty alone
+    open_fields: int  # those that may be estimated, as a set
+    focals: Floats  # as given: none, one, or one for each frame
+    coefficients: int  # of the distortion, in a result
+    may_zoom: bool
+    must_zoom: bool
+
+    @classmethod
+    def of(cls, lens: Lens) -> "LensPrior":
+        """For no picture in particular. Even a given focal length is open, so that a wrong one can be told."""
+        focals = np.zeros(0) if lens.focal is None else np.ascontiguousarray(lens.focal, np.float64)
+        mean = lens.as_fields(np.nanmedian(focals) if len(focals) else np.nan, lens.center or (np.nan, np.nan))
+        open_fields = [PERSPECTIVE]
+        if lens.aspect is None:
+            open_fields += [ASPECT]
+        if lens.center is None:
+            open_fields += CENTER
+        if lens.distortion is None:
+            open_fields += [K1, K2]
+        count, may_zoom = len(lens.coefficients) or 2, lens.zoom is not False
+        return cls(
+            mean, np.zeros(POSE), np.zeros(POSE), field_set(*open_fields), focals, count, may_zoom, bool(lens.zoom)
+        )
 
 
-@dataclass(frozen=True)
+@struct
 class Unknowns:
-    model: str
-    lens: Lens  # as it was given
+    """The integers are sets of fields. It is never changed in place: the steps below give another."""
+
+    pose: PoseModel
+    prior: LensPrior
     picture: Picture
-    usual: Array  # the lens's fields as given, or else their usual values
-    leeway: Array  # the standard deviation of each about that, should it be free; 0 if it is given
-    allowance: Array  # the same should it be held, for the uncertainty alone
-    shared: tuple[int, ...] = ()  # fields of the lens that are free, and the same in every frame
-    zooms: bool = False
+    shared: int = 0  # free, and the same in every frame of a lens
+    private: int = 0  # free in each frame, as the focal length of a zoom is
+    given: int = 0  # held for good
+    narrow: int = 0  # free, but under their priors as held fields
 
     @classmethod
     def of(cls, model: str, lens: Lens, picture: Picture) -> "Unknowns":
-        """For a start. Even a given focal length is free in it, so that a wrong one can be told from a failed start."""
-        usual, priors = np.zeros(POSE), np.zeros((POSE, 2))
-        usual[CENTER], usual[ASPECT], usual[SKEW] = lens.center or picture.middle, lens.aspect or 1.0, lens.skew
-        if lens.aspect is None and model != "affine":
-            priors[ASPECT] = THRESHOLDS.aspect_prior[0] if picture.is_normalized else THRESHOLDS.aspect_prior
-        if model != "affine":
-            priors[PERSPECTIVE] = 1 / picture.width
-        if model in ("pinhole", "tripod"):
-            usual[PERSPECTIVE] = 1 / (
-                (picture.focal_guess or picture.width) if lens.focal is None else np.nanmedian(lens.focal)
-            )
-            if lens.center is None:
-                wide, narrow = np.multiply(THRESHOLDS.center_prior, picture.width)
-                priors[CENTER] = wide, narrow if picture.is_known else wide
-            if lens.distortion is None:
-                priors[[K1, K2]] = THRESHOLDS.distortion_prior
-            else:
-                usual[DISTORTION[: len(lens.distortion)]] = lens.distortion
-        unknowns = cls(model, lens, picture, usual, *priors.T)
-        return unknowns.freeing(*unknowns.among(PERSPECTIVE, K1)) if unknowns.has_perspective else unknowns
+        """For a start."""
+        return unknowns_in(picture, POSE_MODELS[model], LensPrior.of(lens))
 
     @property
-    def own(self) -> tuple[int, ...]:
-        return POSES[self.model] + (PERSPECTIVE,) * self.zooms
+    def model(self) -> str:
+        return next(name for name, pose in POSE_MODELS.items() if pose == self.pose)
+
+    @property
+    def own(self) -> int:
+        """Each frame's."""
+        return self.pose.unknowns | self.private
+
+    @property
+    def own_lens_fields(self) -> int:
+        """Those of `own` that are not the pose's."""
+        return self.own & ~_OF_A_POSE
+
+    @property
+    def unspecified(self) -> int:
+        """The fields of the lens that were not given, and that its frames share."""
+        return self.prior.open_fields & self.pose.lens_fields & ~self.given & ~self.private
 
     @property
     def at_infinity(self) -> bool:
-        return self.model == "tripod"
+        return self.pose.at_infinity
 
     @property
     def has_perspective(self) -> bool:
-        return self.model in ("pinhole", "tripod")
+        return self.pose.has_perspective
 
     @property
-    def unspecified(self) -> tuple[int, ...]:
-        """The fields of the lens that were not given, and that all frames share."""
-        return tuple(field for field in np.flatnonzero(self.leeway).tolist() if field not in self.own)
+    def has_given_focal(self) -> bool:
+        return len(self.prior.focals) > 0
+
+    @property
+    def zooms(self) -> bool:
+        return has(self.private, PERSPECTIVE)
+
+    @property
+    def usual(self) -> Array:
+        """The lens's fields as given, or else their usual values under this model."""
+        usual = copied(self.prior.mean)
+        if not self.pose.has_perspective:
+            usual[PERSPECTIVE] = 0.0
+        return usual
 
     def under(self, model: str) -> "Unknowns":
-        """Another camera model, which keeps an aspect that has been admitted."""
-        other = Unknowns.of(model, self.lens, self.picture)
-        return other.freeing(ASPECT) if ASPECT in self.shared else other
-
-    def among(self, *fields: int) -> tuple[int, ...]:
-        return tuple(field for field in fields if field in self.unspecified)
+        return under(self, POSE_MODELS[model])
 
     def freeing(self, *fields: int) -> "Unknowns":
-        return replace(self, shared=tuple(sorted({*self.shared, *fields})))
+        return freeing(self, field_set(*fields))
 
     def holding(self, *fields: int) -> "Unknowns":
-        return replace(self, shared=tuple(field for field in self.shared if field not in fields))
+        return holding(self, field_set(*fields))
 
-    def given(self, field: int) -> "Unknowns":
-        """With a field that is held for good."""
-        leeway, allowance = (np.where(np.arange(POSE) == field, 0.0, prior) for prior in (self.leeway, self.allowance))
-        return replace(
-            self.holding(field), leeway=leeway, allowance=allowance, zooms=self.zooms and field != PERSPECTIVE
-        )
+    def with_prior(self, **changes: Array) -> "Unknowns":
+        return replace(self, prior=replace(self.prior, **changes))  # type: ignore[arg-type]
 
-    def zooming(self) -> "Unknowns":
-        return replace(self.holding(PERSPECTIVE), zooms=True)
 
-    def with_allowances(self) -> "Unknowns":
-        """Every unspecified field is free, those that were held under their narrow priors."""
-        leeway = np.where(np.isin(np.arange(POSE), self.shared), self.leeway, self.allowance)
-        return replace(self.freeing(*self.unspecified), leeway=leeway)
+@routine
+def unknowns_in(picture: Picture, pose: PoseModel, given: LensPrior) -> Unknowns:
+    """For a start. The picture completes the prior."""
+    prior = copy.copy(given)
+    prior.mean, prior.deviation, prior.held_deviation = copied(given.mean), zeros(POSE), zeros(POSE)
+    if not len(prior.focals):
+        prior.mean[PERSPECTIVE] = 1 / (picture.focal_guess or picture.width)
+    _believe(prior, PERSPECTIVE, (1.0, 1.0), 1 / picture.width, False)
+    _believe(prior, ASPECT, THRESHOLDS.aspect_prior, 1.0, picture.is_normalized)
+    for field in (K1, K2):
+        _believe(prior, field, THRESHOLDS.distortion_prior, 1.0, False)
+    for axis, field in enumerate((CENTER_X, CENTER_Y)):
+        _believe(prior, field, THRESHOLDS.center_prior, picture.width, not picture.is_known)
+        if has(prior.open_fields, field):
+            prior.mean[field] = picture.middle[axis]
+    return under(Unknowns(pose, prior, picture), pose)
+
+
+@compact
+def _believe(prior: LensPrior, field: int, deviations: tuple[float, float], unit: float, lacks_usual: bool) -> None:
+    prior.deviation[field] = unit * deviations[0]
+    prior.held_deviation[field] = unit * deviations[0 if lacks_usual else 1]
+
+
+@compact
+def under(unknowns: Unknowns, pose: PoseModel) -> Unknowns:
+    """For a start with another pose model. An aspect that has been admitted stays."""
+    other = Unknowns(pose, unknowns.prior, unknowns.picture, unknowns.shared & 1 << ASPECT)
+    if pose.has_perspective:
+        other.shared |= other.unspecified & _OF_A_START
+    return other
+
+
+@compact
+def freeing(unknowns: Unknowns, fields: int) -> Unknowns:
+    other = copy.copy(unknowns)
+    other.shared |= fields
+    return other
+
+
+@compact
+def holding(unknowns: Unknowns, fields: int) -> Unknowns:
+    other = copy.copy(unknowns)
+    other.shared &= ~fields
+    return other
+
+
+@compact
+def with_given(unknowns: Unknowns, field: int) -> Unknowns:
+    """With a field that is held for good."""
+    other = holding(unknowns, 1 << field)
+    other.given |= 1 << field
+    other.private &= ~(1 << field)
+    return other
+
+
+@compact
+def zooming(unknowns: Unknowns) -> Unknowns:
+    other = holding(unknowns, 1 << PERSPECTIVE)
+    other.private |= 1 << PERSPECTIVE
+    return other
+
+
+@compact
+def with_all_free(unknowns: Unknowns) -> Unknowns:
+    """Every unspecified field is free, and those that were held have their narrow priors."""
+    other = freeing(unknowns, unknowns.unspecified)
+    other.narrow = other.shared & ~unknowns.shared
+    return other
+
+
+@compact
+def prior_deviation(unknowns: Unknowns, field: int) -> float:
+    """Infinite for an unknown of which nothing is believed."""
+    if not has(unknowns.prior.open_fields, field):
+        return np.inf
+    return unknowns.prior.held_deviation[field] if has(unknowns.narrow, field) else unknowns.prior.deviation[field]

@@ -2,25 +2,25 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.affine.beliefs import ROWS, Rules
 from .._kernels.affine.grow import Growth, grow
-from .._kernels.bundle.packets import ByFrame
-from .._kernels.projection.camera import ASPECT
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import frozen
 from ..affine.complete import affine_factors, window_cameras
-from ..bundle.affine_steps import affine_cameras
-from ..quality import refusals
-from ..quality.outliers import screen
-from ..quality.refusals import AffineFactors
-from ..scene.cameras import Cameras
-from ..scene.estimate import Estimate
+from ..camera.cameras import Cameras
+from ..camera.fields import ASPECT, CENTER, SCALE, has
+from ..judge import refusals
+from ..judge.outliers import screen
+from ..judge.refusals import AffineFactors
+from ..scene.estimate import Estimate, estimate_of
+from ..scene.observations import ByFrame
 from ..scene.thresholds import THRESHOLDS
-from ..scene.unknowns import CENTER, Unknowns
+from ..scene.unknowns import Unknowns
 
 ANCHORS = 8  # places at which windows are tried
 WINDOW_FRAMES = 10
@@ -55,7 +55,7 @@ def best_window(seen: ByFrame, frames: Array, unknowns: Unknowns, rng: np.random
             cameras, uncertainty = window_cameras(source, factors, "scaled")
         if not uncertainty < THRESHOLDS.seed_uncertainty:
             cameras, uncertainty = (
-                window_cameras(source, factors, "affine")[0] if unknowns.model == "affine" else None,
+                window_cameras(source, factors, "affine")[0] if not unknowns.pose.is_metric else None,
                 math.inf,
             )
         window = Window(chosen, factors, cameras, uncertainty)
@@ -69,21 +69,21 @@ def grow_window(seen: ByFrame, frames: Array, window: Window, unknowns: Unknowns
     """An estimate on `frames`, of which as many are placed as the window leads to."""
     if window.cameras is None:
         return None
-    squared = seen if unknowns.usual[ASPECT] == 1 else seen._replace(xy=frozen(_squared(seen.xy, unknowns)))
+    squared = seen if unknowns.usual[ASPECT] == 1 else replace(seen, xy=_squared(seen.xy, unknowns))
     rows, placed = _grow(squared, frames, window, unknowns, careful=True)
-    if unknowns.model == "affine" and not placed.all():
+    if not unknowns.pose.is_metric and not placed.all():
         rows, placed = _grow(squared, frames, window, unknowns, careful=False)  # depth is not judged
     rows[..., 3] -= _squared(unknowns.usual[CENTER], unknowns)
     cameras = Cameras.unplaced(len(frames), unknowns.usual)
     cameras.mark(placed, True)
-    if unknowns.model == "affine":
-        return Estimate.of(seen, frames, unknowns, affine_cameras(rows, cameras))
+    if not unknowns.pose.is_metric:
+        return estimate_of(seen, frames, unknowns, cameras.with_matrices(rows))
     scales = np.linalg.norm(rows[placed, 0, :3], axis=1, keepdims=True)
     cameras.poses[placed, :2] = rows[placed]
     cameras.poses[placed, 2, :3] = np.cross(rows[placed, 0, :3], rows[placed, 1, :3]) / scales
-    if unknowns.model == "orthographic":
+    if not has(unknowns.pose.unknowns, SCALE):
         cameras.poses[..., :3] = cameras.rotations
-    return Estimate.of(seen, frames, unknowns, cameras)
+    return estimate_of(seen, frames, unknowns, cameras)
 
 
 def _squared(xy: Array, unknowns: Unknowns) -> Array:
@@ -98,7 +98,8 @@ def _grow(seen: ByFrame, frames: Array, window: Window, unknowns: Unknowns, care
     size = float(np.linalg.norm(factors.values)) / math.sqrt(math.prod(window.size))  # of the scene, in pixels
     cameras[window.frames] = window.cameras
     cameras[..., :3] /= 1.0 if is_metric else size
-    growth = Growth(seen.starts, seen.track, seen.xy, np.zeros((seen.tracks, ROWS, 3)), cameras, placed)
+    observations = frozen(seen.starts, np.int64), frozen(seen.track, np.int32), frozen(seen.xy)
+    growth = Growth(*observations, np.zeros((seen.tracks, ROWS, 3)), cameras, placed)
     variance = max(factors.noise, THRESHOLDS.least_noise * unknowns.picture.width) ** 2
     unfixed = 1e9 * variance  # beyond this, only the ridge holds a point
     limits = (

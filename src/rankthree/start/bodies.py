@@ -9,62 +9,113 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._kernels.bundle.packets import ByFrame
-from .._kernels.runtime.jit import Array
+from .._kernels.dense import order
+from .._kernels.dense.random import Random, uniform
+from .._kernels.minimal.least_median import search_subspaces
+from .._kernels.runtime.heap import zeros
+from .._kernels.runtime.jit import Array, compact
+from .._kernels.runtime.routines import NothingFitsError, routine
+from .._kernels.runtime.simd import LANES
+from .._kernels.runtime.span import Span, flattened
 from ..bundle.triangulate import triangulate
-from ..quality.lens_choice import choose_lens
-from ..quality.noise import noise_of
-from ..quality.outliers import median
-from ..quality.points import are_behind, point_errors
-from ..quality.refusals import REFUSALS
-from ..quality.selection import NothingFitsError, refine_roughly
-from ..scene.cameras import Cameras
-from ..scene.estimate import Estimate
-from ..scene.subsets import with_tracks
+from ..camera.cameras import Cameras, placed_frames
+from ..camera.poses import PINHOLE
+from ..judge.lens_choice import choose_lens
+from ..judge.noise import noise_of
+from ..judge.outliers import median
+from ..judge.points import is_behind, point_errors
+from ..judge.refusals import REFUSALS
+from ..judge.selection import refine_roughly
+from ..scene.estimate import Estimate, change_model, estimate_of, freedom_of, on_frames
+from ..scene.observations import ByFrame, with_tracks
 from ..scene.thresholds import THRESHOLDS
+from ..scene.tiles import rows_of
 from ..scene.unknowns import Unknowns
 from .choice import first_estimate, from_seed
 from .compact import Group, compact_groups, widened
 from .growth import add_frames
 from .keyframes import thinned
-from .windows import window_frames
+from .windows import frames_in, window_frames
 
 QUOTA = 400  # tracks of each keyframe
 LASTING = 0.55  # the share of a window's tracks that last through it
 MOST_BODIES, MOST_FAILURES, MOST_SPREADS = 6, 3, 8
 NOISE_GROWTH = 1.5  # of a body's variance over its first group's
+PATH_FRAMES, SUBSPACE_DRAWS = 6, 24
 TELLING = 3  # degrees of freedom, under which a track fits many a body by chance
 
 
+@routine
 def may_have_bodies(whole: Estimate) -> bool:
-    """Whether enough tracks for a body fit worse than the noise."""
-    is_telling = whole.freedom >= TELLING
-    variances = whole.points.squares[is_telling] / whole.freedom[is_telling]
-    enough = max(THRESHOLDS.body_tracks, THRESHOLDS.least_body * len(variances))
-
-    def are_many_over(noise: float) -> bool:
-        return int(np.count_nonzero(variances > THRESHOLDS.body_cut * noise)) >= enough
-
-    return are_many_over(_least_noise(whole.unknowns)) and are_many_over(_white_noise(whole))  # that takes a pass
+    """Whether enough tracks for a body fit worse than the noise, and might fit each other."""
+    if not len(_misfits(whole, _least_noise(whole.unknowns))):
+        return False
+    misfits = _misfits(whole, _white_noise(whole))  # that takes a pass
+    return len(misfits) > 0 and not _are_unrelated(whole, misfits)
 
 
+@compact
+def _misfits(whole: Estimate, noise: float) -> Span:
+    """The rows of the tracks that fit far worse than that, if they are enough for a body."""
+    rows, telling, count = zeros(len(whole.tracks), np.int64), 0, 0
+    for p, squares in enumerate(whole.points.squares):
+        if freedom_of(whole, p) >= TELLING:
+            rows[count] = p
+            count += squares > THRESHOLDS.body_cut * noise * freedom_of(whole, p)
+            telling += 1
+    return rows[: count if count >= max(THRESHOLDS.body_tracks, THRESHOLDS.least_body * telling) else 0]
+
+
+@compact
+def _are_unrelated(whole: Estimate, misfits: Span) -> bool:
+    """Whether dropped tracks that all last through the shot are plainly no body: a sample's subspace misses them."""
+    placed, tiles = placed_frames(whole.cameras), whole.tiles
+    paths, variances = zeros((len(misfits), 2 * PATH_FRAMES)), zeros(len(misfits))
+    for k, p in enumerate(misfits):
+        found = 0
+        for row in rows_of(tiles, p // LANES):
+            is_next = (
+                found < PATH_FRAMES
+                and tiles.frame[row, p % LANES] == placed[(len(placed) - 1) * found // (PATH_FRAMES - 1)]
+            )
+            if is_next:
+                paths[k, 2 * found], paths[k, 2 * found + 1] = tiles.xy[row, 0, p % LANES], tiles.xy[row, 1, p % LANES]
+                found += 1
+        if found < PATH_FRAMES:
+            return False
+        variances[k] = whole.points.squares[p] / freedom_of(whole, p)
+    blended, random, draws = 0, Random(0), zeros((SUBSPACE_DRAWS, 4))
+    for p in misfits:
+        blended += whole.kept[p]
+    if blended >= THRESHOLDS.body_tracks or len(misfits) > 2 * THRESHOLDS.body_tracks:
+        return False
+    for k in range(4 * SUBSPACE_DRAWS):
+        flattened(draws)[k] = uniform(random)
+    rank, columns = THRESHOLDS.body_tracks - 1, zeros((2 * PATH_FRAMES + 1, 2 * LANES))
+    least = search_subspaces(paths, draws, rank, columns, zeros((4, 2 * PATH_FRAMES)), zeros((4, 2 * PATH_FRAMES)))
+    contrast = THRESHOLDS.body_cut**2  # a few tracks fit each other by chance
+    return contrast * least / (2 * PATH_FRAMES - 3) > order.median(variances)
+
+
+@compact
 def _white_noise(fit: Estimate) -> float:
     """The variance that does not persist from frame to frame, as a blend's errors do."""
     return max(fit.variance * (1 - noise_of(fit, fit.kept).slow), _least_noise(fit.unknowns))
 
 
+@compact
 def _least_noise(unknowns: Unknowns) -> float:
     return (THRESHOLDS.body_noise * unknowns.picture.width) ** 2
 
 
 def separate_bodies(
-    seen: ByFrame, order: Array, keys: Array, whole: Estimate | None, unknowns: Unknowns, rng: np.random.Generator
+    seen: ByFrame, frames: Array, keys: Array, whole: Estimate | None, unknowns: Unknowns, random: Random
 ) -> list[Array]:
     """Masks of the tracks of each body; or none, if nothing improves on the `whole` fit."""
-    search = _Search(thinned(seen, keys, QUOTA), keys, unknowns, rng, [] if whole is None else [whole])
+    search = _Search(thinned(seen, keys, QUOTA), keys, unknowns, random, [] if whole is None else [whole])
     if not search.finds_more():
         return []
-    fits = [add_frames(body, seen, order, rng) for body in search.known]
+    fits = [add_frames(body, seen, frames) for body in search.known]
     return _compete(
         np.array([*map(_costs, fits)]), np.array([max(fit.variance, _least_noise(unknowns)) for fit in fits]), seen
     )
@@ -75,7 +126,7 @@ class _Search:
     sample: ByFrame
     keys: Array
     unknowns: Unknowns
-    rng: np.random.Generator
+    random: Random
     known: list[Estimate]
 
     def __post_init__(self) -> None:
@@ -98,7 +149,7 @@ class _Search:
     def _best_group(self) -> Group | None:
         """The one that fits by itself best, against how any known body explains it."""
         best, least, rest = None, 1 / THRESHOLDS.body_cut, with_tracks(self.sample, self.is_open)
-        for frames in window_frames(rest, self.keys, LASTING):
+        for frames in map(frames_in, window_frames(rest, self.keys, LASTING)):
             if len(frames) >= 3 and (groups := compact_groups(rest, frames)):
                 explained = np.minimum(self._variances(rest, frames), self.unknowns.picture.width**2)
                 for group in groups:
@@ -112,7 +163,7 @@ class _Search:
         for body in self.known:
             cameras = _cameras_on(body, frames)
             if 2 * cameras.placed.sum() > len(frames):
-                fit = replace(Estimate.of(seen, frames, body.unknowns, cameras), variance=body.variance)
+                fit = replace(estimate_of(seen, frames, body.unknowns, cameras), variance=body.variance)
                 triangulate(fit, cut=math.inf)
                 variances = np.where(fit.freedom > 0, fit.points.squares / fit.freedom, math.inf)
                 least[fit.tracks] = np.fmin(least[fit.tracks], variances)
@@ -123,9 +174,9 @@ class _Search:
         rest, most_variance = with_tracks(self.sample, self.is_open), NOISE_GROWTH * max(group.variance, self.noise)
         members = with_tracks(rest, np.bincount(widened(group, rest, most_variance), minlength=rest.tracks) > 0)
         with contextlib.suppress(NothingFitsError, *REFUSALS):
-            if seed := first_estimate(members, group.frames, unknowns, self.rng):
-                body = replace(seed.on_frames(seed.frames, seed.cameras, rest), most_variance=most_variance)
-                if grown := from_seed(_spread(body), self.keys, self.rng):
+            if seed := first_estimate(members, group.frames, unknowns, self.random):
+                body = replace(on_frames(seed, rest, seed.frames, seed.cameras), most_variance=most_variance)
+                if grown := from_seed(_spread(body), self.keys):
                     choose_lens(grown)
                     return grown
         return None
@@ -147,7 +198,7 @@ class _Search:
 def _spread(body: Estimate) -> Estimate:
     """Take in the tracks that fit, for as long as they grow in number."""
     if not body.unknowns.has_perspective:
-        body.change_model("pinhole")
+        change_model(body, PINHOLE)
     for _ in range(MOST_SPREADS):
         before = body.kept.sum()
         refine_roughly(body)
@@ -179,7 +230,9 @@ def _costs(fit: Estimate) -> Array:
         * max(fit.variance, _least_noise(fit.unknowns))
         * (views[fit.tracks] - fit.points.inliers)
     )
-    is_located = np.isfinite(fit.points.position[:, 0]) & ~are_behind(fit, point_errors(fit))
+    is_located = np.isfinite(fit.points.position[:, 0]) & ~is_behind(
+        point_errors(fit).relative, fit.variance, fit.points.inliers
+    )
     costs[fit.tracks[is_located]] = (fit.points.squares + lacking)[is_located]
     return costs
 

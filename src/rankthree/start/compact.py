@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.bundle.packets import ByFrame
 from .._kernels.runtime.jit import Array
+from ..scene.observations import ByFrame
 from ..scene.thresholds import THRESHOLDS
 
 MEMBERS = 12

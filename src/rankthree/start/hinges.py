@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.runtime.jit import Array
-from ..bundle.resect import resect
+from .._kernels.runtime.routines import NothingFitsError
+from ..bundle.resect import MOST_POINTS, resect_in_turn, scene_of
 from ..bundle.tally import ends_of_tracks
-from ..quality.points import point_errors
-from ..quality.selection import NothingFitsError, refine_roughly
-from ..scene.estimate import Estimate
+from ..judge.points import point_errors
+from ..judge.selection import refine_roughly
+from ..scene.estimate import Estimate, rows_of_kept
 from ..scene.labels import runs_of
 from ..scene.thresholds import THRESHOLDS
 
@@ -28,7 +29,7 @@ class Hinges(NamedTuple):
     normals: Array
 
 
-def without_hinges(estimate: Estimate, rng: np.random.Generator) -> Estimate | None:
+def without_hinges(estimate: Estimate) -> Estimate | None:
     """One side of each is mirrored if tracks off the plane then fit, and else the largest piece is left.
 
     None if nothing changes.
@@ -37,7 +38,7 @@ def without_hinges(estimate: Estimate, rng: np.random.Generator) -> Estimate | N
     for start, stop in runs_of(hinges.thickness < SUSPECT):
         with contextlib.suppress(NothingFitsError):
             at = start + hinges.thickness[start:stop].argmin()
-            twin = _mirrored_after(estimate, at, hinges.centroids[at], hinges.normals[at], rng)
+            twin = _mirrored_after(estimate, at, hinges.centroids[at], hinges.normals[at])
             if (found := _hinges(twin)).thickness[at] > max(CLEARLY * hinges.thickness[at], 1):
                 estimate, hinges = twin, found
     if (is_hinge := hinges.thickness < 1).any():
@@ -47,11 +48,12 @@ def without_hinges(estimate: Estimate, rng: np.random.Generator) -> Estimate | N
 
 
 def _hinges(estimate: Estimate) -> Hinges:
-    errors, frames = point_errors(estimate, np.flatnonzero(estimate.firm)), len(estimate.frames)
-    points = np.column_stack([errors.position, np.ones(len(errors.worst))])
-    weights = 1 / np.maximum(errors.worst, np.median(errors.worst)) ** 2
+    errors, frames = point_errors(estimate), len(estimate.frames)
+    worst = errors.worst[estimate.firm]
+    points = np.column_stack([errors.position[estimate.firm], np.ones(len(worst))])
+    weights = 1 / np.maximum(worst, np.median(worst)) ** 2
     terms, changes = weights[:, None, None] * points[:, :, None] * points[:, None], np.zeros((frames + 1, 4, 4))
-    first, last = ends_of_tracks(estimate, estimate.firm)
+    first, last = ends_of_tracks(estimate)[:, estimate.firm]
     for i, j in np.ndindex(4, 4):
         changes[:-1, i, j] = np.bincount(first, terms[:, i, j], frames) - np.bincount(last, terms[:, i, j], frames)
     moments = changes.cumsum(axis=0)
@@ -65,9 +67,7 @@ def _hinges(estimate: Estimate) -> Hinges:
     return Hinges(np.where(is_spanned, thickness, np.inf)[: frames - 1], centroids, axes[..., 0])
 
 
-def _mirrored_after(
-    estimate: Estimate, frame: int, centroid: Array, normal: Array, rng: np.random.Generator
-) -> Estimate:
+def _mirrored_after(estimate: Estimate, frame: int, centroid: Array, normal: Array) -> Estimate:
     twin, reflection = estimate.copy(), np.eye(4)
     reflection[:3] -= 2 * np.outer(normal, [*normal, -normal @ centroid])
     twin.cameras.poses[frame + 1 :] = twin.cameras.poses[frame + 1 :] @ reflection * [[1], [1], [-1]]
@@ -75,6 +75,7 @@ def _mirrored_after(
     refine_roughly(twin)
     # The frames nearby may each have taken either side.
     near = np.flatnonzero(twin.cameras.placed & (np.abs(np.arange(len(twin.frames)) - frame) <= NEARBY))
-    resect(twin, twin.cameras, np.column_stack([twin.frames[near[1:]], near[1:], near[:-1]]), rng, chained=True)
+    jobs = np.column_stack([twin.frames[near[1:]], near[1:], near[:-1]])
+    resect_in_turn(scene_of(twin, twin.seen, rows_of_kept(twin), MOST_POINTS), jobs, twin.cameras.table)
     refine_roughly(twin)
     return twin

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from .._kernels.bundle.packets import ByFrame
-from .._kernels.minimal import overlap as kernels
-from .._kernels.runtime.jit import Array
-from .._kernels.runtime.memory import frozen
+from .._kernels.dense.random import Random, uniform
+from .._kernels.runtime.heap import zeros
+from .._kernels.runtime.jit import Array, compact
+from .._kernels.runtime.routines import routine
+from .._kernels.runtime.structs import Floats, Ints
+from ..scene.observations import ByFrame, rows_in
 
-OVERLAP = (
-    0.8  # of the tracks that a keyframe shares with the frame after it, the share that it does with the next keyframe
-)
+OVERLAP = 0.8  # of the tracks that a keyframe shares with the frame after it, the share that the next keyframe sees
 MOTION = 0.05  # of the picture's width, between keyframes
 LEAST_KEYFRAMES = 12
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly
@@ -17,55 +17,106 @@ PROBES = 12
 SAMPLED_PER_FRAME = 64
 
 
-def keyframes(seen: ByFrame, order: Array, width: float) -> Array:
-    """Places in `order`."""
-    is_key = np.zeros(len(order), bool)
-    kernels.choose_keyframes(seen, order, OVERLAP, MOTION * width, max(len(order) // LEAST_KEYFRAMES, 1), is_key)
-    return np.flatnonzero(is_key)
+@routine
+def compare(seen: ByFrame, first: int, second: int, limit: float) -> tuple[int, float]:
+    """How many tracks two frames share, and the mean motion of those as a share of `limit`, up to 1."""
+    track, xy = seen.track, seen.xy
+    i, j, shared, motion = seen.starts[first], seen.starts[second], 0, 0.0
+    i_stop, j_stop = seen.starts[first + 1], seen.starts[second + 1]
+    while i < i_stop and j < j_stop:
+        a, b = track[i], track[j]
+        if a == b:
+            shared += 1
+            motion += min(abs(xy[i, 0] - xy[j, 0]) + abs(xy[i, 1] - xy[j, 1]), limit)
+        i, j = i + (a <= b), j + (b <= a)
+    return shared, motion / (limit * shared) if shared else 1.0
 
 
-def thinned(seen: ByFrame, frames: Array, quota: int) -> ByFrame:
+@compact
+def frame_distance(seen: ByFrame, first: int, second: int, width: float) -> float:
+    """From 0 to 2, if they share no track."""
+    shared, motion = compare(seen, first, second, width / 2)
+    fewest = min(seen.starts[first + 1] - seen.starts[first], seen.starts[second + 1] - seen.starts[second])
+    return 1 - shared / max(fewest, 1) + motion
+
+
+@routine
+def frame_distances(seen: ByFrame, first: Ints, second: Ints, width: float) -> Floats:
+    distances = zeros(len(first))
+    for k in range(len(first)):
+        distances[k] = frame_distance(seen, first[k], second[k], width)
+    return distances
+
+
+@routine
+def keyframes(seen: ByFrame, order: Ints, width: float) -> Ints:
+    """Of the frames in `order`. Each is the last to be like the one before: it has moved little, and shares much."""
+    keys, count, key = zeros(len(order), np.int64), 0, 0
+    most_apart = max(len(order) // LEAST_KEYFRAMES, 1)
+    while key < len(order) - 1:
+        keys[count] = order[key]
+        count += 1
+        at_first, last, stride = compare(seen, order[key], order[key + 1], width)[0], key + 1, 1
+        while stride:  # gallop, and then bisect
+            trial, shared, moved = last + stride, 0, 1.0
+            if trial < min(len(order), key + most_apart + 1):
+                shared, moved = compare(seen, order[key], order[trial], 2 * MOTION * width)
+            if shared and shared >= OVERLAP * at_first and moved < 0.5:
+                last, stride = trial, 2 * stride if trial - key == 2 * stride else stride // 2
+            else:
+                stride //= 2
+        key = last
+    keys[count] = order[len(order) - 1]
+    return keys[: count + 1]
+
+
+@routine
+def thinned(seen: ByFrame, frames: Ints, quota: int) -> ByFrame:
     """Only `frames`, each with about `quota` of its tracks. Those that three of the frames see come first."""
-    frames, counts = np.sort(frames), np.zeros(len(seen.starts), np.int64)
-    lengths = np.diff(seen.starts)[frames]
-    rows = np.arange(lengths.sum()) + np.repeat(seen.starts[frames] - (lengths.cumsum() - lengths), lengths)
-    frame, track = frames.repeat(lengths), seen.track[rows]
-    views = np.bincount(track)[track]
-    pairs, longer = np.bincount(2 * frame + (views > 2), views > 1, 2 * len(counts)).reshape(-1, 2).T
-    wanted = np.where(
-        views > 2, (quota / np.maximum(longer, 1))[frame], ((quota - longer) / np.maximum(pairs, 1))[frame]
-    )
-    chance = np.zeros(seen.tracks)
-    np.maximum.at(chance, track, wanted * (views > 1))  # a track's neediest frame decides
-    is_kept = (track * GOLDEN_RATIO % 1 < chance[track]) | (lengths.repeat(lengths) <= quota)
-    counts[1:], rows = np.bincount(frame[is_kept], minlength=len(counts) - 1), rows[is_kept]
-    return seen._replace(
-        starts=counts.cumsum(), track=frozen(seen.track[rows], np.int32), xy=frozen(seen.xy.take(rows, axis=0))
-    )
+    views, is_chosen, chance, most = zeros(seen.tracks, np.int32), zeros(seen.frames, np.bool_), zeros(seen.tracks), 0
+    for frame in frames:
+        is_chosen[frame] = True
+        for row in rows_in(seen, frame):
+            views[seen.track[row]] += 1
+            most += 1
+    for frame in frames:
+        tracks, pairs, longer = seen.track[seen.starts[frame] : seen.starts[frame + 1]], 0, 0
+        for track in tracks:
+            pairs += views[track] == 2
+            longer += views[track] > 2
+        for_pairs, for_longer = (quota - longer) / max(pairs, 1), quota / max(longer, 1)
+        for track in tracks:
+            if views[track] > 1:  # a track's neediest frame decides
+                chance[track] = max(chance[track], for_longer if views[track] > 2 else for_pairs)
+    starts, track, xy, count = zeros(len(seen.starts), np.int64), zeros(most, np.int32), zeros((most, 2)), 0
+    for frame in range(seen.frames):
+        if is_chosen[frame]:
+            is_few = seen.starts[frame + 1] - seen.starts[frame] <= quota
+            for row in rows_in(seen, frame):
+                track[count], turns = seen.track[row], seen.track[row] * GOLDEN_RATIO
+                xy[count, 0], xy[count, 1] = seen.xy[row, 0], seen.xy[row, 1]
+                count += is_few | (turns - int(turns) < chance[seen.track[row]])
+        starts[frame + 1] = count
+    return ByFrame(starts, track[:count], xy[:count], seen.tracks, seen.observations)
 
 
-def compare(seen: ByFrame, first: Array, second: Array, limit: float) -> tuple[Array, Array]:
-    """For pairs of frames, how many tracks they share, and the mean motion of those as a share of `limit`, up to 1."""
-    first, second = np.broadcast_arrays(first, second)
-    shared, motion = np.empty(first.shape), np.empty(first.shape)
-    kernels.compare_frames(seen, first.flatten(), second.flatten(), limit, shared.reshape(-1), motion.reshape(-1))
-    return shared, np.where(shared > 0, motion, 1.0)
+@routine
+def is_ordered(seen: ByFrame, width: float, random: Random) -> bool:
+    """Whether the next frame is usually about as near as any other."""
+    near = 0
+    for probe in range(PROBES):
+        frame = (seen.frames - 2) * probe // (PROBES - 1)
+        to_next, is_near = frame_distance(seen, frame, frame + 1, width), True
+        for _ in range(PROBES if seen.frames > 100 else PROBES // 3):
+            other = (frame + 1 + int(uniform(random) * (seen.frames - 1))) % seen.frames
+            is_near = is_near and to_next < 2 and to_next <= 1.5 * frame_distance(seen, frame, other, width)
+        near += is_near
+    return 2 * near >= PROBES
 
 
-def frame_distances(seen: ByFrame, first: Array, second: Array, width: float) -> Array:
-    """For pairs of frames, from 0 to 2, if they share no track."""
-    (shared, motion), counts = compare(seen, first, second, width / 2), np.diff(seen.starts)
-    return 1 - shared / np.maximum(np.minimum(counts[first], counts[second]), 1) + motion
-
-
-def frame_order(seen: ByFrame, width: float, rng: np.random.Generator) -> Array:
-    """The frames as they come, if the next is usually about as near as any other. Otherwise a path through them."""
-    frames = len(seen.starts) - 1
-    probes = np.linspace(0, frames - 2, PROBES).astype(int)[:, None]
-    others = np.hstack([probes + 1, (probes + rng.integers(1, frames, (PROBES, PROBES))) % frames])
-    distances = frame_distances(seen, probes, others, width)
-    is_ordered = np.mean(distances[:, 0] <= 1.5 * distances.min(axis=1)) >= 0.5
-    return np.arange(frames) if is_ordered else _path(seen, width)
+def frame_order(seen: ByFrame, width: float, random: Random) -> Array:
+    """The frames as they come if they are in order, and otherwise a path through them."""
+    return np.arange(seen.frames) if is_ordered(seen, width, random) else _path(seen, width)
 
 
 def _path(seen: ByFrame, width: float) -> Array:

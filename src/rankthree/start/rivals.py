@@ -9,14 +9,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._kernels.projection.camera import ASPECT, PERSPECTIVE
+from .._kernels.dense.random import Random
+from .._kernels.runtime.jit import compact
+from .._kernels.runtime.routines import NothingFitsError
 from ..bundle.adjust import adjust
 from ..bundle.triangulate import triangulate
-from ..quality.bootstrap import Bends
-from ..quality.noise import noise_of
-from ..quality.selection import NothingFitsError, refine_roughly
-from ..quality.shape import change_of_shape
-from ..scene.estimate import Estimate
+from ..camera.fields import ASPECT, PERSPECTIVE, has
+from ..camera.poses import SCALED
+from ..judge.bootstrap import Bends
+from ..judge.noise import noise_of
+from ..judge.selection import refine_roughly
+from ..judge.shape import change_of_shape
+from ..scene.estimate import Estimate, change_model, mirror
 from ..scene.thresholds import THRESHOLDS
 from .choice import is_plainly_deep, other_starts
 
@@ -25,6 +29,7 @@ FOCAL_FACTORS, ASPECT_FACTORS = (4.0, 0.5), (16 / 9, 9 / 16)
 MOST_CHANGES = 3
 
 
+@compact
 def is_in_doubt(estimate: Estimate, bends: Bends, is_flat: bool) -> bool:
     if estimate.unknowns.at_infinity:
         return False
@@ -37,19 +42,21 @@ def is_in_doubt(estimate: Estimate, bends: Bends, is_flat: bool) -> bool:
     )
 
 
+@compact
 def is_on_rails(estimate: Estimate, bends: Bends) -> bool:
     """Whether a deep scene is plainly seen without any turn, so that every focal length fits alike."""
-    lacks_focal = estimate.unknowns.model == "pinhole" and estimate.unknowns.lens.focal is None
+    unknowns = estimate.unknowns
+    lacks_focal = unknowns.has_perspective and not (unknowns.at_infinity or unknowns.has_given_focal)
     return lacks_focal and not bends.turns and is_plainly_deep(estimate)
 
 
-def best_of_rivals(estimate: Estimate, is_flat: bool, rng: np.random.Generator) -> tuple[Estimate, float]:
+def best_of_rivals(estimate: Estimate, is_flat: bool, random: Random) -> tuple[Estimate, float]:
     """The best fit, and the standard error of shape that the others which fit nearly as well imply."""
-    is_sparse = estimate.in_view < THRESHOLDS.few_points or estimate.observations < THRESHOLDS.few_observations
-    starts = [*other_starts(estimate, rng)] if is_flat or is_sparse else []
+    is_sparse = estimate.in_view < THRESHOLDS.few_points or estimate.tiles.observations < THRESHOLDS.few_observations
+    starts = [*other_starts(estimate, random)] if is_flat or is_sparse else []
     estimate = max([estimate, *starts], key=lambda start: start.cameras.placed.sum())
     for _ in range(MOST_CHANGES):
-        firm, current = estimate.firm, estimate.copy()
+        firm, current = estimate.firm.copy(), estimate.copy()
         noise, cost = noise_of(current, current.kept), adjust(current, STEPS, TOLERANCE).cost
         variance = current.resolution * min(noise.student, 1e6) * math.sqrt(noise.repeats)
         rivals = [((_cost(rival, cost) - cost) / variance, rival) for rival in _rivals(current, starts)]
@@ -61,9 +68,10 @@ def best_of_rivals(estimate: Estimate, is_flat: bool, rng: np.random.Generator) 
         if not excess < _penalty(current) - 1:
             break
         with contextlib.suppress(NothingFitsError):
-            if best.unknowns.has_perspective:
-                best.unknowns = best.unknowns if best.unknowns.zooms else best.unknowns.freeing(PERSPECTIVE)
-            best.unknowns = best.unknowns.freeing(*[ASPECT] * _lacks_aspect(best))
+            if best.unknowns.has_perspective and not best.unknowns.zooms:
+                best.unknowns = best.unknowns.freeing(PERSPECTIVE)
+            if _lacks_aspect(best):
+                best.unknowns = best.unknowns.freeing(ASPECT)
             refine_roughly(best)
             starts, estimate = [current, *starts], best
     close = [(max(excess, 1), rival) for excess, rival in rivals if excess < THRESHOLDS.rival_evidence]
@@ -72,15 +80,14 @@ def best_of_rivals(estimate: Estimate, is_flat: bool, rng: np.random.Generator) 
     )
 
 
+@compact
 def _lacks_aspect(estimate: Estimate) -> bool:
-    return estimate.unknowns.picture.is_normalized and ASPECT in estimate.unknowns.unspecified
+    return estimate.unknowns.picture.is_normalized and has(estimate.unknowns.unspecified, ASPECT)
 
 
 def _penalty(estimate: Estimate) -> float:
     """The χ² that perspective has to earn, unless a focal length is given."""
-    return THRESHOLDS.perspective_score**2 * (
-        estimate.unknowns.has_perspective == (estimate.unknowns.lens.focal is None)
-    )
+    return THRESHOLDS.perspective_score**2 * (estimate.unknowns.has_perspective != estimate.unknowns.has_given_focal)
 
 
 def _cost(rival: Estimate, to_beat: float) -> float:
@@ -106,12 +113,12 @@ def _rivals(estimate: Estimate, starts: list[Estimate]) -> Iterator[Estimate]:
         rival.unknowns = estimate.unknowns.holding(ASPECT)
         rival.cameras.table[:, ASPECT] *= factor
         yield _triangulated(rival)
-    if PERSPECTIVE in estimate.unknowns.shared:
+    if has(estimate.unknowns.shared, PERSPECTIVE):
         flat, twin = estimate.copy(), estimate.copy()
-        flat.change_model("scaled")
-        if estimate.unknowns.lens.focal is None:
+        change_model(flat, SCALED)
+        if not estimate.unknowns.has_given_focal:
             yield _triangulated(flat)
-        twin.mirror()
+        mirror(twin)
         twin.cameras.perspective[:] *= -1
         for rival, factor in [(twin, 1.0), *((estimate.copy(), factor) for factor in FOCAL_FACTORS)]:
             rival.unknowns = estimate.unknowns.holding(PERSPECTIVE)

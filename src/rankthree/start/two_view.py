@@ -1,118 +1,161 @@
 """A seed for any motion: two frames' relative pose under a guessed focal length, refined with those between."""
 
-import contextlib
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from .._kernels.bundle.packets import ByFrame
-from .._kernels.bundle.robust import START_SLACK
-from .._kernels.minimal.relative_pose import SAMPLE, relative_poses
-from .._kernels.projection.camera import K1, PERSPECTIVE
-from .._kernels.runtime.jit import Array
+from .._kernels.dense.order import median
+from .._kernels.dense.random import Random
+from .._kernels.dense.space import apply, cross, inner, multiple, plus, put, times, transpose, vec3
+from .._kernels.dense.vectors import count_true
+from .._kernels.runtime.heap import zeros
+from .._kernels.runtime.jit import compact
+from .._kernels.runtime.routines import routine, succeeds
 from .._kernels.runtime.simd import LANES
-from ..bundle.resect import resect
-from ..quality.outliers import median
-from ..quality.selection import NothingFitsError, refine_roughly, select
-from ..scene.cameras import Cameras
-from ..scene.estimate import Estimate
+from .._kernels.runtime.span import Span, as_rows
+from .._kernels.runtime.structs import Ints, struct
+from ..bundle.resect import MOST_POINTS, resect, scene_of
+from ..camera.cameras import unplaced_cameras
+from ..camera.fields import COEFFICIENTS, K1, PERSPECTIVE, PLACED, has
+from ..camera.poses import set_pose
+from ..camera.rays import unproject_pixels
+from ..judge.selection import START_SLACK, refine_roughly, select
+from ..scene.estimate import Estimate, copy_of, estimate_of, freedom_of, rows_of_kept
+from ..scene.observations import ByFrame
 from ..scene.thresholds import THRESHOLDS
-from ..scene.unknowns import Unknowns
-from .windows import Window
+from ..scene.unknowns import Unknowns, holding
+from .relative_pose import LOSS, POSE_ITEMS, TRAVEL, relative_poses
+from .windows import Windows, frames_in, shared_pixels
 
-BATCHES = 4
+STARTS = 4 * LANES  # for each focal length
 FOCAL_GUESSES = 1.0, 0.5, 2.5  # times the picture's width
 RIVAL = 1.5  # a pose whose loss is within this factor of the best is refined too, as a plane has two
+MOST_SEEDS = 5
+GOOD_SEED = 0.3  # the share of a seed's points that have parallax, at which the search stops
 
 
-class Seed(NamedTuple):
+@struct
+class Seed:
     estimate: Estimate
-    loss: float  # lower as more observations fit, and fit better
-    used: int  # points with parallax
+    loss: float = math.inf  # lower as more observations fit, and fit better
+    used: int = 0  # points with parallax
+
+    @property
+    def exists(self) -> bool:
+        return self.loss < math.inf
 
 
-def seeds(seen: ByFrame, windows: list[Window], unknowns: Unknowns, rng: np.random.Generator) -> Iterator[list[Seed]]:
-    """Each window's seeds, the best first."""
-    for window in windows:
-        # Distortion would grow without bound to keep a mirror image from turning back.
-        blank, found = (
-            Estimate.of(
-                seen, window.frames, unknowns.holding(K1), Cameras.unplaced(len(window.frames), unknowns.usual)
-            ),
-            [],
-        )
-        for focal, pose in _poses(window.pixels, unknowns, rng):
-            with contextlib.suppress(NothingFitsError):
-                found.append(_refined(blank.copy(), focal, pose, rng))
-                found[-1].estimate.unknowns = unknowns
-        # A reversed relief can stand in for the missing distortion. With few points, the opposite is as likely.
-        if len(found) > 1 and K1 in unknowns.shared and blank.observations > THRESHOLDS.few_observations:
-            with contextlib.suppress(NothingFitsError):
-                found = [_settled(seed.estimate.copy()) for seed in found]
-        if found:
-            yield sorted(found, key=lambda seed: seed.loss)
+@routine
+def best_seed(seen: ByFrame, windows: Windows, unknowns: Unknowns, random: Random) -> Seed:
+    best = Seed(estimate_of(seen, zeros(0, np.int64), unknowns, unplaced_cameras(0, unknowns.usual)))
+    most = tried = 0
+    for row in windows.frames:
+        seed = seeds_of(seen, frames_in(row), unknowns, random)[0]
+        used = seed.used * seed.estimate.cameras.count_placed
+        if seed.exists and used > most:
+            best, most = seed, used
+        tried += seed.exists
+        if tried == MOST_SEEDS or (seed.exists and used >= GOOD_SEED * seed.estimate.tiles.observations):
+            break
+    return best
 
 
-def _poses(pixels: Array, unknowns: Unknowns, rng: np.random.Generator) -> Iterator[tuple[float, Array]]:
-    """A focal length, and the last frame's [sR | T] when the first has the identity: the best, and any rival."""
-    focals = np.array(FOCAL_GUESSES if unknowns.lens.focal is None else FOCAL_GUESSES[:1]) / unknowns.usual[PERSPECTIVE]
-    width = THRESHOLDS.plain_miss * unknowns.picture.width / 2
-    found = [_relative_poses(_rays(pixels, focal), width / focal, rng) for focal in focals]
-    poses, losses = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    best = losses.argmin()
-    is_rival = (poses[:, 3] @ poses[best, 3] < 0.9) & (losses < RIVAL * losses[best] + 0.02 * len(pixels))
-    for chosen in [best, *([np.where(is_rival, losses, np.inf).argmin()] if is_rival.any() else [])]:
-        focal = focals[chosen // (BATCHES * LANES)]
-        yield focal, _pose(_rays(pixels, focal), poses[chosen, :3], poses[chosen, 3], focal)
+@routine
+def seeds_of(seen: ByFrame, frames: Ints, unknowns: Unknowns, random: Random) -> tuple[Seed, Seed]:
+    """The best for a window's frames, and a rival. Either may not exist."""
+    # Distortion would grow without bound to keep a mirror image from turning back.
+    blank = estimate_of(seen, frames, holding(unknowns, 1 << K1), unplaced_cameras(len(frames), unknowns.usual))
+    pixels = shared_pixels(seen, frames[0], frames[len(frames) - 1])
+    guesses = 1 if unknowns.has_given_focal else len(FOCAL_GUESSES)
+    poses, rays = zeros((guesses * STARTS, POSE_ITEMS)), zeros((guesses, len(pixels), 2, 3))
+    for guess in range(guesses):
+        _find_rays(unknowns, _focal(unknowns, guess), pixels, rays[guess])
+        width = THRESHOLDS.plain_miss * unknowns.picture.width / 2 / _focal(unknowns, guess)
+        relative_poses(rays[guess], width * width, random, poses[guess * STARTS : (guess + 1) * STARTS])
+    seeds = Seed(copy_of(blank)), Seed(blank)
+    for k, chosen in enumerate(_best_and_rival(poses, len(pixels))):
+        if chosen >= 0:
+            _place_ends(seeds[k].estimate, _focal(unknowns, chosen // STARTS), rays[chosen // STARTS], poses[chosen])
+            succeeds(_refine, seeds[k])
+            seeds[k].estimate.unknowns = unknowns
+    # A reversed relief can stand in for the missing distortion. With few points, the opposite is as likely.
+    if seeds[0].exists and seeds[1].exists and has(unknowns.shared, K1):
+        freer = Seed(copy_of(seeds[0].estimate)), Seed(copy_of(seeds[1].estimate))
+        is_rich = blank.tiles.observations > THRESHOLDS.few_observations
+        if is_rich and succeeds(_settle, freer[0]) and succeeds(_settle, freer[1]):
+            seeds = freer
+    return seeds if seeds[0].loss <= seeds[1].loss else (seeds[1], seeds[0])
 
 
-def _relative_poses(rays: Array, width: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """From random starts: each one's R with t below it, (starts, 4, 3), and its loss, of which `width` is the angle."""
-    poses, losses = np.zeros((BATCHES, 5, 3, LANES)), np.empty(BATCHES * LANES)
-    poses[:, 0], poses[:, 4] = 0.2 * rng.standard_normal((BATCHES, 3, LANES)), rng.standard_normal((BATCHES, 3, LANES))
-    poses[:, 0, 2] += _roll(rays)
-    poses[:, 4] /= np.linalg.norm(poses[:, 4], axis=1, keepdims=True)
-    samples = rng.random((BATCHES, LANES, len(rays))).argsort()[..., np.arange(SAMPLE) % len(rays)].mT.copy()
-    relative_poses(rays, samples, width**2, poses.reshape(BATCHES, 5, -1), losses)
-    return poses[:, 1:].transpose(0, 3, 1, 2).reshape(-1, 4, 3), np.where(np.isnan(losses), np.inf, losses)
+@compact
+def _focal(unknowns: Unknowns, guess: int) -> float:
+    return FOCAL_GUESSES[guess] / unknowns.prior.mean[PERSPECTIVE]
 
 
-def _rays(pixels: Array, focal: float) -> Array:
-    rays = np.concatenate([pixels, np.full((len(pixels), 2, 1), focal)], axis=-1)
-    return rays / np.linalg.norm(rays, axis=-1, keepdims=True)
+@compact
+def _find_rays(unknowns: Unknowns, focal: float, pixels: Span, out: Span) -> None:
+    """Through the lens's model. Under a guessed focal length, its coefficients would mean nothing."""
+    camera = unplaced_cameras(1, unknowns.usual).table[0]
+    camera[PERSPECTIVE] = 1 / focal
+    if not unknowns.has_given_focal:
+        for field in COEFFICIENTS:
+            camera[field] = 0.0
+    unproject_pixels(camera, as_rows(pixels), as_rows(out))
+    for ray in as_rows(out):
+        if not ray[2] > 0:  # no ray reaches that pixel, so any will miss
+            put(ray, (0.0, 0.0, 1.0))
 
 
-def _roll(rays: Array) -> float:
-    """Cayley's parameter for the turn of one picture against the other."""
-    a, b = (rays[..., 0] + 1j * rays[..., 1]).T
-    return 2 * math.tan(0.499 * np.angle(np.vdot(a - a.mean(), b - b.mean())))
+@compact
+def _best_and_rival(poses: Span, rays: int) -> tuple[int, int]:
+    """Rows of the poses; -1 if there is no rival."""
+    best, rival = 0, -1
+    for k, pose in enumerate(poses):
+        if pose[LOSS] < poses[best, LOSS]:
+            best = k
+    least = RIVAL * poses[best, LOSS] + 0.02 * rays
+    for k, pose in enumerate(poses):
+        if pose[LOSS] < least and inner(vec3(pose[TRAVEL:]), vec3(poses[best][TRAVEL:])) < 0.9:
+            rival, least = k, pose[LOSS]
+    return best, rival
 
 
-def _pose(rays: Array, rotation: Array, travel: Array, focal: float) -> Array:
+@compact
+def _place_ends(estimate: Estimate, focal: float, rays: Span, pose: Span) -> None:
     """In a world whose origin lies on the first camera's axis at the scene's median depth, which is made `focal`."""
-    a, b = rays[:, 0] @ rotation.T, rays[:, 1]
-    normals = np.cross(a, b)
-    nearness = np.square(normals).sum(axis=1) / (np.cross(b, travel) * normals).sum(axis=1)
-    travel = travel * focal * max(median(np.nan_to_num(nearness / rays[:, 0, 2])), 0.0)
-    depth = max(median(focal * a[:, 2] / rays[:, 0, 2]) + travel[2], focal / 4)
-    return focal / depth * np.column_stack([rotation, focal * rotation[:, 2] + travel - [0, 0, depth]])
+    rotation, travel = (vec3(pose), vec3(pose[3:]), vec3(pose[6:])), vec3(pose[TRAVEL:])
+    nearness, depths, table = zeros(len(rays)), zeros(len(rays)), estimate.cameras.table
+    for k, pair in enumerate(rays):
+        a, b = apply(vec3(pair[0]), transpose(rotation)), vec3(pair[1])
+        normal = cross(a, b)
+        nearness[k] = inner(normal, normal) / (inner(cross(b, travel), normal) * pair[0, 2] + 1e-300)
+        depths[k] = focal * a[2] / pair[0, 2]
+    travel = times(focal * max(median(nearness), 0.0), travel)
+    depth = max(median(depths) + travel[2], focal / 4)
+    shift = plus(plus(travel, focal, transpose(rotation)[2]), -depth, (0.0, 0.0, 1.0))
+    set_pose(table[len(table) - 1], multiple(focal / depth, rotation), times(focal / depth, shift))
+    for camera in table:
+        camera[PERSPECTIVE] = 1 / focal
+    table[0, PLACED] = table[len(table) - 1, PLACED] = 1.0
 
 
-def _refined(estimate: Estimate, focal: float, pose: Array, rng: np.random.Generator) -> Seed:
-    cameras, last = estimate.cameras, len(estimate.frames) - 1
-    cameras.poses[last], cameras.perspective[:] = pose, 1 / focal
-    cameras.mark(np.array([0, last]), True)
+@routine
+def _refine(seed: Seed) -> None:
+    estimate = seed.estimate
     select(estimate, slack=START_SLACK)
-    between = np.arange(1, last)
-    resect(estimate, cameras, np.column_stack([estimate.frames[between], between, between - 1]), rng, chained=True)
-    return _settled(estimate)
+    scene, table = scene_of(estimate, estimate.seen, rows_of_kept(estimate), MOST_POINTS), estimate.cameras.table
+    for place in range(1, len(table) - 1):
+        resect(scene, estimate.frames[place], table[place - 1], table[place])
+    _settle(seed)
 
 
-def _settled(estimate: Estimate) -> Seed:
-    used = refine_roughly(estimate).used
-    scale = (THRESHOLDS.plain_miss * estimate.unknowns.picture.width / 8) ** 2
-    losses = np.log1p(estimate.points.squares / np.maximum(estimate.freedom, 1) / scale)
-    explained = np.maximum(estimate.freedom, 0) * estimate.kept
-    return Seed(estimate, float(np.sum(explained * (losses - math.log1p(64)))), int(used.sum()))
+@routine
+def _settle(seed: Seed) -> None:
+    estimate = seed.estimate
+    seed.used = count_true(refine_roughly(estimate).used)
+    scale, loss = (THRESHOLDS.plain_miss * estimate.unknowns.picture.width / 8) ** 2, 0.0
+    for p, squares in enumerate(estimate.points.squares):
+        freedom = freedom_of(estimate, p)
+        if estimate.kept[p] and freedom > 0:
+            loss += freedom * (math.log1p(squares / freedom / scale) - math.log1p(64))
+    seed.loss = loss

@@ -1,89 +1,168 @@
 """Short runs of frames from which a two-view start might begin, the most promising first."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import numpy as np
 
-from .._kernels.bundle.packets import ByFrame
-from .._kernels.minimal.relative_pose import SAMPLE
-from .._kernels.projection.camera import ASPECT, SKEW
-from .._kernels.runtime.jit import Array
-from .._kernels.runtime.simd import LANES
-from ..quality.outliers import median
-from ..scene.unknowns import CENTER, Unknowns
+from .._kernels.dense.cholesky import back_substitute, cholesky
+from .._kernels.dense.order import median
+from .._kernels.dense.space import put
+from .._kernels.dense.vectors import add_multiple, count_true
+from .._kernels.runtime.heap import copied, zeros
+from .._kernels.runtime.jit import compact
+from .._kernels.runtime.routines import routine
+from .._kernels.runtime.simd import LANES, lane_sum
+from .._kernels.runtime.span import Span, as_lanes, flattened
+from .._kernels.runtime.structs import Floats2, Floats3, Ints, Ints2, struct
+from ..scene.observations import ByFrame
+from ..scene.unknowns import Unknowns
 from .keyframes import compare
+from .relative_pose import SAMPLE
 
 ANCHORS = 0.0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9  # along the frames
-WINDOW_FRAMES = LANES  # so that a track is one packet
+WINDOW_FRAMES = 8
 LONGEST_WINDOW = 12  # keyframes
 SHARED = 0.35  # of the tracks that a frame shares with the next, the share that the window's last frame must still see
 MOST_RAYS = 96
 STRAY, MOST_FITS = 5.0, 4  # a pair so many medians off a homography is left out of the next fit
 
+# The figures of a window. Its parallax is its tracks' median distance from the best homography, which a pause, a pan
+# and a plane all follow.
+PARALLAX, MOTION, PROMISE, FIGURES = range(4)
 
-class Window(NamedTuple):
-    frames: Array
-    pixels: Array  # (N, 2, 2): of some tracks in the first and the last frame
-    parallax: float  # their median distance from the best homography, which a pause, a pan and a plane all follow
-    motion: float
+
+@struct
+class Windows:
+    frames: Ints2  # a row for each, which ends in -1 if it is short
+    figures: Floats2
 
     @property
-    def promise(self) -> float:
-        """Motion counts a little, for a scene that is flat."""
-        return (self.parallax + 0.02 * self.motion) * len(self.pixels) * min(len(self.frames) - 1.5, 2)
+    def count(self) -> int:
+        return len(self.frames)
 
 
-def window_frames(seen: ByFrame, frames: Array, lasting: float = SHARED) -> Iterator[Array]:
+@compact
+def frames_in(row: Span) -> Span:
+    count = 0
+    while count < len(row) and row[count] >= 0:
+        count += 1
+    return row[:count]
+
+
+@routine
+def window_frames(seen: ByFrame, frames: Ints, lasting: float = SHARED) -> Ints2:
     """From each anchor, as far along the `frames` as that share of its tracks lasts."""
-    for first in {min(int(anchor * len(frames)), max(len(frames) - WINDOW_FRAMES, 0)) for anchor in ANCHORS}:
-        later = frames[first : first + LONGEST_WINDOW]
-        shared = compare(seen, later[0], later[1:], 1.0)[0]
-        if len(reach := np.flatnonzero(shared >= max(lasting * shared.max(initial=0), SAMPLE - 1))):
-            yield later[np.linspace(0, reach[-1] + 1, min(WINDOW_FRAMES, reach[-1] + 2)).round().astype(int)]
+    found, shared, count, previous = zeros((len(ANCHORS), WINDOW_FRAMES), np.int64), zeros(LONGEST_WINDOW), 0, -1
+    for anchor in ANCHORS:
+        first = min(int(anchor * len(frames)), max(len(frames) - WINDOW_FRAMES, 0))
+        if first == previous:
+            continue
+        later, previous, most, reach = frames[first : first + LONGEST_WINDOW], first, 0.0, 0
+        for k in range(1, len(later)):
+            shared[k] = compare(seen, later[0], later[k], 1.0)[0]
+            most = max(most, shared[k])
+        for k in range(1, len(later)):
+            if shared[k] >= max(lasting * most, SAMPLE - 1.0):
+                reach = k
+        if reach:
+            length = min(WINDOW_FRAMES, reach + 1)
+            found[count] = -1
+            for k in range(length):
+                found[count, k] = later[int(reach * k / (length - 1) + 0.5)]
+            count += 1
+    return found[:count]
 
 
-def windows_of(seen: ByFrame, frames: Array, unknowns: Unknowns) -> list[Window]:
-    found, width = [], unknowns.picture.width
-    for chosen in window_frames(seen, frames):
-        pixels = _squared(shared_pixels(seen, chosen[0], chosen[-1]), unknowns.usual)
-        motion = median(np.abs(pixels[:, 1] - pixels[:, 0]).sum(axis=1))
-        found.append(Window(chosen, pixels, width * off_homography(pixels / width), motion))
-    return sorted(found, key=lambda window: -window.promise)
+@routine
+def windows_of(seen: ByFrame, frames: Ints, unknowns: Unknowns) -> Windows:
+    found = window_frames(seen, frames)
+    windows = Windows(copied(found), zeros((len(found), FIGURES)))
+    for place, row in enumerate(found):
+        chosen = frames_in(row)
+        pixels = shared_pixels(seen, chosen[0], chosen[len(chosen) - 1])
+        moves = zeros(len(pixels))
+        for k, pair in enumerate(pixels):
+            moves[k] = abs(pair[1, 0] - pair[0, 0]) + abs(pair[1, 1] - pair[0, 1])
+        parallax, motion = off_homography(pixels, unknowns.picture.width), median(moves)
+        promise = (parallax + 0.02 * motion) * len(pixels) * min(len(chosen) - 1.5, 2.0)  # motion, for a flat scene
+        while place and windows.figures[place - 1, PROMISE] < promise:
+            windows.frames[place] = windows.frames[place - 1]
+            windows.figures[place] = windows.figures[place - 1]
+            place -= 1
+        windows.frames[place] = row
+        put(windows.figures[place], (parallax, motion, promise))
+    return windows
 
 
-def homography_share(windows: list[Window], tolerance: float) -> float:
+@compact
+def homography_share(windows: Windows, tolerance: float) -> float:
     """The share of the windows whose parallax is under that share of their motion."""
-    return sum(window.parallax < tolerance * window.motion for window in windows) / max(len(windows), 1)
+    flat = 0
+    for figures in windows.figures:
+        flat += figures[PARALLAX] < tolerance * figures[MOTION]
+    return flat / max(windows.count, 1)
 
 
-def shared_pixels(seen: ByFrame, first: int, second: int) -> Array:
+@routine
+def shared_pixels(seen: ByFrame, first: int, second: int) -> Floats3:
     """(N, 2, 2): of some of the tracks that two frames share."""
-    a, b = (slice(seen.starts[frame], seen.starts[frame + 1]) for frame in (first, second))
-    _, in_a, in_b = np.intersect1d(seen.track[a], seen.track[b], assume_unique=True, return_indices=True)
-    return np.stack([seen.xy[a][in_a], seen.xy[b][in_b]], axis=1)[:: max(len(in_a) // MOST_RAYS, 1)][:MOST_RAYS]
+    stride, pixels = max(compare(seen, first, second, 1.0)[0] // MOST_RAYS, 1), zeros((MOST_RAYS, 2, 2))
+    i, j, shared, count = seen.starts[first], seen.starts[second], 0, 0
+    while i < seen.starts[first + 1] and j < seen.starts[second + 1] and count < MOST_RAYS:
+        a, b = seen.track[i], seen.track[j]
+        if a == b:
+            pixels[count, 0], pixels[count, 1] = seen.xy[i], seen.xy[j]
+            count += shared % stride == 0
+            shared += 1
+        i, j = i + (a <= b), j + (b <= a)
+    return pixels[:count]
 
 
-def _squared(pixels: Array, lens: Array) -> Array:
-    """Square, and about the centre. Distortion is left to the refinement."""
-    xy = pixels - lens[CENTER]
-    y = xy[..., 1] / lens[ASPECT]
-    return np.stack([xy[..., 0] - lens[SKEW] * y, y], axis=-1)
-
-
-def off_homography(pixels: Array) -> float:
-    """The median distance of pairs of pixels, (N, 2, 2), from their best homography."""
-    (x, y), (u, v) = pixels.transpose(1, 2, 0)
-    one, zero = np.ones(len(x)), np.zeros(len(x))
-    rows = np.hstack(
-        [[x, y, one, zero, zero, zero, -u * x, -u * y, u], [zero, zero, zero, x, y, one, -v * x, -v * y, v]]
-    )
-    is_near = np.ones(len(x), bool)
+@routine
+def off_homography(pixels: Floats3, width: float) -> float:
+    """The median distance of pairs of pixels, (N, 2, 2), from their best homography. `width` is the picture's."""
+    rows, targets = _homography_equations(pixels, width)
+    is_stray, misses, fit, typical = zeros(len(pixels), np.bool_), zeros(len(pixels)), zeros(LANES), 0.0
     for _ in range(MOST_FITS):
-        gram = (rows * np.tile(is_near, 2)) @ rows.T
-        fit = np.linalg.solve(gram[:8, :8] + 1e-12 * np.trace(gram) * np.eye(8), gram[:8, 8])
-        misses = np.abs(fit @ rows[:8] - rows[8]).reshape(2, -1).sum(axis=0)
-        if not (is_stray := is_near & (misses > STRAY * median(misses))).any():
+        _solve_without(rows, targets, is_stray, fit)
+        for k in range(len(pixels)):
+            misses[k] = 0.0
+            for row in range(2 * k, 2 * k + 2):
+                misses[k] += abs(lane_sum(as_lanes(rows)[row, 0] * as_lanes(fit)[0]) - targets[row])
+        typical, before = median(copied(misses)), count_true(is_stray)
+        for k, miss in enumerate(misses):
+            is_stray[k] |= miss > STRAY * typical
+        if count_true(is_stray) == before:
             break
-        is_near &= ~is_stray
-    return median(misses)
+    return width * typical
+
+
+@compact
+def _homography_equations(pixels: Span, width: float) -> tuple[Span, Span]:
+    """Two for each pair, about the pixels' mean, in the eight entries besides the corner."""
+    rows, targets, mean = zeros((2 * len(pixels), LANES)), zeros(2 * len(pixels)), zeros(4)
+    for pair in pixels:
+        add_multiple(mean, 1 / len(pixels), flattened(pair))
+    for k, pair in enumerate(pixels):
+        x, y = (pair[0, 0] - mean[0]) / width, (pair[0, 1] - mean[1]) / width
+        for axis in range(2):
+            row, target = rows[2 * k + axis], (pair[1, axis] - mean[2 + axis]) / width
+            put(row[3 * axis :], (x, y, 1.0))
+            row[6], row[7], targets[2 * k + axis] = -target * x, -target * y, target
+    return rows, targets
+
+
+@compact
+def _solve_without(rows: Span, targets: Span, is_stray: Span, out: Span) -> None:
+    gram, equations, trace = zeros((LANES + 1, LANES)), zeros((LANES, LANES + 1)), 0.0
+    for k, row in enumerate(as_lanes(rows)):
+        if not is_stray[k // 2]:
+            for i in range(LANES):
+                as_lanes(gram)[i, 0] += rows[k, i] * row[0]
+            as_lanes(gram)[LANES, 0] += targets[k] * row[0]
+    for i in range(LANES):
+        trace += gram[i, i]
+    for i in range(LANES):
+        for j in range(LANES + 1):
+            equations[i, j] = gram[j, i]
+        equations[i, i] += 1e-12 * trace
+    cholesky(equations, LANES)
+    back_substitute(equations, LANES, out)

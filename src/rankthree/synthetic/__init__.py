@@ -1,6 +1,6 @@
 """Scenes with known truth, for demonstrations, tests and benchmarks."""
 
-from ..quality.shape import shape_error
+from ..judge.shape import shape_error
 from .errors import rotation_errors
 from .footage import cube_pictures, cube_video
 from .orthographic import IMAGE_CENTER as IMAGE_CENTER

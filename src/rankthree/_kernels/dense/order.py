@@ -2,7 +2,10 @@
 
 import math
 
-from ..runtime.jit import inline, step
+import numpy as np
+
+from ..runtime.heap import copied, zeros
+from ..runtime.jit import compact, inline, step
 from ..runtime.simd import broadcast, lane_count, lane_max, lane_sum, where
 from ..runtime.span import Span, as_numbers, zero_item
 
@@ -38,22 +41,47 @@ def select(values: Span, rank: int) -> float:
     return values[low] if len(values) else math.nan
 
 
+@compact
+def sorted_by_key(items: Span, keys: Span, limit: int) -> Span:
+    """In a routine, a stable counting sort. `keys[item]` lies in `range(limit)`."""
+    starts, out = zeros(limit + 1, np.int64), copied(items)
+    for item in items:
+        starts[keys[item] + 1] += 1
+    for key in range(limit):
+        starts[key + 1] += starts[key]
+    for item in items:
+        out[starts[keys[item]]] = item
+        starts[keys[item]] += 1
+    return out
+
+
+@compact
+def numbers_up_to(count: int) -> Span:
+    """In a routine, `arange`."""
+    numbers = zeros(count, np.int64)
+    for k in range(count):
+        numbers[k] = k
+    return numbers
+
+
 @step
-def order_statistic(magnitudes: Span, place: int, zeros: int, guess: float) -> tuple[float, float]:
-    """The item in this `place`, from 1, and its mean with the next, of vectors that are padded with `zeros`.
+def order_statistic(magnitudes: Span, place: int, padding: int, guess: float) -> tuple[float, float]:
+    """The item in this `place`, from 1, and its mean with the next, of vectors that have `padding` zeros more.
 
     A good `guess` needs one pass; NaN is none. A poor one is corrected as if the items were spread evenly.
     """
     guess = lane_sum(magnitudes[0]) / lane_count(magnitudes[0]) if math.isnan(guess) else guess
     for _ in range(GUESSES):
         count, below, above = _split_at(magnitudes, guess)
-        miss = place + zeros - count
+        miss = place + padding - count
         if miss == 0:
             break
-        guess = above if miss == 1 else below * (1 - 2.0**-52) if miss == -1 else guess * place / (count - zeros + 0.5)
+        guess = (
+            above if miss == 1 else below * (1 - 2.0**-52) if miss == -1 else guess * place / (count - padding + 0.5)
+        )
     else:
-        count, below, above = _split_at(magnitudes, select(as_numbers(magnitudes), place + zeros - 1))
-    return below, (below + above) / 2 if count == place + zeros and above < math.inf else below
+        count, below, above = _split_at(magnitudes, select(as_numbers(magnitudes), place + padding - 1))
+    return below, (below + above) / 2 if count == place + padding and above < math.inf else below
 
 
 @step

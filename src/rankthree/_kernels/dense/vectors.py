@@ -2,9 +2,9 @@
 
 import math
 
-from ..runtime.jit import step
+from ..runtime.jit import compact, step
 from ..runtime.simd import lane_count, lane_max, lane_sum
-from ..runtime.span import Span, as_vectors, zero_item
+from ..runtime.span import Span, as_vectors, flattened, zero_item
 
 
 @step
@@ -15,10 +15,10 @@ def dot(a: Span, b: Span) -> float:
     for j in range(pairs):
         even += wide_a[2 * j] * wide_b[2 * j]
         odd += wide_a[2 * j + 1] * wide_b[2 * j + 1]
-    total = lane_sum(even + odd)
+    result = lane_sum(even + odd)
     for j in range(2 * pairs * lane_count(even), len(a)):
-        total += a[j] * b[j]
-    return total
+        result += a[j] * b[j]
+    return result
 
 
 @step
@@ -27,10 +27,10 @@ def mean(a: Span) -> float:
     lanes = zero_item(wide)
     for j in range(len(wide)):
         lanes += wide[j]
-    total = lane_sum(lanes)
+    result = lane_sum(lanes)
     for j in range(len(wide) * lane_count(lanes), len(a)):
-        total += a[j]
-    return total / len(a)
+        result += a[j]
+    return result / len(a)
 
 
 @step
@@ -64,3 +64,26 @@ def peak(vectors: Span) -> float:
     for i in range(len(vectors)):
         largest, probe = max(largest, abs(vectors[i])), probe + 0 * vectors[i]
     return lane_max(largest) + lane_sum(probe)
+
+
+@compact
+def total(values: Span) -> float:
+    result = 0.0
+    for value in values:
+        result += value
+    return result
+
+
+@compact
+def count_true(mask: Span) -> int:
+    count = 0
+    for is_true in mask:
+        count += is_true
+    return count
+
+
+@compact
+def sum_copies(copies: Span) -> None:
+    """Add the later ones, which blocks have filled side by side, to the first."""
+    for copy in copies[1:]:
+        add_multiple(flattened(copies[0]), 1.0, flattened(copy))

@@ -1,14 +1,12 @@
 """A disk cache that cannot serve stale code, and that no call depends on.
 
 numba keys its cache on a function's name and its own file. It notices neither a changed helper in
-another file nor changed options, so a digest of every module that the function's module imports,
-directly or not, goes into the name of the copy that is compiled.
+another file nor changed options, so a digest of all that the function uses goes into the name of
+the copy that is compiled.
 """
 
 import contextlib
 import functools
-import hashlib
-import re
 import types
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,10 +18,9 @@ from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
 
 from .checks import CHECKED
+from .digest import digest_of
 
 CACHE_LINE = 64  # bytes, of the processor's cache
-
-_RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import (.*)", re.MULTILINE)
 
 
 class _OptionalCache(caching.FunctionCache):
@@ -47,6 +44,8 @@ class _OptionalCache(caching.FunctionCache):
 class _Dispatcher(CPUDispatcher):
     """Compiles under settings of its own, and leaves numba's as they were."""
 
+    owner: Callable[..., Any] | None  # until the cache is open
+
     def compile(self, signature: Any) -> Any:
         with (
             global_compiler_lock,
@@ -55,7 +54,26 @@ class _Dispatcher(CPUDispatcher):
             # With numba's 32 bytes, chance decides whether every AVX-512 load of scratch space straddles two lines.
             _overridden(self.targetctx, "get_preferred_array_alignment", lambda _: CACHE_LINE),
         ):
+            if self.owner:
+                self._open_cache(self.owner)
+                self.owner = None
             return super().compile(signature)
+
+    def _open_cache(self, owner: Callable[..., Any]) -> None:
+        """Not at import, when the helpers further down a file do not exist yet."""
+        name = f"{self.py_func.__name__}_{Path(owner.__code__.co_filename).stem}_{owner.__name__}"
+        if CHECKED:  # another name, not another digest, so that neither mode removes the other's files
+            name += "__checked"
+        digest = digest_of(owner)
+        self.py_func.__qualname__ = f"{name}.{digest}"
+        try:
+            self._cache = _OptionalCache(self.py_func)
+        except RuntimeError:  # no cache directory is writable
+            return
+        for path in _cached_files(self.stats.cache_path):
+            if f".{name}." in path.name and digest not in path.name:
+                with contextlib.suppress(OSError):  # another process got there first
+                    path.unlink()
 
 
 @contextlib.contextmanager
@@ -70,44 +88,11 @@ def _overridden(owner: Any, name: str, value: Any) -> Iterator[None]:
 
 def cached_jit(function: Callable[..., Any], owner: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Compile `function` on first use, and keep the code on disk. Each `owner` gets a copy of its own."""
-    owner = owner or function
-    source = Path(owner.__code__.co_filename)
-    name, digest = f"{function.__name__}_{source.stem}_{owner.__name__}", _digest(source)
-    if CHECKED:  # another name, not another digest, so that neither mode removes the other's files
-        name += "__checked"
     copy = types.FunctionType(function.__code__, function.__globals__, None, function.__defaults__)
     functools.update_wrapper(copy, function)
-    copy.__qualname__ = f"{name}.{digest}"
     dispatcher = _Dispatcher(copy, targetoptions={"nopython": True, **options})
-    try:
-        dispatcher._cache = _OptionalCache(copy)
-    except RuntimeError:  # no cache directory is writable
-        return dispatcher
-    for path in _cached_files(dispatcher.stats.cache_path):
-        if f".{name}." in path.name and digest not in path.name:
-            with contextlib.suppress(OSError):  # another process got there first
-                path.unlink()
+    dispatcher.owner = owner or function
     return dispatcher
-
-
-@functools.cache
-def _digest(source: Path) -> str:
-    return hashlib.sha256("".join(map(_text, sorted(_with_imports(source)))).encode()).hexdigest()[:12]
-
-
-@functools.cache
-def _with_imports(source: Path) -> frozenset[Path]:
-    found = {source}
-    for dots, module, names in _RELATIVE_IMPORT.findall(_text(source)):
-        target = source.parents[len(dots) - 1].joinpath(*module.split("."))
-        for path in [target / name.split()[0] for name in names.split(", ")] if target.is_dir() else [target]:
-            found |= _with_imports(path.with_suffix(".py"))
-    return frozenset(found)
-
-
-@functools.cache
-def _text(source: Path) -> str:
-    return source.read_text("utf-8")
 
 
 @functools.cache

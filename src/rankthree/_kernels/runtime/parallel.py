@@ -19,7 +19,7 @@ from numba.extending import intrinsic
 from . import threads
 from .cache import cached_jit
 from .checks import CHECKED
-from .jit import OPTIONS, inline, kernel
+from .jit import OPTIONS, compact, inline, kernel
 
 # Arithmetic operations below which waking the pool costs more than it saves.
 PARALLEL_WORK = 1_000_000
@@ -30,9 +30,13 @@ MAX_BLOCKS = 64
 UNINTERRUPTED_WORK = 400_000_000
 
 
+@compact
 def count_blocks(items: int, least: int) -> int:
     """A power of two of blocks with `least` items or more each, or else one block."""
-    return min(1 << max(items // least, 1).bit_length() - 1, MAX_BLOCKS)
+    blocks = 1
+    while blocks < MAX_BLOCKS and 2 * blocks * least <= items:
+        blocks *= 2
+    return blocks
 
 
 def independent_blocks(items: int, least: int, work: int) -> int:

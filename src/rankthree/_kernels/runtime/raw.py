@@ -36,13 +36,13 @@ register_model(_ExporterType)(models.OpaqueModel)
 unbox(_ExporterType)(lambda _, exporter, __: NativeValue(exporter))
 
 
-def address_of(array: Array) -> int:
+def address_of(array: Array | bytearray) -> int:
     """`array.ctypes.data` in a fifth of the time, by Python's buffer protocol."""
     return _address_finder()(array)
 
 
 @functools.cache
-def _address_finder() -> Callable[[Array], int]:
+def _address_finder() -> Callable[[Any], int]:
     """Compiled once, for any object: typed as an array, each dtype, rank and layout would need a copy."""
     return cached_jit(_find_address, no_cfunc_wrapper=True).compile((_ExporterType("Exporter"),))
 

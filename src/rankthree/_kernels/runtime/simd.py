@@ -1,7 +1,7 @@
 """A SIMD vector type whose arithmetic reads like scalar code.
 
 A `Vector` is an LLVM vector, so it runs on any processor. It has `+ - * /`, comparisons, `abs`,
-`max`, `min` and `math.sqrt`. A scalar that meets one is broadcast, even in `total = 0.0`, so a step
+`max`, `min`, and `sqrt`, `log1p` and `atan` of `math`. A scalar that meets one is broadcast, even in `total = 0.0`, so a step
 written for numbers also runs on vectors, a problem per lane. Widths never depend on the processor.
 """
 
@@ -64,6 +64,15 @@ def _call_llvm(builder: Any, name: str, *operands: Any) -> Any:
     return builder.call(function, operands)
 
 
+def _each_lane(builder: Any, name: str, vector: Any) -> Any:
+    """Emit a call of C's function for each lane of doubles."""
+    double = vector.type.element
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(double, [double]), name)
+    for lane in map(I32, range(vector.type.count)):
+        vector = builder.insert_element(vector, builder.call(function, [builder.extract_element(vector, lane)]), lane)
+    return vector
+
+
 def _widest(*operands: Any) -> Any:
     """The one vector type among `operands`, or None."""
     vectors = {operand for operand in operands if isinstance(operand, VectorType)}
@@ -109,6 +118,9 @@ _define_binary(operator.and_, ir.IRBuilder.and_)
 _define_binary(operator.or_, ir.IRBuilder.or_)
 _define_binary(max, _larger)
 _define_binary(min, lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
+_define_unary(operator.invert, ir.IRBuilder.not_)
+_define_unary(math.log1p, lambda builder, a: _each_lane(builder, "log1p", a))
+_define_unary(math.atan, lambda builder, a: _each_lane(builder, "atan", a))
 _define_unary(operator.neg, ir.IRBuilder.fneg)
 _define_unary(abs, lambda builder, a: _call_llvm(builder, "fabs", a))
 _define_unary(math.sqrt, lambda builder, a: _call_llvm(builder, "sqrt", a))
@@ -116,15 +128,34 @@ _define_unary(math.sqrt, lambda builder, a: _call_llvm(builder, "sqrt", a))
 
 @intrinsic
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
-    """`chosen if mask else other` without a branch, for numbers or lane by lane."""
-    result = _widest(chosen, other) or types.float64
-    if isinstance(mask, VectorType) and result == types.float64:
-        result = VectorType(result, mask.lanes)
+    """`chosen if mask else other` without a branch, for numbers, lane by lane, or item by item of two tuples."""
+
+    def type_of(a: Any, b: Any) -> Any:
+        if isinstance(a, types.BaseTuple):
+            return types.BaseTuple.from_types([*map(type_of, a, b)], getattr(a, "instance_class", None))
+        return _widest(a, b) or (
+            VectorType(types.float64, mask.lanes) if isinstance(mask, VectorType) else types.float64
+        )
+
+    def select(context: Any, builder: Any, condition: Any, kinds: Any, values: Any) -> Any:
+        result = type_of(*kinds)
+        if not isinstance(result, types.BaseTuple):
+            return builder.select(condition, *_cast_all(context, builder, values, kinds, result))
+        items = zip(*(cgutils.unpack_tuple(builder, value) for value in values), strict=True)
+        pairs = zip(zip(*kinds, strict=True), items, strict=True)
+        return context.make_tuple(builder, result, [select(context, builder, condition, *pair) for pair in pairs])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.select(values[0], *_cast_all(context, builder, values[1:], signature.args[1:], result))
+        return select(context, builder, values[0], signature.args[1:], values[1:])
 
-    return result(mask, chosen, other), emit
+    return type_of(chosen, other)(mask, chosen, other), emit
+
+
+@intrinsic
+def spread(_: Any, value: Any) -> Any:
+    """A number in each of `LANES` lanes of doubles."""
+    doubles = VectorType(types.float64, LANES)
+    return doubles(doubles), lambda _, __, ___, values: values[0]
 
 
 @intrinsic

@@ -5,7 +5,8 @@ caller, so small named functions make users wait. A step stops at LLVM IR: only 
 links it is optimised. This module holds nearly all our use of numba's internals.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from numba.core import codegen, compiler, types
@@ -33,34 +34,44 @@ class _IRLibrary(codegen.JITCodeLibrary):
         self._finalized = True
 
 
+_COMPILERS: dict[Callable[..., Any], Callable[[tuple[Any, ...]], Any]] = {}
+
+
 def register_step(function: Callable[..., Any], attributes: tuple[str, ...], **options: Any) -> None:
     """Make `function` callable from compiled code, with positional arguments and LLVM's `attributes`."""
-    compiled: dict[tuple[Any, ...], Any] = {}
 
+    @functools.cache
     def compile_for(arguments: tuple[Any, ...]) -> Any:
-        if arguments not in compiled:
-            flags, context = compiler.Flags(), cpu_target.target_context
-            cpu_target.options.parse_as_flags(
-                flags, {"nopython": True, "no_cpython_wrapper": True, "_nrt": False, **options}
-            )
-            flags.no_compile = True
-            library = _IRLibrary(context.codegen(), function.__qualname__)
-            library.attributes = attributes
-            compiled[arguments] = compiler.compile_extra(
-                cpu_target.typing_context, context, function, arguments, None, flags, {}, library
-            )
-        return compiled[arguments]
+        flags, context = compiler.Flags(), cpu_target.target_context
+        cpu_target.options.parse_as_flags(
+            flags, {"nopython": True, "no_cpython_wrapper": True, "_nrt": False, **options}
+        )
+        flags.no_compile = True
+        library = _IRLibrary(context.codegen(), function.__qualname__)
+        library.attributes = attributes
+        return compiler.compile_extra(cpu_target.typing_context, context, function, arguments, None, flags, {}, library)
 
     class Template(AbstractTemplate):
         key = staticmethod(function)
 
         def generic(self, arguments: tuple[Any, ...], keywords: Any) -> Any:
-            return None if keywords else compile_for(tuple(map(types.unliteral, arguments))).signature
+            return None if keywords else step_signature(function, arguments)
 
+    _COMPILERS[function] = compile_for
+    function.compiled_as = repr((attributes, options))  # type: ignore[attr-defined]
     infer_global(function, types.Function(Template))
 
     @lower_builtin(function, types.VarArg(types.Any))
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        result = compile_for(tuple(signature.args))
-        context.add_linking_libs([result.library])
-        return context.call_internal(builder, result.fndesc, signature, values)
+        return emit_step(context, builder, function, signature.args, values)
+
+
+def step_signature(function: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    return _COMPILERS[function](tuple(map(types.unliteral, arguments))).signature
+
+
+def emit_step(context: Any, builder: Any, function: Callable[..., Any], kinds: Sequence[Any], values: Any) -> Any:
+    """Emit a call of a step."""
+    result = _COMPILERS[function](tuple(kinds))
+    context.add_linking_libs([result.library])
+    return context.call_internal(builder, result.fndesc, result.signature, values)

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._kernels.bundle.packets import ByFrame
 from ..._kernels.runtime.jit import Array
-from ..._kernels.runtime.memory import frozen
 from ..._kernels.status import TrackStatus
 from ...scene.labels import as_labels
 from ...scene.lens import Lens
+from ...scene.observations import ByFrame
 from ...storage.inputs import real_array
 
 MEMORY_FRAMES = 32  # a track that has been unseen for between this and twice this is forgotten
@@ -130,7 +129,7 @@ def gathered(frames: Sequence[Frame]) -> tuple[ByFrame, Array]:
     """Sorted frames as the batch stages read them, and the serial number of each track there."""
     serials, track = np.unique(np.concatenate([frame.serials for frame in frames]), return_inverse=True)
     starts, xy = np.cumsum([0, *(len(frame.xy) for frame in frames)]), np.concatenate([frame.xy for frame in frames])
-    return ByFrame(starts, frozen(track, np.int32), frozen(xy), len(serials), len(xy)), serials
+    return ByFrame(starts, track.astype(np.int32), xy, len(serials), len(xy)), serials
 
 
 def find(serials: Array, wanted: Array) -> Array:

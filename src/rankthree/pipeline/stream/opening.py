@@ -5,24 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.bundle.packets import ByFrame
-from ..._kernels.projection.camera import ASPECT, SKEW
 from ..._kernels.runtime.jit import Array
+from ..._kernels.runtime.routines import NothingFitsError
+from ...judge.outliers import median
+from ...judge.still import motion_of
 from ...linalg.records import DegenerateSceneError
-from ...quality.outliers import median
-from ...quality.selection import NothingFitsError, Selection, refine, select
-from ...quality.still import motion_of
-from ...quality.uncertainty import Uncertainty
 from ...scene.estimate import Estimate
 from ...scene.gauge import Gauged, in_gauge
+from ...scene.observations import ByFrame
+from ...scene.picture import Picture
 from ...scene.thresholds import THRESHOLDS
 from ...scene.tracks import Size
-from ...scene.unknowns import Picture
-from ...start.growth import add_frames
 from ...start.keyframes import keyframes
-from ...start.windows import WINDOW_FRAMES, Window, off_homography, windows_of
-from ..refined import TOLERANCE, Refinement
-from ..request import Request, picture_of
+from ...start.windows import MOTION, PARALLAX, WINDOW_FRAMES, frames_in, off_homography, shared_pixels, windows_of
+from ..refined import Refinement
+from ..request import Request, picture_around
 from .frames import Frame, find, gathered
 from .zoom import zoom_explains_center
 
@@ -40,7 +37,12 @@ class Start(NamedTuple):
     status: Array
     gauged: Gauged  # with the estimate's rows
     focal_uncertainty: float
-    is_final: bool  # whether it needs no window
+
+
+class _Window(NamedTuple):
+    pixels: Array  # (N, 2, 2): of some tracks in its first and its last frame
+    parallax: float
+    motion: float
 
 
 class Opening:
@@ -64,7 +66,7 @@ class Opening:
         if self.count % LOOK_EVERY or self.count < self._next_try or not self._is_usable or len(self._kept) < 3:
             return None
         with np.errstate(all="ignore"):
-            picture = picture_of(np.concatenate([self._kept[0].xy, self._kept[-1].xy]), self._size)
+            picture = picture_around(np.concatenate([self._kept[0].xy, self._kept[-1].xy]), self._size)
             if not self._is_promising(picture):
                 return None
             self._next_try, self._wait = self.count + self._wait, min(2 * self._wait, LONGEST_WAIT)
@@ -91,17 +93,20 @@ class Opening:
             return False
         return signal > noise
 
-    def _last_window(self, picture: Picture) -> Window | None:
+    def _last_window(self, picture: Picture) -> _Window | None:
         """From now back to as far as enough tracks reach. Earlier frames are let go, unless they are recent."""
         back = np.unique(np.geomspace(1, len(self._kept), WINDOW_FRAMES).round().astype(int))
         frames = [self._kept[-count] for count in back]
         some = frames[0].serials[:: len(frames[0].serials) // LOOKED_AT + 1]
         seen = gathered([frame.only(np.flatnonzero(find(some, frame.serials) >= 0)) for frame in frames])[0]
         windows = windows_of(seen, np.arange(len(frames)), self._request.unknowns(picture))
-        reach = min(windows[0].frames[-1] + 1, len(frames) - 1) if windows else 0
+        best = frames_in(windows.frames[0]) if windows.count else np.zeros(0, np.int64)
+        reach = min(best[-1] + 1, len(frames) - 1) if windows.count else 0
         oldest = min(frames[reach].number, frames[0].number - RECENT_FRAMES)
         self._kept = [frame for frame in self._kept if frame.number >= oldest]
-        return windows[0] if windows else None
+        if not windows.count:
+            return None
+        return _Window(shared_pixels(seen, best[0], best[-1]), windows.figures[0, PARALLAX], windows.figures[0, MOTION])
 
     def _attempt(self, picture: Picture) -> Start | None:
         keys = keyframes(gathered(self._kept)[0], np.arange(len(self._kept)), picture.width)
@@ -112,39 +117,17 @@ class Opening:
         motion = motion_of(seen, picture, robust=False)  # stuck tracks have been left out already
         estimate, selection, _, errors, _ = Refinement(motion, picture, self._request, lambda *_: None).result()
         assert errors is not None
-        is_final, bend = _is_final(estimate, errors), max(errors.bends.shape, errors.bends.turn) ** 0.5
+        bend = max(errors.bends.shape, errors.bends.turn) ** 0.5
         if estimate.unknowns.has_perspective and bend > THRESHOLDS.stream_start:
-            return None
-        if is_final and self.count <= PATIENCE and bend > THRESHOLDS.sure_start:
             return None
         if not (np.diff(estimate.frames) > 0).all():  # the frames seemed to be in another order
             return None
         if estimate.unknowns.zooms or zoom_explains_center(estimate):
             return None
-        if is_final:
-            places = np.union1d(keys, np.arange(0, len(self._kept), 2))
-            frames = [_without(stuck, self._kept[place]) for place in places]
-            seen, serials = gathered(frames)
-            estimate, selection = self._on_all_frames(estimate, seen, places.searchsorted(keys))
         if not estimate.cameras.placed[-1]:
             return None
         gauged = _gauged(estimate, selection.used)
-        return Start(frames, serials, estimate, selection.status, gauged, errors.bends.focal**0.5, is_final)
-
-    def _on_all_frames(self, start: Estimate, seen: ByFrame, keys: Array) -> tuple[Estimate, Selection]:
-        """A start that nothing will correct should rest on more than keyframes."""
-        on_keys = Estimate.of(seen, keys, start.unknowns, start.cameras)
-        on_keys.variance = start.variance
-        select(on_keys)
-        estimate = add_frames(on_keys, seen, np.arange(len(seen.starts) - 1), np.random.default_rng(self._request.seed))
-        return estimate, refine(estimate, TOLERANCE)[0]
-
-
-def _is_final(estimate: Estimate, errors: Uncertainty) -> bool:
-    """Whether a filter, which needs square pixels and no perspective, would do as well as a window."""
-    lens = estimate.cameras.lenses[0]
-    is_plain = not estimate.unknowns.has_perspective and lens[ASPECT] == 1 and lens[SKEW] == 0
-    return bool(is_plain and errors.noise.slow < THRESHOLDS.filtered_drift)
+        return Start(frames, serials, estimate, selection.status, gauged, errors.bends.focal**0.5)
 
 
 def _gauged(estimate: Estimate, used: Array) -> Gauged:
@@ -161,7 +144,7 @@ def _noise(frames: list[Frame], width: float) -> float:
     if (in_all := (a >= 0) & (b >= 0)).sum() <= THRESHOLDS.frame_points:
         return np.inf
     pixels = np.stack([middle.xy[in_all], (before.xy[a[in_all]] + after.xy[b[in_all]]) / 2], axis=1)
-    return width * off_homography((pixels - pixels.mean(axis=0)) / width)
+    return off_homography(pixels, width)
 
 
 def _only_slides(pixels: Array, tolerance: float) -> bool:

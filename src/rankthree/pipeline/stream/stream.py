@@ -7,7 +7,6 @@ from ...scene.lens import Lens
 from ...scene.tracks import as_size
 from ...storage.inputs import check_choice
 from ..request import Request
-from .filtered import FilteredFollower
 from .frames import Frame, Slots, StreamFrame, StreamState, checked, with_unseen, without_pose
 from .opening import Opening, Start
 from .windowed import WindowedFollower
@@ -53,7 +52,7 @@ class Stream:
             raise ValueError("a stream cannot follow a lens that zooms; use factorize on the whole shot")
         self._number, self._slots = 0, Slots()
         self._opening: Opening | None = Opening(self._request, self._size)
-        self._follower: FilteredFollower | WindowedFollower | None = None
+        self._follower: WindowedFollower | None = None
 
     def update(self, track_ids: ArrayLike, xy: ArrayLike) -> StreamFrame:
         """Take the next frame.
@@ -85,11 +84,7 @@ class Stream:
         return without_pose(state, len(seen))
 
     def _begin(self, start: Start, frame: Frame) -> StreamFrame | None:
-        if start.is_final:
-            self._follower = FilteredFollower(start)
-            found = self._follower.replay(start, frame)
-        else:
-            self._follower = WindowedFollower(start, self._request.seed)
-            found = self._follower.follow(frame)
+        self._follower = WindowedFollower(start)
+        found = self._follower.follow(frame)
         self._follower = self._follower if found else None
         return found

@@ -2,26 +2,21 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from ..._kernels.bundle.packets import ByFrame
-from ..._kernels.bundle.robust import FIRST_SLACK, LOSS_WIDTH, ROUGH_TOLERANCE
-from ..._kernels.projection.camera import K1
 from ..._kernels.runtime.jit import Array
-from ..._kernels.runtime.memory import frozen
+from ..._kernels.runtime.routines import NothingFitsError
 from ..._kernels.status import TrackStatus
-from ...bundle.adjust import LIGHT_DAMPING, adjust, track_weights
-from ...bundle.solver import Solver
-from ...bundle.system import ReducedSystem
-from ...quality.lens_choice import LensFit, shows_zoom
-from ...quality.selection import NothingFitsError, select
-from ...scene.cameras import Cameras
-from ...scene.estimate import Estimate
-from ...scene.subsets import with_tracks
+from ...bundle.adjust import LIGHT_DAMPING, adjust
+from ...camera.cameras import Cameras
+from ...camera.fields import CENTER, K1, field_set, listed
+from ...judge.lens_choice import fit_lens, zoom_gain
+from ...judge.selection import FIRST_SLACK, LOSS_WIDTH, ROUGH_TOLERANCE, select
+from ...scene.estimate import Estimate, estimate_of, rows_of_kept
+from ...scene.observations import ByFrame, with_tracks
 from ...scene.thresholds import THRESHOLDS
-from ...scene.unknowns import CENTER, Unknowns
+from ...scene.unknowns import Unknowns, freeing
 from .frames import Frame, find, gathered
 from .opening import Start
 from .world import World
@@ -40,17 +35,10 @@ class SlidingWindow:
         self.estimate = replace(start.estimate, unknowns=_with_free_lens(start.estimate.unknowns))
         self._stages: list[str] = []  # names, so that a stream can be pickled in the midst of them
         self._next: tuple[list[Frame], Cameras] | None = None
-        self._solver: Solver | None = None
         self._first_variance, self._first_perspective = start.estimate.resolution, start.estimate.cameras.perspective[0]
-        self._focal_leeway = max(THRESHOLDS.contradiction, THRESHOLDS.lens_score * start.focal_uncertainty)
+        self._most_focal_change = max(THRESHOLDS.contradiction, THRESHOLDS.lens_score * start.focal_uncertainty)
         self.world, self._count = World.of(start), 0
         self._first = start.frames[start.estimate.cameras.placed.argmax()].number
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Kernels are compiled for read-only observations, which pickling makes writable."""
-        vars(self).update(state)
-        seen = self.estimate.seen
-        self.estimate.seen = seen._replace(track=frozen(seen.track, np.int32), xy=frozen(seen.xy))
 
     @property
     def is_busy(self) -> bool:
@@ -61,7 +49,7 @@ class SlidingWindow:
         rows = self._rows_to_keep()
         cameras = Cameras(np.vstack([self.estimate.cameras.table[rows], camera]))
         self._next, self._count = ([*(self.frames[row] for row in rows), frame], cameras), self._count + 1
-        self._stages = ["_gather", "_triangulate", "_linearize", "_adjust"]
+        self._stages = ["_gather", "_triangulate", "_adjust"]
         if self.estimate.unknowns.shared and self._count % (LENS_EVERY // 2) == 0:
             self._stages.append("_check_for_zoom" if self._count % LENS_EVERY else "_learn_lens")
 
@@ -81,8 +69,8 @@ class SlidingWindow:
         (self.frames, cameras), old, self._next = self._next, self.estimate, None
         seen, serials = gathered(self.frames)
         seen = _worth_refining(seen)
-        self.estimate = new = Estimate.of(seen, np.arange(len(cameras)), old.unknowns, cameras)
-        rows = np.append(old.rows_of_kept(), -1)[find(self.serials, serials)[new.tracks]]
+        self.estimate = new = estimate_of(seen, np.arange(len(cameras)), old.unknowns, cameras)
+        rows = np.append(rows_of_kept(old), -1)[find(self.serials, serials)[new.tracks]]
         self.serials, new.kept, new.variance = serials, rows >= 0, old.variance
         new.points.position[new.kept] = old.points.position[rows[new.kept]]
 
@@ -94,16 +82,11 @@ class SlidingWindow:
         if 2 * missed.sum() < estimate.kept.sum():
             estimate.kept, self.status[missed] = estimate.kept & ~missed, TrackStatus.OUTLIER
 
-    def _linearize(self) -> None:
-        estimate = self.estimate
-        self._solver = Solver(ReducedSystem(estimate, estimate.unknowns, track_weights(estimate, LOSS_WIDTH)))
-
     def _adjust(self) -> None:
         """One step is enough, as each keyframe stays for many."""
         estimate, placed = self.estimate, np.flatnonzero(self.estimate.cameras.placed)
         before = estimate.cameras[placed[-STEADY:]]
-        adjust(estimate, 1, ROUGH_TOLERANCE, loss_width=LOSS_WIDTH, damping=LIGHT_DAMPING, prepared=self._solver)
-        self._solver = None
+        adjust(estimate, 1, ROUGH_TOLERANCE, loss_width=LOSS_WIDTH, damping=LIGHT_DAMPING)
         if estimate.unknowns.has_perspective and not estimate.cameras.perspective[0] > 0:
             raise NothingFitsError
         self.world = self.world.carried(before, estimate.cameras[placed[-STEADY:]])
@@ -113,24 +96,24 @@ class SlidingWindow:
     def _learn_lens(self) -> None:
         """Add the newest keyframes' share of what the window says of the lens to the prior, which outlasts them."""
         estimate, unknowns = self.estimate, self.estimate.unknowns
-        fields, fit, share = list(unknowns.shared), LensFit(estimate, ()), LENS_EVERY / KEYFRAMES
-        variances = estimate.resolution * np.array([fit.system.shared_part(c)[k] for k, c in enumerate(fit.columns)])
-        usual, leeway = unknowns.usual.copy(), unknowns.leeway.copy()
-        before, now = (1 - share) / leeway[fields] ** 2, share / np.minimum(variances, leeway[fields] ** 2)
+        fields, share = listed(unknowns.shared), LENS_EVERY / KEYFRAMES
+        variances = estimate.resolution * fit_lens(estimate).covariance.diagonal()
+        usual, deviation = unknowns.prior.mean.copy(), unknowns.prior.deviation.copy()
+        before, now = (1 - share) / deviation[fields] ** 2, share / np.minimum(variances, deviation[fields] ** 2)
         usual[fields] = (before * usual[fields] + now * estimate.cameras.table[0, fields]) / (before + now)
-        leeway[fields] = (before + now) ** -0.5
-        if np.isfinite(usual).all() and np.isfinite(leeway).all():
-            estimate.unknowns = replace(unknowns, usual=usual, leeway=leeway)
+        deviation[fields] = (before + now) ** -0.5
+        if np.isfinite(usual).all() and np.isfinite(deviation).all():
+            estimate.unknowns = unknowns.with_prior(mean=usual, deviation=deviation)
 
     def _check_for_zoom(self) -> None:
         estimate = self.estimate
         if not may_zoom(estimate.unknowns):
             return
-        has_moved = abs(estimate.cameras.perspective[0] / self._first_perspective - 1) > self._focal_leeway
+        has_moved = abs(estimate.cameras.perspective[0] / self._first_perspective - 1) > self._most_focal_change
         fits_worse = estimate.variance > THRESHOLDS.zoom_suspicion * self._first_variance
         # Only a young window, whose prior has not yet settled on its principal point, can question it.
         is_young = self._count < 2 * LENS_EVERY
-        if has_moved or (fits_worse and shows_zoom(estimate)) or (is_young and zoom_explains_center(estimate)):
+        if has_moved or (fits_worse and zoom_gain(estimate) > 0) or (is_young and zoom_explains_center(estimate)):
             raise NothingFitsError
 
 
@@ -145,7 +128,7 @@ def _with_free_lens(unknowns: Unknowns) -> Unknowns:
     """What the start was too short to show, a long stream may."""
     if not unknowns.has_perspective:
         return unknowns
-    return unknowns.freeing(*unknowns.among(K1, *([] if unknowns.picture.is_known else CENTER)))
+    return freeing(unknowns, unknowns.unspecified & field_set(K1, *([] if unknowns.picture.is_known else CENTER)))
 
 
 def _baseline(estimate: Estimate, rows: Array) -> float:

@@ -1,24 +1,21 @@
 """Follow any camera: resect each frame among the points of a sliding window of keyframes."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._kernels.bundle.packets import ByFrame
-from ..._kernels.bundle.points import Points
-from ..._kernels.minimal.resect import Scene
-from ..._kernels.projection.residuals import squared_residuals
 from ..._kernels.runtime.jit import Array
-from ..._kernels.runtime.memory import frozen
+from ..._kernels.runtime.routines import NothingFitsError
 from ..._kernels.status import TrackStatus
-from ...bundle.resect import resect
+from ...bundle.resect import Scene, resect, scene_of, squared_residuals
+from ...judge.points import point_errors
 from ...linalg.records import DegenerateSceneError
-from ...quality.points import point_errors
-from ...quality.selection import NothingFitsError
 from ...scene.estimate import Estimate
 from ...scene.gauge import lens_of
 from ...scene.lens import Lens
+from ...scene.observations import ByFrame
 from ...scene.thresholds import THRESHOLDS
 from .frames import Frame, StreamFrame, StreamState, find
 from .opening import Start
@@ -28,16 +25,15 @@ from .world import World
 MOST_POINTS = 512  # that a pose rests on
 
 KEYFRAME_GAP, OVERLAP = 12, 0.75  # a keyframe is due after so many frames, or at this share of the last one's tracks
-_ONE_JOB = np.zeros((1, 3), np.int64)
 
 
 class _Map(NamedTuple):
     """The last refinement's points, by track in the window, and then a row for any other track."""
 
     serials: Array
-    rows: Array  # of `points`, or -1 for a track on which no pose may rest
+    rows: Array  # of the scene's points, or -1 for a track on which no pose may rest
     missed: Array  # which were far off when last seen
-    points: Points
+    scene: Scene  # with the keyframes' observations
     reported: Array  # (P + 1, 3)
     status: Array
     lens: Lens | None
@@ -45,8 +41,8 @@ class _Map(NamedTuple):
 
 
 class WindowedFollower:
-    def __init__(self, start: Start, seed: int | None) -> None:
-        self._window, self._rng = SlidingWindow(start), np.random.default_rng(seed)
+    def __init__(self, start: Start) -> None:
+        self._window = SlidingWindow(start)
         self._camera, self._is_lost = start.estimate.cameras[np.array([-1])], False
         self._set_keyframe(start.frames[-1])
         with np.errstate(all="ignore"):
@@ -67,20 +63,19 @@ class WindowedFollower:
         return found
 
     def _place(self, frame: Frame) -> StreamFrame | None:
-        known, camera, estimate = self._map, self._camera.copy(), self._window.estimate
+        known, camera = self._map, self._camera.copy()
         # Pixels that all coincide would fit a camera that is infinitely far away.
-        if self._is_lost or np.square(frame.xy - frame.xy[:1]).max(initial=0) < estimate.largest_square:
+        if self._is_lost or np.square(frame.xy - frame.xy[:1]).max(initial=0) < known.scene.cut:
             return None
         tracks, count = find(known.serials, frame.serials), len(frame.xy)
-        seen = ByFrame(np.array([0, count]), frozen(np.arange(count), np.int32), frozen(frame.xy), count, count)
+        seen = ByFrame(np.array([0, count]), np.arange(count, dtype=np.int32), frame.xy, count, count)
         rows = known.rows[tracks]
         # Tracks that have jumped add up between refinements, and together they would pull the pose.
-        scene = Scene(seen, np.where(known.missed[tracks], -1, rows), known.points)
-        if not resect(estimate, camera, _ONE_JOB, self._rng, most_points=MOST_POINTS, scene=scene)[0]:
+        scene = replace(known.scene, seen=seen, rows=np.where(known.missed[tracks], -1, rows))
+        if not resect(scene, 0, camera.table[0], camera.table[0]):
             return None
-        points, status, squares = known.reported.take(tracks, axis=0), known.status[tracks], np.empty(count)
-        squared_residuals(camera.table[0], known.points.position, rows, frame.xy, squares)
-        is_off = squares > estimate.largest_square
+        points, status = known.reported.take(tracks, axis=0), known.status[tracks]
+        is_off = squared_residuals(scene, rows, camera.table[0]) > known.scene.cut
         points[is_off], status[is_off] = np.nan, TrackStatus.OUTLIER.value
         least = max(THRESHOLDS.frame_points, min(THRESHOLDS.stream_points, count // 8))
         if np.count_nonzero(status == TrackStatus.USED.value) < least:
@@ -108,12 +103,11 @@ class WindowedFollower:
         reported, status = np.full((count, 3), np.nan), np.full(count, TrackStatus.TOO_FEW_VIEWS, np.int8)
         reported[estimate.tracks[used]] = window.world.points(estimate.points.position[used])
         status[estimate.tracks] = window.status
-        lens = lens_of(cameras, cameras.table[0], estimate.unknowns) if estimate.unknowns.has_perspective else None
+        lens = lens_of(cameras, 0, estimate.unknowns.prior, False) if estimate.unknowns.has_perspective else None
         rows, usable = np.full(count, -1), used | _has_baseline(estimate)
         rows[estimate.tracks[usable]] = np.flatnonzero(usable)
-        self._map = _Map(
-            window.serials, rows, np.zeros(count, bool), estimate.points, reported, status, lens, window.world
-        )
+        scene = scene_of(estimate, estimate.seen, rows, MOST_POINTS)
+        self._map = _Map(window.serials, rows, np.zeros(count, bool), scene, reported, status, lens, window.world)
         self._camera.lenses[:] = cameras.lenses[0]
 
     def _set_keyframe(self, frame: Frame) -> None:

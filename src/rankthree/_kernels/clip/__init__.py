@@ -1,1 +1,0 @@
-"""Short clips with perspective, from tracks to verdict, with tracks along the SIMD lanes and dense algebra."""

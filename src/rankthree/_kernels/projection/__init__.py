@@ -1,1 +1,0 @@
-"""Points through cameras and lenses."""

@@ -1,0 +1,193 @@
+"""How an estimate's cameras, and with them its whole shape, may be bent; docs/method/uncertainty.md has the reasons.
+
+A wild bootstrap flips the signs of whole tracks' residuals and solves for the change, so it sees drift as well as
+noise. Every number of the lens that was not given is free in it, admitted or not.
+"""
+
+import copy
+import math
+
+from .._kernels.dense.random import Random, random_sign
+from .._kernels.dense.space import ZERO, Mat3, apply, cross, inner, multiple, plus, put, vec3
+from .._kernels.dense.vectors import count_true, dot
+from .._kernels.runtime.heap import copied, zeros
+from .._kernels.runtime.jit import compact, inline
+from .._kernels.runtime.routines import give_up, routine
+from .._kernels.runtime.span import Span, flattened
+from .._kernels.runtime.structs import Floats, Floats2, Ints, struct
+from ..bundle.priors import prior_weight
+from ..bundle.solver import Solver, solve, undamped_solver
+from ..bundle.system import Sweep, response_to, sweep, system_of
+from ..camera.cameras import placed_frames
+from ..camera.fields import PERSPECTIVE, POSE_SIZE, has, listed, place_of
+from ..camera.poses import axes, squared_scale
+from ..scene.estimate import Estimate
+from ..scene.thresholds import THRESHOLDS
+from ..scene.unknowns import prior_deviation, with_all_free
+from .noise import noise_of
+from .shape import Shape, add_bend, shape_of
+
+LEAST_DRAWS, USUAL_DRAWS, MOST_DRAWS = 8, 16, 96
+FEW_TRACKS = 40  # in a frame. Fewer bend the cameras to themselves, and their residuals hide their errors
+LEFT = 1.0  # variances of a draw's cost that its solve may leave
+
+# A step's squared effects: on the shape, the focal length, the rotations and the directions of view, then by track.
+SHAPE, FOCAL_LENGTH, TURNS, TILTS, BY_TRACK = 0, 1, 2, 3, 8
+
+
+@struct
+class Bends:
+    """Mean squares of the errors."""
+
+    shape: float  # relative
+    by_track: Floats  # in world units, by the track's number; NaN for one without a firm point
+    focal: float  # relative
+    turn: float  # of the rotations, relative to their spread
+    tilt_ratio: float  # how much the direction of view varies, over how much its errors do
+
+    @property
+    def turns(self) -> bool:
+        return self.tilt_ratio > THRESHOLDS.least_tilt
+
+
+@struct
+class _Bootstrap:
+    solver: Solver
+    shape: Shape
+    placed: Ints
+    views: Floats2  # the placed frames' directions of view, less their mean
+    tolerance: float  # what a solve may leave of the cost
+
+
+@routine
+def bends_of(estimate: Estimate, random: Random) -> Bends:
+    """As they will be with all the frames, of which the estimate may have only the keyframes."""
+    if count_true(estimate.firm) < THRESHOLDS.frame_points:
+        give_up()
+    noise, by_track = noise_of(estimate, estimate.kept), zeros(estimate.seen.tracks)
+    if noise.student == math.inf:
+        by_track[:] = math.inf
+        return Bends(math.inf, by_track, math.inf, math.inf, math.inf)
+    against_priors, placed = copy.copy(estimate), placed_frames(estimate.cameras)
+    against_priors.variance = noise.repeats * estimate.resolution
+    solver = undamped_solver(system_of(against_priors, with_all_free(estimate.unknowns)), 2 * LEAST_DRAWS)
+    bootstrap = _Bootstrap(solver, shape_of(estimate), placed, _views(estimate, placed), LEFT * estimate.variance)
+
+    share = noise.slow + (1 - noise.slow) * estimate.tiles.observations / estimate.seen.observations
+    absorbed = (estimate.redundancy + estimate.camera_unknowns) / max(estimate.redundancy, 1.0)
+    found = _mean_squares(bootstrap, math.sqrt(share * noise.student * noise.shared * absorbed), 0.0, random)
+    if estimate.in_view < FEW_TRACKS or estimate.variance < estimate.resolution:
+        hidden = 1 + (noise.repeats - 1) * min(6 / estimate.in_view, 1.0) ** 2  # by the drift that the cameras take up
+        sigma = math.sqrt(share * noise.student * hidden * estimate.resolution)
+        for k, square in enumerate(_mean_squares(bootstrap, 0.0, sigma, random)):
+            found[k] = max(found[k], square)
+    if not estimate.unknowns.has_perspective:
+        _add_squares(bootstrap, _pull_of_perspective(solver), found)
+
+    by_track[:] = math.nan
+    for p, track in enumerate(estimate.tracks):
+        if estimate.firm[p]:
+            by_track[track] = found[BY_TRACK + p]
+    tilt = dot(flattened(bootstrap.views), flattened(bootstrap.views)) / len(placed)
+    return Bends(
+        found[SHAPE], by_track, found[FOCAL_LENGTH], found[TURNS] / max(tilt, 0.25), tilt * share / found[TILTS]
+    )
+
+
+@inline
+def _rotation(estimate: Estimate, frame: int) -> Mat3:
+    camera = estimate.cameras.table[frame]
+    return multiple(1 / math.sqrt(squared_scale(camera)), axes(camera))
+
+
+@compact
+def _views(estimate: Estimate, placed: Span) -> Span:
+    views = zeros((len(placed), 3))
+    for k, frame in enumerate(placed):
+        put(views[k], _rotation(estimate, frame)[2])
+    _center(views)
+    return views
+
+
+@compact
+def _center(rows: Span) -> None:
+    mean = ZERO[0]
+    for row in rows:
+        mean = plus(mean, 1 / len(rows), vec3(row))
+    for row in rows:
+        put(row, plus(vec3(row), -1.0, mean))
+
+
+@compact
+def _pull_of_perspective(solver: Solver) -> Span:
+    """What cameras without perspective lose by ignoring the little that the tracks show."""
+    right, estimate = copied(solver.system.right), solver.system.estimate
+    for k, field in enumerate(listed(estimate.unknowns.shared)):
+        if field != PERSPECTIVE:
+            flattened(right[len(estimate.frames) :])[k] = 0.0
+    return right
+
+
+@compact
+def _mean_squares(bootstrap: _Bootstrap, factor: float, sigma: float, random: Random) -> Span:
+    """Over draws of the residuals times ± `factor` for each track, or of ± `sigma` for each coordinate."""
+    system, estimate = bootstrap.solver.system, bootstrap.solver.system.estimate
+    tracks, rows = estimate.points.table.shape[1], len(estimate.tiles.xy)
+    noise, right = zeros((rows if sigma else 0, *estimate.tiles.xy.shape[1:])), zeros(system.right.shape)
+    job, totals, draws = Sweep(zeros(tracks), noise, zeros((0, 0)), right, zeros((0, 0))), zeros(BY_TRACK + tracks), 0
+    while draws < MOST_DRAWS and not _is_decided(math.sqrt(totals[SHAPE] / max(draws, 1)), draws):
+        for p in range(tracks):
+            job.factors[p] = factor * random_sign(random)
+        for k in range(len(flattened(noise))):
+            flattened(noise)[k] = sigma * random_sign(random)
+        sweep(system, job)
+        for k, field in enumerate(listed(estimate.unknowns.shared)):
+            belief = prior_weight(estimate, field) * prior_deviation(estimate.unknowns, field)
+            flattened(right[len(estimate.frames) :])[k] += belief * _hadamard(draws, k + 1)
+        _add_squares(bootstrap, right, totals)
+        draws += 1
+    for k in range(len(totals)):
+        totals[k] /= draws
+    return totals
+
+
+@compact
+def _hadamard(row: int, column: int) -> float:
+    """The lens causes the largest bends, and with these signs for its priors, eight draws give their sum exactly."""
+    return -1.0 if place_of(row & column, 8) % 2 else 1.0
+
+
+@routine
+def _add_squares(bootstrap: _Bootstrap, right: Floats2, out: Floats) -> None:
+    """Of the step for that right side."""
+    system, estimate, placed = bootstrap.solver.system, bootstrap.solver.system.estimate, bootstrap.placed
+    step, turns, unknowns = zeros(right.shape), zeros((len(placed), 3)), estimate.unknowns
+    solve(bootstrap.solver, right, step, 1e-3, bootstrap.tolerance)
+    for k, frame in enumerate(placed):
+        put(turns[k], apply(vec3(step[frame]), _rotation(estimate, frame)))
+        if unknowns.has_perspective and has(unknowns.private | unknowns.shared, PERSPECTIVE):
+            shared = flattened(step[len(estimate.frames) :])
+            change = step[frame, POSE_SIZE] if unknowns.zooms else shared[place_of(unknowns.shared, PERSPECTIVE)]
+            out[FOCAL_LENGTH] += (change / estimate.cameras.table[frame, PERSPECTIVE]) ** 2 / len(placed)
+    _center(turns)
+    tilts = along = 0.0
+    for k, frame in enumerate(placed):
+        tilt = cross(vec3(turns[k]), _rotation(estimate, frame)[2])
+        tilts += inner(tilt, tilt)
+        along += inner(tilt, vec3(bootstrap.views[k]))
+    # A wrong focal length scales all the tilts alike, which is no error in telling whether there are any.
+    spread = max(dot(flattened(bootstrap.views), flattened(bootstrap.views)), 1e-300)
+    out[TILTS] += max(tilts - along * along / spread, 0.0) / len(placed)
+    out[TURNS] += dot(flattened(turns), flattened(turns)) / len(placed)
+    if not unknowns.at_infinity:
+        out[SHAPE] += add_bend(bootstrap.shape, response_to(system, step), out[BY_TRACK:])
+
+
+@compact
+def _is_decided(bend: float, draws: int) -> bool:
+    """Whether more draws could hardly bring the estimate to the other side of the limit."""
+    limit = THRESHOLDS.depth_uncertainty
+    if draws < USUAL_DRAWS:
+        return draws >= LEAST_DRAWS and not limit / 5 < bend < 5 * limit
+    margin = 2 / math.sqrt(2 * draws)  # two standard errors, if one mode dominates
+    return not bend * (1 - margin) < limit < bend * (1 + margin)

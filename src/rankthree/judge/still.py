@@ -1,0 +1,129 @@
+"""Tracks that stay where they are in the picture while others move: a background, a logo, a stuck tracker."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .._kernels.dense.order import median
+from .._kernels.dense.vectors import count_true
+from .._kernels.runtime.heap import copied, zeros
+from .._kernels.runtime.jit import Array, compact
+from .._kernels.runtime.parallel import count_blocks
+from .._kernels.runtime.routines import routine
+from .._kernels.runtime.span import Span
+from .._kernels.runtime.structs import Ints, Mask, struct
+from ..bundle.triangulate import triangulate
+from ..scene.covisibility import by_track, frames_of_track
+from ..scene.estimate import Estimate, estimate_of, freedom_of, on_frames
+from ..scene.observations import ByFrame, in_frames, with_rows, with_tracks
+from ..scene.picture import Picture, extremes
+from ..scene.thresholds import THRESHOLDS
+from .freezes import FIGURES, JITTER, SPREAD, Limits, find_freezes
+
+LEAST_MOVING = 5  # tracks, to tell how fast the scene moves
+
+
+@struct
+class Motion:
+    """What the tracks show before any camera is known. The cameras then have the last word on both suspicions."""
+
+    seen: ByFrame
+    frozen: Mask  # which observations lie in a stretch where their track has stopped short
+    still: Mask  # which tracks never move, though a typical one would have in that time
+    first: Ints  # each track's frame
+    last: Ints
+
+    def in_frames(self, frames: slice) -> "Motion":
+        rows = slice(self.seen.starts[frames.start], self.seen.starts[frames.stop])
+        return replace(self, seen=in_frames(self.seen, frames), frozen=self.frozen[rows])
+
+    def of_body(self, tracks: Array) -> "Motion":
+        rows = tracks[self.seen.track]
+        return replace(self, seen=with_rows(self.seen, rows), frozen=self.frozen[rows], still=self.still & False)
+
+
+@routine
+def moving(motion: Motion) -> ByFrame:
+    """The observations that are neither frozen nor still."""
+    if not (count_true(motion.still) or count_true(motion.frozen)):
+        return motion.seen
+    chosen = zeros(len(motion.frozen), np.bool_)
+    for row, track in enumerate(motion.seen.track):
+        chosen[row] = not (motion.frozen[row] | motion.still[track])
+    return with_rows(motion.seen, chosen)
+
+
+@routine
+def motion_of(seen: ByFrame, picture: Picture, robust: bool) -> Motion:
+    """Unless `robust`, nothing is suspected."""
+    views, count = by_track(seen), len(seen.track)
+    first, last = zeros(seen.tracks, np.int64), zeros(seen.tracks, np.int64)
+    for track in range(seen.tracks):
+        frames = frames_of_track(views, track)
+        if len(frames):
+            first[track], last[track] = frames[0], frames[len(frames) - 1]
+    motion = Motion(seen, zeros(count, np.bool_), zeros(seen.tracks, np.bool_), first, last)
+    if robust:
+        radii = THRESHOLDS.least_glitch * picture.width / 2, THRESHOLDS.plain_miss * picture.width
+        # Nearly the extremes: wild values lie beyond, and tracks that are held at an edge are many.
+        limits, figures = Limits(radii, extremes(seen.xy, 4_000, 500)), zeros((seen.tracks, FIGURES))
+        find_freezes(min(count_blocks(count, 4096), 16), 200 * count, seen, views, limits, figures, motion.frozen)
+        _mark_still(motion, figures, picture.width)
+    return motion
+
+
+@compact
+def _mark_still(motion: Motion, figures: Span, width: float) -> None:
+    least, most = THRESHOLDS.least_glitch * width, THRESHOLDS.plain_miss * width
+    is_quiet, speeds, count = copied(motion.still), zeros(len(figures)), 0
+    for track, own in enumerate(figures):
+        is_quiet[track] = own[SPREAD] < min(max(2.5 * own[JITTER], least), most)
+        speeds[count] = own[SPREAD] / (motion.last[track] - motion.first[track])
+        count += not is_quiet[track]
+    if count >= LEAST_MOVING:
+        speed = median(speeds[:count])
+        for track, own in enumerate(figures):
+            expected = speed * (motion.last[track] - motion.first[track])
+            motion.still[track] = is_quiet[track] and expected > THRESHOLDS.still_ratio * max(own[SPREAD], least / 4)
+
+
+@routine
+def fit_the_scene(motion: Motion, estimate: Estimate) -> bool:
+    """Whether the cameras explain most still tracks, as they do a distant background or points on an orbit's axis."""
+    others = estimate_of(with_tracks(motion.seen, motion.still), estimate.frames, estimate.unknowns, estimate.cameras)
+    others.variance = estimate.variance
+    triangulate(others, math.inf)
+    fitting = total = 0.0
+    for p, squares in enumerate(others.points.squares):
+        freedom = max(freedom_of(others, p), 0.0)
+        fitting += freedom * (squares <= THRESHOLDS.body_cut * estimate.resolution * freedom)
+        total += freedom
+    return fitting >= THRESHOLDS.still_in_scene * total
+
+
+@routine
+def thawed(motion: Motion, estimate: Estimate) -> Motion:
+    """Tracks that fit about as well with their frozen observations, glitches aside, only seemed to stop."""
+    seen, is_suspect = motion.seen, zeros(motion.seen.tracks, np.bool_)
+    for row, track in enumerate(seen.track):
+        is_suspect[track] |= motion.frozen[row]
+    whole = _variances(estimate, with_tracks(seen, is_suspect))
+    part = _variances(estimate, with_tracks(moving(motion), is_suspect))
+    frozen = copied(motion.frozen)
+    for row, track in enumerate(seen.track):
+        without = part[track] if estimate.resolution < part[track] < math.inf else estimate.resolution
+        frozen[row] &= not whole[track] < THRESHOLDS.equal_fit * without
+    return Motion(seen, frozen, motion.still, motion.first, motion.last)
+
+
+@compact
+def _variances(estimate: Estimate, seen: ByFrame) -> Span:
+    """Of other observations under the estimate's cameras, by track. Infinite for one without freedom."""
+    fit, variances = on_frames(estimate, seen, estimate.frames, estimate.cameras), zeros(seen.tracks)
+    triangulate(fit, THRESHOLDS.glitch)
+    variances[:] = math.inf
+    for p, track in enumerate(fit.tracks):
+        if freedom_of(fit, p) > 0:
+            variances[track] = fit.points.squares[p] / freedom_of(fit, p)
+    return variances

@@ -1,0 +1,181 @@
+"""Many clips, each through the stages of `factorize` with no Python between. One that is not plain is passed on."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from .._kernels.dense.order import numbers_up_to
+from .._kernels.dense.random import Random
+from .._kernels.dense.vectors import count_true
+from .._kernels.runtime.heap import zeros
+from .._kernels.runtime.jit import Array, compact
+from .._kernels.runtime.parallel import share
+from .._kernels.runtime.routines import block_routine, give_up, routine, succeeds
+from .._kernels.runtime.span import Span
+from .._kernels.runtime.structs import Codes2, Codes3, Floats2, Floats3, Floats4, struct
+from .._kernels.runtime.threads import usable_threads
+from ..camera.cameras import Cameras
+from ..camera.fields import FIELDS, PLACED
+from ..camera.poses import SCALED
+from ..judge.still import motion_of, moving
+from ..judge.uncertainty import point_uncertainty
+from ..judge.verdict import is_trusted
+from ..scene.gauge import lens_of, pinholes_in_gauge
+from ..scene.model import NONE_REJECTED, Solution
+from ..scene.observations import ByFrame
+from ..scene.picture import picture_of
+from ..scene.report import Stop
+from ..scene.tracks import Size
+from ..scene.unknowns import LensPrior, unknowns_in
+from ..start.bodies import may_have_bodies
+from ..start.choice import deep_start, leaves_a_larger_piece
+from ..start.keyframes import is_ordered
+from ..start.pauses import joined_frames
+from .request import LARGEST_SPAN, SMALLEST_SPAN, Request
+from .solution import left_out, mark_still, outcome_of
+from .stages import Body, adjust_all, choose, complete_start, judge, sample_of
+
+ITEMS_AT_ONCE = 500_000  # of pixels, for each thread, between chances to hear Ctrl-C
+IS_SOLVED, RMS, DEPTH_ERROR, FOCAL_ERROR, ZOOMS, FIGURES = range(6)
+
+
+@struct
+class Batch:
+    """What was asked for, and room for each clip's `Outcome`."""
+
+    xy: Floats4
+    prior: LensPrior
+    size: tuple[int, int]
+    robust: bool
+    seed: int
+    cameras: Floats3
+    frame_rms: Floats2
+    points: Floats3
+    point_errors: Floats2
+    track_rms: Floats2
+    figures: Floats2
+    track_status: Codes2
+    is_rejected: Codes3
+
+
+def solve_plain_clips(xy: Array, chosen: Array, request: Request, size: Size | None) -> Iterator[Solution | None]:
+    """For each of the `chosen` clips of `xy`, (B, F, P, 2). All get the same random numbers."""
+    _, frames, tracks, _ = xy.shape
+    prior, seed, threads = LensPrior.of(request.lens), Random.seeded(request.seed).state, usable_threads()
+    at_once = threads * (ITEMS_AT_ONCE // xy[0].size + 1)
+    for start in range(0, len(chosen), at_once):
+        part = np.ascontiguousarray(xy[chosen[start : start + at_once]], np.float64)
+        shapes = (frames, FIELDS), (frames,), (tracks, 4), (tracks,), (tracks,), (FIGURES,)
+        numbers = [np.zeros((len(part), *shape)) for shape in shapes]
+        codes = [np.zeros((len(part), *shape), np.int8) for shape in ((tracks,), (frames, tracks))]
+        batch = Batch(part, prior, size or (0, 0), request.robust, seed, *numbers, *codes)
+        _solve_batch(batch, min(threads, len(part)))
+        yield from _solutions(batch)
+
+
+@routine
+def _solve_batch(batch: Batch, threads: int) -> None:
+    _solve_share(threads, 1000 * len(batch.xy) * batch.xy.shape[1] * batch.xy.shape[2], batch)
+
+
+@block_routine
+def _solve_share(block: int, blocks: int, batch: Batch) -> None:
+    start, stop = share(len(batch.xy), block, blocks)
+    for clip in range(start, stop):
+        batch.figures[clip, IS_SOLVED] = succeeds(_solve_clip, batch, clip)
+
+
+@routine
+def _solve_clip(batch: Batch, clip: int) -> None:
+    """Gives up at the first doubt."""
+    seen, random = _observations(batch.xy[clip]), Random(batch.seed)
+    picture = picture_of(seen.xy, batch.size)
+    motion, unknowns = motion_of(seen, picture, batch.robust), unknowns_in(picture, SCALED, batch.prior)
+    body = Body(motion, moving(motion), numbers_up_to(seen.frames))
+    _require(count_true(joined_frames(motion, picture.width, False)) == seen.frames - 1)
+    _require(is_ordered(body.seen, picture.width, random))
+    sample = sample_of(body, unknowns)
+    _require(not sample.may_pan)
+
+    start = deep_start(sample.seen, sample.keys, sample.windows, unknowns, random)
+    placed = start.grown.cameras.count_placed
+    _require(start.has_perspective and not leaves_a_larger_piece(placed, len(sample.keys) - placed))
+    body, estimate = complete_start(body, start.grown, placed == len(sample.keys))
+
+    choice = choose(estimate, sample.is_flat, random)
+    _require(choice.is_plain and not choice.is_in_vain)
+
+    adjusted = adjust_all(body, choice.estimate, batch.robust)
+    estimate, selection = adjusted.estimate, adjusted.selection
+    judged = judge(estimate, selection, choice.bends, random)
+    _require(adjusted.report.stop == Stop.CONVERGED and is_trusted(estimate, judged.errors))
+    _require(not (batch.robust and may_have_bodies(estimate)))
+
+    outcome = outcome_of(estimate, selection.status, judged.residuals, point_uncertainty(estimate, judged.errors))
+    for pair in left_out(estimate, selection, adjusted.body.motion, outcome):
+        batch.is_rejected[clip, pair[0], pair[1]] = 1
+    mark_still(outcome.track_status, adjusted.body.motion.still, motion.still)
+    batch.cameras[clip] = outcome.cameras
+    batch.frame_rms[clip] = outcome.frame_rms
+    batch.points[clip] = outcome.points
+    batch.point_errors[clip] = outcome.point_errors
+    batch.track_rms[clip] = outcome.track_rms
+    batch.track_status[clip] = outcome.track_status
+    batch.figures[clip, RMS] = outcome.rms
+    batch.figures[clip, DEPTH_ERROR] = judged.errors.depth
+    batch.figures[clip, FOCAL_ERROR] = math.sqrt(judged.errors.bends.focal)
+    batch.figures[clip, ZOOMS] = estimate.unknowns.zooms
+
+
+@compact
+def _require(holds: bool) -> None:
+    if not holds:
+        give_up()
+
+
+@compact
+def _observations(xy: Span) -> ByFrame:
+    """Gives up on coordinates that `factorize` would refuse."""
+    frames, tracks, _ = xy.shape
+    starts, track, pixels = zeros(frames + 1, np.int64), zeros(frames * tracks, np.int32), zeros((frames * tracks, 2))
+    count, low, high = 0, math.inf, -math.inf
+    for frame in range(frames):
+        for p in range(tracks):
+            x, y = xy[frame, p, 0], xy[frame, p, 1]
+            if x == x and y == y:
+                track[count], pixels[count, 0], pixels[count, 1] = p, x, y
+                low, high = min(low, min(x, y)), max(high, max(x, y))
+                count += 1
+        starts[frame + 1] = count
+    _require(SMALLEST_SPAN < high - low < LARGEST_SPAN)
+    return ByFrame(starts, track[:count], pixels[:count], tracks, count)
+
+
+def _solutions(batch: Batch) -> Iterator[Solution | None]:
+    is_placed = batch.cameras[..., PLACED] > 0
+    tables, first = np.where(is_placed[..., None], batch.cameras, np.nan), is_placed.argmax(axis=1)
+    in_first_frame = ~np.isnan(batch.xy[np.arange(len(first)), first]).any(axis=-1)
+    gauged = pinholes_in_gauge(tables, batch.points[..., :3] / batch.points[..., 3:], in_first_frame, first)
+    points, matrices, rotations, scales, units = gauged
+    point_errors, has_rejected = units[:, None] * batch.point_errors, batch.is_rejected.any(axis=(1, 2))
+    for k, (is_solved, rms, depth, focal, zooms) in enumerate(batch.figures.tolist()):
+        if not is_solved:
+            yield None
+            continue
+        yield Solution(
+            "pinhole",
+            points[k],
+            matrices[k],
+            rotations[k],
+            scales[k],
+            batch.track_status[k],
+            rms,
+            batch.frame_rms[k],
+            batch.track_rms[k],
+            depth,
+            point_errors[k],
+            lens_of(Cameras(tables[k]), first[k], batch.prior, bool(zooms)),
+            focal,
+            np.argwhere(batch.is_rejected[k]) if has_rejected[k] else NONE_REJECTED,
+        )

@@ -1,0 +1,185 @@
+"""The stages that solve one rigid body: sample, start, choose, adjust, judge.
+
+Each is compiled, and says whether its outcome is *plain*. A batch calls them one after the other, and passes on a clip
+that is not. `refined.py` calls the same ones, and deals with each doubt between them.
+"""
+
+import math
+
+import numpy as np
+
+from .._kernels.dense.random import Random
+from .._kernels.dense.vectors import count_true
+from .._kernels.runtime.heap import zeros
+from .._kernels.runtime.jit import compact
+from .._kernels.runtime.routines import give_up, routine
+from .._kernels.runtime.structs import Ints, struct
+from ..bundle.tally import Residuals, residual_sums
+from ..camera.fields import PERSPECTIVE, has
+from ..judge.bootstrap import Bends, bends_of
+from ..judge.constraints import agrees_with_focal_length, set_focal_length, take_focal_length
+from ..judge.lens_choice import choose_lens
+from ..judge.noise import noise_from
+from ..judge.selection import Selection, refine, refine_roughly, select
+from ..judge.still import Motion, fit_the_scene, moving, thawed
+from ..judge.uncertainty import Uncertainty, uncertainty_in_depth
+from ..scene.estimate import Estimate
+from ..scene.observations import ByFrame, is_same
+from ..scene.report import SolveReport
+from ..scene.thresholds import THRESHOLDS
+from ..scene.unknowns import Unknowns
+from ..start.choice import relief
+from ..start.growth import add_frames, grow
+from ..start.keyframes import keyframes, thinned
+from ..start.rivals import is_in_doubt, is_on_rails
+from ..start.windows import Windows, homography_share, windows_of
+
+SMALL = 20_000  # observations, up to which the lens and the uncertainty come from all the frames
+QUOTA = 140  # tracks of each keyframe that the start of a larger problem uses
+TOLERANCE = 1e-4
+HOPELESS = 3.0  # times the limit: an uncertainty of the keyframes that all the frames could not bring under it
+
+
+@struct
+class Body:
+    """What its `motion` suspects stays out of `seen`, until the cameras explain it."""
+
+    motion: Motion
+    seen: ByFrame
+    order: Ints  # of the frames
+
+
+@struct
+class Sample:
+    """What a start rests on."""
+
+    seen: ByFrame
+    keys: Ints
+    windows: Windows
+
+    @property
+    def may_pan(self) -> bool:
+        return homography_share(self.windows, THRESHOLDS.pan_parallax) == 1
+
+    @property
+    def is_flat(self) -> bool:
+        return homography_share(self.windows, THRESHOLDS.flat_parallax) > 0.5
+
+
+@struct
+class Choice:
+    """A start with its camera model and its lens."""
+
+    estimate: Estimate
+    bends: Bends
+    ambiguity: float = 0.0  # the error of shape that other fits, which are nearly as good, imply
+    cost_of_request: float = 0.0  # the error of shape from a model that ignores the perspective
+    is_plain: bool = False
+
+    @property
+    def is_in_vain(self) -> bool:
+        """Whether refining all the frames is bound to be."""
+        is_hopeful = math.sqrt(self.bends.shape) < HOPELESS * THRESHOLDS.depth_uncertainty > self.ambiguity
+        return not is_hopeful or is_on_rails(self.estimate, self.bends)
+
+
+@struct
+class Adjusted:
+    body: Body
+    estimate: Estimate
+    selection: Selection
+    report: SolveReport
+
+
+@struct
+class Judged:
+    residuals: Residuals
+    errors: Uncertainty
+
+
+@routine
+def sample_of(body: Body, unknowns: Unknowns) -> Sample:
+    seen, keys = body.seen, body.order
+    if unknowns.pose.is_metric:
+        keys = keyframes(seen, body.order, unknowns.picture.width)
+        seen = thinned(seen, keys, QUOTA if len(seen.track) > SMALL else SMALL)
+    return Sample(seen, keys, windows_of(seen, keys, unknowns))
+
+
+@routine
+def complete_start(body: Body, start: Estimate, was_whole: bool) -> tuple[Body, Estimate]:
+    """It stays on the keyframes, unless the problem is small or they did not all hold together."""
+    motion = body.motion
+    if count_true(motion.still) and fit_the_scene(motion, start):
+        motion = Motion(motion.seen, motion.frozen, zeros(len(motion.still), np.bool_), motion.first, motion.last)
+        body = Body(motion, moving(motion), body.order)
+    if was_whole and len(body.seen.track) > SMALL and start.unknowns.pose.is_metric:
+        return body, start
+    estimate = on_all_frames(start, body.seen, body.order)
+    refine_roughly(estimate)
+    return body, estimate
+
+
+@routine
+def choose(estimate: Estimate, is_flat: bool, random: Random) -> Choice:
+    """The lens, in place. It is plain if no rival fit is called for, and the tracks show any given focal length."""
+    choose_lens(estimate)
+    bends = bends_of(estimate, random)
+    is_plain = not (is_in_doubt(estimate, bends, is_flat) or has_stray_perspective(estimate, bends))
+    if is_plain and estimate.unknowns.has_given_focal:
+        is_plain = agrees_with_focal_length(estimate)
+        if is_plain:
+            take_focal_length(estimate)
+            select(estimate)
+            bends = bends_of(estimate, random)
+    return Choice(estimate, bends, is_plain=is_plain)
+
+
+@compact
+def has_stray_perspective(estimate: Estimate, bends: Bends) -> bool:
+    """A precise tracker's bias can feign a little, which the errors that tracks share then put in doubt again."""
+    is_open = bends.turns and bends.focal > THRESHOLDS.open_focal**2
+    is_pinhole = estimate.unknowns.has_perspective and not estimate.unknowns.at_infinity
+    return is_pinhole and is_open and relief(estimate) < THRESHOLDS.weak_relief / 10
+
+
+@routine
+def with_all_views(body: Body, start: Estimate) -> tuple[Body, Estimate]:
+    """Of every frame, and with the frozen ones that the start explains."""
+    if count_true(body.motion.frozen):
+        motion = thawed(body.motion, start)
+        body = Body(motion, moving(motion), body.order)
+    return body, on_all_frames(start, body.seen, body.order)
+
+
+@routine
+def on_all_frames(start: Estimate, seen: ByFrame, order: Ints) -> Estimate:
+    if is_same(start.seen, seen) and len(start.frames) == len(order):
+        return start
+    estimate, unknowns = add_frames(start, seen, order), start.unknowns
+    if estimate.cameras.count_placed < len(order) and unknowns.has_perspective:
+        grow(estimate)
+    if has(unknowns.given, PERSPECTIVE):
+        set_focal_length(estimate)
+    return estimate
+
+
+@routine
+def adjust_all(body: Body, start: Estimate, robust: bool) -> Adjusted:
+    body, estimate = with_all_views(body, start)
+    count = len(body.seen.track)
+    # Few tracks leave bends that cost little, so a small problem goes on to a third of a standard error.
+    selection, report = refine(estimate, min(TOLERANCE, 0.05 / count) if count <= SMALL else TOLERANCE, robust)
+    return Adjusted(body, estimate, selection, report)
+
+
+@routine
+def judge(estimate: Estimate, selection: Selection, bends: Bends, random: Random) -> Judged:
+    """The start's `bends` are found anew if they are large enough to decide the verdict."""
+    if count_true(estimate.firm) < THRESHOLDS.frame_points:
+        give_up()
+    if max(bends.shape, bends.turn) > (THRESHOLDS.depth_uncertainty / 3) ** 2 or not bends.turns:
+        bends = bends_of(estimate, random)
+    used = selection.used
+    residuals = residual_sums(estimate, used)
+    return Judged(residuals, uncertainty_in_depth(estimate, noise_from(estimate, used, residuals), bends))

@@ -1,0 +1,73 @@
+"""`ByFrame`: the observations as the stages of a reconstruction read them, and subsets. Tracks keep their numbers."""
+
+import numpy as np
+
+from .._kernels.dense.vectors import count_true
+from .._kernels.runtime.heap import zeros
+from .._kernels.runtime.jit import Array, inline
+from .._kernels.runtime.routines import routine
+from .._kernels.runtime.structs import Floats2, Indices, Ints, Mask, struct
+
+
+@struct
+class ByFrame:
+    """Frame f has the observations `starts[f]` to `starts[f + 1]`, sorted by track."""
+
+    starts: Ints
+    track: Indices
+    xy: Floats2
+    tracks: int
+    observations: int  # of the whole problem, of which these may be a sample
+
+    @property
+    def frames(self) -> int:
+        return len(self.starts) - 1
+
+
+@inline
+def rows_in(seen: ByFrame, frame: int) -> range:
+    return range(seen.starts[frame], seen.starts[frame + 1])
+
+
+@routine
+def with_rows(seen: ByFrame, chosen: Mask) -> ByFrame:
+    """The observations under a mask."""
+    count = count_true(chosen)
+    if count == len(chosen):
+        return seen
+    starts, track, xy, at = zeros(len(seen.starts), np.int64), zeros(count, np.int32), zeros((count, 2)), 0
+    for frame in range(seen.frames):
+        for row in rows_in(seen, frame):
+            if chosen[row]:
+                track[at] = seen.track[row]
+                xy[at, 0], xy[at, 1] = seen.xy[row, 0], seen.xy[row, 1]
+                at += 1
+        starts[frame + 1] = at
+    return ByFrame(starts, track, xy, seen.tracks, seen.observations * count // len(chosen))
+
+
+@routine
+def with_tracks(seen: ByFrame, chosen: Mask) -> ByFrame:
+    """The tracks under a mask."""
+    rows = zeros(len(seen.track), np.bool_)
+    for row, track in enumerate(seen.track):
+        rows[row] = chosen[track]
+    return with_rows(seen, rows)
+
+
+@inline
+def is_same(first: ByFrame, second: ByFrame) -> bool:
+    """Of two sets of observations, one of which is a subset of the other."""
+    return len(first.track) == len(second.track)
+
+
+def in_frames(seen: ByFrame, frames: slice) -> ByFrame:
+    """A run of frames, numbered from 0."""
+    starts = seen.starts[frames.start : frames.stop + 1]
+    rows = slice(starts[0], starts[-1])
+    return ByFrame(starts - starts[0], seen.track[rows], seen.xy[rows], seen.tracks, int(starts[-1] - starts[0]))
+
+
+def frames_of(seen: ByFrame) -> Array:
+    """Each observation's."""
+    return np.arange(len(seen.starts) - 1).repeat(np.diff(seen.starts))
