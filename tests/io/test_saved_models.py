@@ -1,5 +1,6 @@
-"""`data/*_v1.npz` were written by the release with format version 1, from synthetic scenes."""
+"""`data/*_v1.npz` and `*_v2.npz` were written from synthetic scenes, by the code that had those format versions."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,47 @@ def test_version_1_loads_whole(name, tmp_path):
     if name == "pinhole":
         np.testing.assert_allclose(model.lens.K, [[900, 0, 320], [0, 900, 240], [0, 0, 1]], atol=1e-9)
         np.testing.assert_allclose(model.centers[0, 2], -900)
+        assert model.lens.model == "pinhole"
     model.save(tmp_path / "again.npz")
     assert_agree(r3.Reconstruction.load(tmp_path / "again.npz"), model, 0)
+
+
+def assert_holds(model, stored):
+    """Every array of a file is a field of the model or of its lens, and every field that is set is in the file."""
+    for name in set(stored) - {"format_version"}:
+        value = getattr(model.lens, name.removeprefix("lens_")) if name.startswith("lens_") else getattr(model, name)
+        np.testing.assert_array_equal(value, stored[name], err_msg=name)
+    fields = {field.name for field in dataclasses.fields(model) if getattr(model, field.name) is not None}
+    assert fields - set(stored) <= {"lens"}
+
+
+@pytest.mark.parametrize("name", ["scaled", "pinhole"])
+def test_version_2_loads_whole(name, tmp_path):
+    path = Path(__file__).with_name("data") / f"{name}_v2.npz"
+    model = r3.Reconstruction.load(path)
+    with np.load(path) as stored:
+        assert stored["format_version"] == 2
+        assert_holds(model, stored)
+    assert model.colors.any()
+    assert model.times.any()
+    if name == "pinhole":
+        assert (model.lens.model, model.lens.zoom, model.lens.distortion) == ("pinhole", True, (-0.1, 0.01))
+        assert (len(model.rejected), len(model.others), model.placed.sum(), model.size) == (3, 1, 23, (1280, 720))
+    else:
+        assert model.lens is None
+    model.save(tmp_path / "again.npz")
+    with np.load(tmp_path / "again.npz") as stored:
+        assert stored["format_version"] == 3
+        assert_holds(model, stored)
+        assert_holds(r3.Reconstruction.load(tmp_path / "again.npz"), stored)
+
+
+def test_a_fisheye_loads_as_one(tmp_path):
+    model = r3.Reconstruction.load(Path(__file__).with_name("data") / "pinhole_v2.npz")
+    lens = dataclasses.replace(model.lens, model="fisheye", distortion=(0.1, 0.2, 0.3, 0.4))
+    dataclasses.replace(model, model="fisheye", lens=lens).save(tmp_path / "a.npz")
+    loaded = r3.Reconstruction.load(tmp_path / "a.npz")
+    assert (loaded.model, loaded.lens.model, loaded.lens.distortion) == ("fisheye", "fisheye", lens.distortion)
 
 
 @pytest.mark.parametrize(

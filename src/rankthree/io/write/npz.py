@@ -14,7 +14,7 @@ from ...scene.model import Model
 from ...scene.tracks import as_size
 from .job import Job
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _FIELDS = [field.name for field in dataclasses.fields(Model) if field.name != "lens"]
 _LENS_FIELDS = {f"lens_{field.name}": field.name for field in dataclasses.fields(Lens)}
@@ -26,6 +26,8 @@ def write(job: Job, file: BinaryIO) -> None:
     model = job.model
     arrays = {name: getattr(model, name) for name in [*_FIELDS, "centers", "placed"]}
     arrays |= {name: getattr(model.lens, field, None) for name, field in _LENS_FIELDS.items()}
+    if model.lens and model.lens.model is None:
+        arrays["lens_model"] = "pinhole"
     present = {name: value for name, value in arrays.items() if value is not None and name != "others"}
     present["others"] = np.array(model.others, str)
     np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **present)
@@ -51,7 +53,9 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise ValueError(f"{path} is not a saved reconstruction: it has no format_version")
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}, which needs a newer rankthree")
-    has_lens = fields.get("model") in ("pinhole", "tripod")
+    has_lens = fields.get("model") in ("pinhole", "fisheye", "tripod")
+    if has_lens and version == 2:
+        fields["lens_model"] = "pinhole"
     needed = _REQUIRED | ({"rotations", *(_LENS_FIELDS if version > 1 else ())} if has_lens else set())
     if missing := needed - set(fields):
         raise ValueError(f"{path} is damaged: it lacks {', '.join(sorted(missing))}")
@@ -69,5 +73,6 @@ def _from_version_1(fields: dict[str, Any]) -> dict[str, Any]:
         fields["point_uncertainty"] = np.full(len(fields["points"]), np.nan)
     if fields["model"] == "pinhole":
         lens = Lens.from_matrix(np.triu(fields["cameras"][0, :, :3] @ fields["rotations"][0].T))
-        fields |= {"lens": dataclasses.replace(lens, distortion=(0, 0), zoom=False), "focal_uncertainty": 0.0}
+        fields["lens"] = dataclasses.replace(lens, distortion=(0, 0), zoom=False, model="pinhole")
+        fields["focal_uncertainty"] = 0.0
     return fields
