@@ -12,7 +12,7 @@ from ..linalg.transform import transform
 from .cameras import MIRROR
 from .labels import describe_runs, places_of
 from .lens import Lens
-from .tracks import Size, Tracks, as_tracks
+from .tracks import Observations, Size, Tracks, as_tracks
 
 WHY_DROPPED: dict[int, str] = {
     TrackStatus.TOO_FEW_VIEWS: "too few views",
@@ -120,6 +120,18 @@ class Model:
 
     def residuals(self, tracks: Tracks | ArrayLike) -> Array:
         """Observed less projected, (N, 2), by frame and then by track. `Tracks` are matched by label."""
+        frame, track, xy = self._in_own_rows(tracks)
+        return xy - self.pixels(frame, track)
+
+    def fitted_observations(self, tracks: Tracks | ArrayLike) -> Observations:
+        """Those that the model was fitted to, by frame, with the model's own row numbers."""
+        frame, track, xy = self._in_own_rows(tracks)
+        count = len(self.points)
+        fitted = self.placed[frame] & self.used[track] & ~np.isin(frame * count + track, self.rejected @ [count, 1])
+        rows = np.flatnonzero(fitted)[np.argsort(frame[fitted], kind="stable")]
+        return Observations(frame[rows], track[rows], xy[rows])
+
+    def _in_own_rows(self, tracks: Tracks | ArrayLike) -> Observations:
         given = as_tracks(tracks)
         frame, track, xy = given.observations()
         if isinstance(tracks, Tracks):
@@ -129,7 +141,7 @@ class Model:
             raise ValueError(
                 f"the model has {len(self.cameras)} frames of {len(self.points)} points, but the array has {shape}"
             )
-        return xy - self.pixels(frame, track)
+        return Observations(frame, track, xy)
 
     def pixels(self, frames: Array, tracks: Array, lens: Lens | None = None) -> Array:
         """Where some points project in as many frames, (N, 2), by default through the model's own lens."""

@@ -8,6 +8,14 @@ Progress = Callable[[str, float], object]
 
 
 class Stop(Enum):
+    """Why an iterative solve ended. The value says it in words.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> r3.Stop.OUT_OF_STEPS.value
+        'it ran out of steps'
+    """
+
     CONVERGED = "it converged"
     OUT_OF_STEPS = "it ran out of steps"
     STALLED = "no step lowers the cost, though the gradient is not zero"

@@ -12,7 +12,7 @@ import tempfile
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO
 
@@ -21,6 +21,7 @@ import numpy as np
 from ...scene.tracks import Size, Tracks, as_size
 from ...storage import layouts
 from ...storage.inputs import check_choice
+from ..colmap.binary import model_folder
 from ..footage.frames import IMAGE_SUFFIXES, is_footage
 from . import archives, arrays, colmap, deeplabcut, imod, lists, matlab, matrix, pandas_store, table
 from .request import MAX_BYTES, Request
@@ -29,9 +30,9 @@ from .variables import Variable
 
 LAYOUTS = layouts.LAYOUTS + lists.LAYOUTS
 
-_DAMAGE = ValueError, TypeError, SyntaxError, EOFError, csv.Error, struct.error, tokenize.TokenError
 _BAD_PACKING = zlib.error, lzma.LZMAError, zipfile.BadZipFile
-_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+DAMAGE = ValueError, TypeError, SyntaxError, EOFError, csv.Error, struct.error, tokenize.TokenError, *_BAD_PACKING
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 _HDF5 = ".h5", ".hdf5", ".hdf", ".nc"
 _OPENERS = {".npy": archives.open_npy, ".npz": archives.open_npz, ".zarr": archives.open_zarr}
 _OPENERS |= dict.fromkeys(_HDF5, archives.open_hdf5) | dict.fromkeys([".parquet", ".pq"], archives.open_parquet)
@@ -91,9 +92,9 @@ def read_tracks(
     options = Path(visible) if visible else None, min_confidence, max_bytes, skip_columns, empty_rows, text_labels
     request, size = Request(Path(path), layout, names, *options), as_size(size)
     try:
-        with _as_plain_file(request) as plain_path:
+        with as_plain_file(request.path, request.check_size) as plain_path:
             tracks = _read(dataclasses.replace(request, path=plain_path))
-    except (*_DAMAGE, *_BAD_PACKING) as error:
+    except DAMAGE as error:
         raise ValueError(f"cannot read {path}: {error}") from None
     tracks = dataclasses.replace(tracks, size=size or tracks.size)
     return tracks.flipped() if y_up else tracks
@@ -101,12 +102,12 @@ def read_tracks(
 
 def holds_tracks(path: Path) -> bool:
     """Rather than pictures."""
-    return not is_footage(path) or _kind(path) in _OPENERS or colmap.model_folder(path) is not None
+    return not is_footage(path) or _kind(path) in _OPENERS or model_folder(path) is not None
 
 
 def is_text_of_tracks(path: Path) -> bool:
     """By its first lines: a table of tracks, or a matrix."""
-    with contextlib.suppress(*_DAMAGE):
+    with contextlib.suppress(*DAMAGE):
         sheet, request = Sheet(path), Request(path, layouts.LAYOUTS[0], {}, None, None, MAX_BYTES, None, None, False)
         if deeplabcut.find_header(sheet) or table.find_header(sheet, request):
             return True
@@ -121,9 +122,9 @@ def _kind(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def _as_plain_file(request: Request) -> Iterator[Path]:
+def as_plain_file(path: Path, check_size: Callable[[int, str], None]) -> Iterator[Path]:
     """Readers go back to the start, so what is compressed or can be read only once is copied to a temporary file."""
-    path, compression = request.path, _COMPRESSIONS.get(request.path.suffix.lower())
+    compression = COMPRESSIONS.get(path.suffix.lower())
     if str(path) != "-" and not compression and (path.is_file() or path.is_dir()):
         yield path
         return
@@ -133,7 +134,7 @@ def _as_plain_file(request: Request) -> Iterator[Path]:
         folder = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         with (copy := Path(folder, path.stem if compression else path.name)).open("wb") as file:
             while block := _next_block(source):
-                request.check_size(file.tell() + len(block), "it")
+                check_size(file.tell() + len(block), "it")
                 file.write(block)
         yield copy
 
@@ -156,7 +157,7 @@ def _read(request: Request) -> Tracks:
     if request.visible:
         raise ValueError("a separate visibility file goes only with an array of tracks")
     request.check_size(path.stat().st_size, "it")
-    if folder := colmap.model_folder(path):
+    if folder := model_folder(path):
         return _without_confidence(colmap.read(folder, request), request)
     if kind in (".fid", ".mod"):
         return _without_confidence(imod.read(path), request)

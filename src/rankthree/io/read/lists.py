@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from ...scene.tracks import Tracks
+from .. import bal
 from .request import Request
 from .sheet import Sheet
 
@@ -12,7 +13,6 @@ LAYOUTS = "model2point", "bal"
 
 _DECIMAL = r"\s+-?\d*\.\d+"
 _IMOD_ROW = re.compile(rf"\s*([1-9]\d*\s+)?[1-9]\d*{_DECIMAL}{_DECIMAL}\s+-?\d+\.(0+|00\d*|99\d*)\s*")
-_BAL_HEAD = re.compile(r"\s*\d+\s+\d+\s+\d+\s*\n\s*\d+\s+\d+(\s+[-+.\deE]+){2}\s*")
 
 
 def layout_of(sheet: Sheet, request: Request) -> str | None:
@@ -21,7 +21,7 @@ def layout_of(sheet: Sheet, request: Request) -> str | None:
         return request.layout if request.layout in LAYOUTS else None
     return (
         "bal"
-        if _BAL_HEAD.fullmatch("".join(head[:2]))
+        if bal.HEAD.fullmatch("".join(head[:2]))
         else "model2point"
         if all(map(_IMOD_ROW.fullmatch, head))
         else None
@@ -44,14 +44,7 @@ def _read_model2point(sheet: Sheet) -> Tracks:
 
 
 def _read_bal(sheet: Sheet) -> Tracks:
-    """Its pixels are about the picture's centre, with y upwards. The cameras and points that follow are not used."""
+    """The cameras and points that follow the observations are not used."""
     lines = (line for line in sheet.lines() if line.strip())
-    cameras, points, count = map(int, next(lines).split())
-    if 8 * count > sheet.path.stat().st_size:
-        raise ValueError(f"it is cut short: its first line promises {count:,} observations")
-    rows = np.loadtxt(lines, max_rows=count, ndmin=2)
-    if rows.shape != (count, 4) or not ((rows[:, :2] >= 0) & (rows[:, :2] < (cameras, points))).all():
-        raise ValueError(
-            f"its rows are not the {count:,} observations of cameras and points that its first line promises"
-        )
-    return Tracks.from_observations(rows[:, 0].astype(int), rows[:, 1].astype(int), rows[:, 2:] * (1, -1))
+    seen, _, _ = bal.read_observations(lines, sheet.path.stat().st_size)
+    return Tracks.from_observations(*seen)

@@ -1,84 +1,61 @@
-"""A COLMAP model in its binary format. Images and points are numbered as the model's rows are, from 1."""
+"""A model in COLMAP's binary format. Images and points are numbered as the model's rows are, from 1."""
 
-import struct
-from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from ..._kernels.runtime.jit import Array
-from ...scene.model import Model
 from ...scene.tracks import Observations
+from ..colmap.binary import write_binary
+from ..colmap.cameras import MODELS, Camera
+from ..colmap.convert import Images, Points, assemble, mean_errors
 from . import views
 from .job import Job
-from .projects import Export, all_distortion, export_of, pinhole_at
+from .projects import Export, export_of
 
-PINHOLE, OPENCV, FULL_OPENCV = 1, 4, 6
+# Gaussian splatting and Nerfstudio know these best.
+EXPORTED = [model for model in MODELS if model.name in ("PINHOLE", "OPENCV", "FULL_OPENCV", "OPENCV_FISHEYE")]
 
 
 def write(job: Job, folder: Path) -> None:
     """With footage it is a project, which has `images` and `sparse/0`."""
-    model, export = job.model, export_of(job, folder)
-    frame, track, xy = job.observations(model)
-    is_kept = np.isin(frame, export.frames)
-    is_kept &= (np.bincount(track[is_kept], minlength=len(model.points)) > 1)[track]
-    frame, track, xy = frame[is_kept], track[is_kept], xy[is_kept]
-    residuals = xy - model.pixels(frame, track)
-    seen = Observations(frame, track, model.pixels(frame, track, export.lens) + residuals + 0.5)
-    errors = np.linalg.norm(residuals, axis=1)
-    files = {
-        "cameras": _cameras(export),
-        "images": _images(model, export, seen),
-        "points3D": _points(model, seen, errors),
-    }
-    (folder := folder / "sparse" / "0" if job.footage else folder).mkdir(parents=True, exist_ok=True)
-    for name, records in files.items():
-        content = list(records)
-        (folder / f"{name}.bin").write_bytes(struct.pack("<Q", len(content)) + b"".join(content))
-
-
-def _camera_of(export: Export, frame: int) -> int:
-    return frame + 1 if export.lens.zoom else 1
-
-
-def _cameras(export: Export) -> Iterator[bytes]:
-    distortion = all_distortion(export.lens).tolist()
-    kind, extra = (
-        (FULL_OPENCV, [*distortion, 0, 0, 0])
-        if distortion[4]
-        else (OPENCV, distortion[:4])
-        if any(distortion)
-        else (PINHOLE, [])
-    )
-    for frame in export.frames if export.lens.zoom else export.frames[:1]:
-        numbers = [*pinhole_at(export.lens, frame), *extra]
-        yield struct.pack(f"<IiQQ{len(numbers)}d", _camera_of(export, frame), kind, *export.size, *numbers)
-
-
-def _images(model: Model, export: Export, seen: Observations) -> Iterator[bytes]:
-    from scipy.spatial.transform import Rotation
-
+    model = job.model
     assert model.rotations is not None and model.centers is not None  # noqa: PT018
-    keypoints = np.rec.fromarrays([*seen.xy.T, seen.track + 1], formats="<f8,<f8,<i8")
-    for frame, name in zip(export.frames, export.names, strict=True):
-        (x, y, z, w), shift = (
-            Rotation.from_matrix(model.rotations[frame]).as_quat(),
-            -model.rotations[frame] @ model.centers[frame],
-        )
-        own = keypoints[slice(*seen.frame.searchsorted([frame, frame + 1]))]
-        pose = struct.pack("<I7dI", frame + 1, w, x, y, z, *shift, _camera_of(export, frame))
-        yield pose + name.replace("\0", "").encode(errors="replace") + struct.pack("<xQ", len(own)) + own.tobytes()
+    export = export_of(job, folder)
+    seen, errors = _observations(job, export)
+    rows = np.flatnonzero(model.used)
+    colors = views.point_colors(model)
+    if len(seen.xy):
+        is_seen = np.isin(rows, seen.track)
+        rows, colors = rows[is_seen], colors[is_seen]
+    else:
+        errors = model.track_rms * np.sqrt(np.pi / 2)  # the mean length that normal errors of that RMS have
+    frames = export.frames
+    cameras = _cameras(export)
+    camera_of_frame = np.resize(list(cameras), len(frames))
+    images = Images(frames, export.names, model.rotations[frames], model.centers[frames], camera_of_frame)
+    if job.footage:
+        folder = folder / "sparse" / "0"
+    folder.mkdir(parents=True, exist_ok=True)
+    write_binary(assemble(cameras, images, Points(rows, model.points[rows], colors, errors[rows]), seen), folder)
 
 
-def _points(model: Model, seen: Observations, errors: Array) -> Iterator[bytes]:
-    """Without any observation, each point's error is what its RMS implies."""
-    order, keypoint = (
-        np.argsort(seen.track, kind="stable"),
-        np.arange(len(errors)) - seen.frame.searchsorted(seen.frame),
-    )
-    views_of, ends = np.column_stack([seen.frame + 1, keypoint])[order].astype("<u4"), seen.track[order]
-    for track, color in zip(np.flatnonzero(model.used), views.point_colors(model), strict=True):
-        rows = slice(*ends.searchsorted([track, track + 1]))
-        if len(own := views_of[rows]) or not len(errors):
-            error = errors[order[rows]].mean() if len(own) else model.track_rms[track] * np.sqrt(np.pi / 2)
-            yield struct.pack("<Q3d3BdQ", track + 1, *model.points[track], *color, error, len(own)) + own.tobytes()
+def _observations(job: Job, export: Export) -> tuple[Observations, Array]:
+    """Those of the points that two exported frames see, as the exported lens shows them; and each point's error."""
+    model = job.model
+    frame, track, xy = job.observations(model)
+    residuals = xy - model.pixels(frame, track)
+    xy = model.pixels(frame, track, export.lens) + residuals
+    is_kept = np.isin(frame, export.frames) & np.isfinite(xy[:, 0])
+    is_kept &= (np.bincount(track[is_kept], minlength=len(model.points)) > 1)[track]
+    errors = mean_errors(track[is_kept], residuals[is_kept], len(model.points))
+    return Observations(frame[is_kept], track[is_kept], xy[is_kept]), errors
+
+
+def _cameras(export: Export) -> dict[int, Camera]:
+    lens = export.lens
+    if not lens.zoom:
+        return {1: Camera.of(lens, export.size, EXPORTED)}
+    lenses = {frame + 1: replace(lens, focal=lens.focal[frame], zoom=False) for frame in export.frames.tolist()}
+    return {number: Camera.of(own, export.size, EXPORTED) for number, own in lenses.items()}

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.runtime.jit import Array
-from ...scene.labels import places_of
 from ...scene.model import Model
 from ...scene.tracks import Observations, Tracks
 from ..footage.frames import EightBits
@@ -28,12 +27,7 @@ class Job(NamedTuple):
         """Those that the model was fitted to, with its own row numbers; none without the tracks."""
         if self.tracks is None:
             return Observations(np.zeros(0, int), np.zeros(0, int), np.zeros((0, 2)))
-        frame, track, xy = self.tracks.observations()
-        frame = places_of(self.tracks.frame_ids, model.frame_ids, "frame")[frame]
-        track, count = places_of(self.tracks.track_ids, model.track_ids, "track")[track], len(model.points)
-        fitted = model.placed[frame] & model.used[track] & ~np.isin(frame * count + track, model.rejected @ [count, 1])
-        rows = np.flatnonzero(fitted)[np.argsort(frame[fitted], kind="stable")]
-        return Observations(frame[rows], track[rows], xy[rows])
+        return model.fitted_observations(self.tracks)
 
     def pictures(self, frames: Array) -> Iterator[Array]:
         """Red, green and blue, for each of some of the model's frames, which ascend."""

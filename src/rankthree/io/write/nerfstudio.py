@@ -26,9 +26,10 @@ def write(job: Job, folder: Path) -> None:
     for frame, name in zip(export.frames, export.names, strict=True):
         own = pinhole(frame) if export.lens.zoom else {}
         frames.append({"file_path": f"images/{name}", "transform_matrix": to_world[frame].tolist()} | own)
-    content: dict[str, Any] = {"camera_model": "OPENCV", "w": export.size[0], "h": export.size[1]}
+    kind = "OPENCV_FISHEYE" if export.lens.model == "fisheye" else "OPENCV"
+    content: dict[str, Any] = {"camera_model": kind, "w": export.size[0], "h": export.size[1]}
     content |= {} if export.lens.zoom else pinhole(0)
-    content |= zip(("k1", "k2", "p1", "p2", "k3"), all_distortion(export.lens).tolist(), strict=True)
+    content |= all_distortion(export.lens)
     (folder / "transforms.json").write_text(json.dumps(content | {"ply_file_path": POINTS, "frames": frames}, indent=1))
     with (folder / POINTS).open("wb") as file:
         ply.write(job, file)

@@ -10,6 +10,8 @@ from ..._kernels.runtime.jit import Array
 from ...extras import require
 from ...scene.lens import Lens
 from ...scene.model import Model
+from ..colmap.cameras import COEFFICIENTS
+from ..colmap.convert import image_names
 from . import views
 from .job import Job
 
@@ -39,19 +41,27 @@ def export_of(job: Job, folder: Path) -> Export:
     model, lens = job.model, job.model.lens
     assert lens is not None and model.size is not None  # noqa: PT018
     frames = _keyframes(model) if job.footage else np.flatnonzero(model.placed)
-    names = [f"{label:06}.jpg" if isinstance(label, int) else str(label) for label in model.frame_ids[frames].tolist()]
+    names = image_names(model.frame_ids[frames])
     if job.footage is None:
         return Export(frames, names, lens, model.size)
     cv2, names = require("cv2"), [name if name.lower().endswith((".jpg", ".jpeg")) else f"{name}.jpg" for name in names]
     (folder / "images").mkdir()
     for frame, name, picture in zip(frames.tolist(), names, job.pictures(frames), strict=True):
-        ideal = (
-            cv2.undistort(picture, matrix_at(lens, frame), all_distortion(lens)) if any(lens.distortion) else picture
-        )
+        ideal = _undistorted(picture, lens, frame)
         cv2.imencode(".jpg", ideal[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tofile(
             folder / "images" / name
         )
-    return Export(frames, names, replace(lens, distortion=(0, 0)), model.size)
+    return Export(frames, names, replace(lens, distortion=(0, 0), model="pinhole"), model.size)
+
+
+def _undistorted(picture: Array, lens: Lens, frame: int) -> Array:
+    """As a pinhole with the same K would show it. That crops a fisheye's edges."""
+    cv2 = require("cv2")
+    matrix = matrix_at(lens, frame)
+    coefficients = np.array(list(all_distortion(lens).values()))
+    if lens.model == "fisheye":
+        return cv2.fisheye.undistortImage(picture, matrix, coefficients, Knew=matrix)
+    return cv2.undistort(picture, matrix, coefficients) if coefficients.any() else picture
 
 
 def matrix_at(lens: Lens, frame: int) -> Array:
@@ -64,9 +74,10 @@ def pinhole_at(lens: Lens, frame: int) -> list[float]:
     return [fx, fy, cx + 0.5, cy + 0.5]
 
 
-def all_distortion(lens: Lens) -> Array:
-    """k₁, k₂, p₁, p₂, k₃"""
-    return np.pad(lens.distortion, (0, 5 - len(lens.distortion)))
+def all_distortion(lens: Lens) -> dict[str, float]:
+    """By name and in OpenCV's order, with zeros for those that the lens lacks."""
+    own = dict(zip(lens.coefficients, lens.distortion, strict=True))
+    return dict.fromkeys(COEFFICIENTS[lens.model or "pinhole"], 0.0) | own
 
 
 def _keyframes(model: Model) -> Array:

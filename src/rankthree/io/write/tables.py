@@ -37,7 +37,7 @@ def _cameras(model: Model) -> dict[str, Array]:
         columns["seconds"] = model.times
     if (lens := model.lens) and model.centers is not None:
         numbers = {"focal": lens.focal, "aspect": lens.aspect, "cx": lens.center[0], "cy": lens.center[1]}
-        numbers |= zip(("k1", "k2", "p1", "p2", "k3"), lens.distortion, strict=False)
+        numbers |= zip(lens.coefficients, lens.distortion, strict=True)
         columns |= zip("xyz", model.centers.T, strict=True)
         columns |= {name: np.broadcast_to(value, len(model.cameras)) for name, value in numbers.items()}
     return columns
