@@ -17,11 +17,14 @@ _LATER = {
     ".linalg.nnls": ["NonNegative", "nnls"],
     ".linalg.null_vector": ["NullVector", "null_vector"],
     ".linalg.svd": ["TruncatedSVD", "truncated_svd"],
+    ".pipeline.bundle_adjust": ["Adjustment", "bundle_adjust"],
     ".pipeline.factorize": ["factorize", "factorize_all"],
     ".pipeline.many": ["Reconstructions", "factorize_many"],
+    ".pipeline.problem": ["Problem"],
     ".pipeline.reconstruction": ["Reconstruction"],
     ".pipeline.stream": ["Stream", "StreamFrame", "StreamState"],
     ".scene.lens": ["Lens"],
+    ".scene.report": ["Stop"],
     ".scene.tracks": ["Tracks"],
 }
 
@@ -33,11 +36,14 @@ if TYPE_CHECKING:
     from .linalg.nnls import NonNegative, nnls
     from .linalg.null_vector import NullVector, null_vector
     from .linalg.svd import TruncatedSVD, truncated_svd
+    from .pipeline.bundle_adjust import Adjustment, bundle_adjust
     from .pipeline.factorize import factorize, factorize_all
     from .pipeline.many import Reconstructions, factorize_many
+    from .pipeline.problem import Problem
     from .pipeline.reconstruction import Reconstruction
     from .pipeline.stream import Stream, StreamFrame, StreamState
     from .scene.lens import Lens
+    from .scene.report import Stop
     from .scene.tracks import Tracks
 else:
 
@@ -56,21 +62,25 @@ else:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Adjustment",
     "DegenerateSceneError",
     "LeastSquares",
     "Lens",
     "MetricMatrix",
     "NonNegative",
     "NullVector",
+    "Problem",
     "Reconstruction",
     "Reconstructions",
     "Status",
+    "Stop",
     "Stream",
     "StreamFrame",
     "StreamState",
     "TrackStatus",
     "Tracks",
     "TruncatedSVD",
+    "bundle_adjust",
     "calibration",
     "factorize",
     "factorize_all",

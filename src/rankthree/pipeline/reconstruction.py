@@ -4,10 +4,14 @@ import os
 from pathlib import Path
 from typing import Any, Self
 
+from numpy.typing import ArrayLike
+
 from ..io.write import Output, npz
 from ..io.write.figure import figure
 from ..scene.model import Model
+from ..scene.problem import Rows
 from ..scene.tracks import Tracks
+from .problem import Problem
 
 
 class Reconstruction(Model):
@@ -72,6 +76,29 @@ class Reconstruction(Model):
             ValueError: If the format cannot hold this model.
         """
         Output(Path(path), format).write([self], tracks or self._tracks, Path(footage) if footage else None)
+
+    def problem(self, tracks: Tracks | ArrayLike | None = None) -> Problem:
+        """This model as a start for `bundle_adjust`, with the same rows, and the observations that it was fitted to.
+
+        Frames that were not placed and tracks that were not used stay NaN, and rejected observations are left out.
+
+        Args:
+            tracks: `Tracks`, which are matched by label, or an (F, P, 2) array. A model that comes straight from
+                `factorize` has its own.
+
+        Raises:
+            ValueError: If the model has no perspective, or its points are only directions.
+        """
+        if self.lens is None or self.model == "tripod":
+            lack = "its points are only directions" if self.lens else "its cameras have no perspective"
+            raise ValueError(f"this {self.model} model is no problem for bundle_adjust: {lack}")
+        given = self._tracks if tracks is None else tracks
+        if given is None:
+            raise ValueError("this model does not have its tracks any more, so give them: model.problem(tracks)")
+        assert self.rotations is not None and self.centers is not None  # noqa: PT018
+        seen = self.fitted_observations(given)
+        rows = Rows.of(self.frame_ids, self.track_ids, seen, size=self.size, colors=self.colors, times=self.times)
+        return Problem(rows.tracks, self.rotations, self.centers, self.points, self.lens)
 
     def fitted_to(self, tracks: Tracks | None) -> Self:
         """Remember the tracks, uncopied, for `save`."""

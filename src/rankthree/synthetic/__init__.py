@@ -5,12 +5,14 @@ from .errors import rotation_errors
 from .footage import cube_pictures, cube_video
 from .orthographic import IMAGE_CENTER as IMAGE_CENTER
 from .orthographic import Orbit, Scene, film, knot, orbit, scene
+from .photographs import Photographs, photographs
 from .pinhole import Shot, shot
 from .room import Clip, room_video
 
 __all__ = [
     "Clip",
     "Orbit",
+    "Photographs",
     "Scene",
     "Shot",
     "cube_pictures",
@@ -18,6 +20,7 @@ __all__ = [
     "film",
     "knot",
     "orbit",
+    "photographs",
     "room_video",
     "rotation_errors",
     "scene",
