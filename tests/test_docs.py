@@ -15,7 +15,7 @@ ALL_PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PUBLIC_MODULES = [
     "rankthree",
     *(f"rankthree.{name}" for name in ["geometry", "calibration", "synthetic", "compat"]),
-    *(f"rankthree.compat.{name}" for name in ["numpy", "scipy", "sklearn", "cv2"]),
+    *(f"rankthree.compat.{name}" for name in ["numpy", "scipy", "sklearn", "cv2", "pycolmap"]),
 ]
 
 

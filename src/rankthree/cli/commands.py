@@ -19,6 +19,7 @@ from ..scene.model import Model
 from ..scene.tracks import Tracks, as_size, check_track_output
 from . import options, results
 from .progress import showing_progress
+from .refine import refine
 
 
 @click.group(context_settings={"show_default": True})
@@ -107,6 +108,9 @@ def track(source: Path, output: Path, **tracking: Any) -> None:
     tracks.save(output)
     counts = {"frames": f"{len(tracks.frame_ids):,}", "tracks": f"{len(tracks.track_ids):,}"}
     results.print_lines(counts | {"size": " ".join(map(str, tracks.size or ()))}, [output])
+
+
+app.add_command(refine)
 
 
 @app.command("compile")

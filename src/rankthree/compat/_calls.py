@@ -36,6 +36,7 @@ DROP_INS = {
         "scipy.optimize.nnls",
         "sklearn.utils.extmath.randomized_svd",
         "cv2.perspectiveTransform",
+        "pycolmap.bundle_adjustment",
     )
 }
 
@@ -78,7 +79,7 @@ def patch() -> Patch:
     """Put the drop-ins in the place of their originals, in the whole process, for the libraries that are installed.
 
     It reaches code that says `np.linalg.lstsq(...)`, and names that are imported after it. It imports SciPy,
-    scikit-learn and OpenCV. A patch inside another changes nothing.
+    scikit-learn, OpenCV and pycolmap. A patch inside another changes nothing.
 
     Returns:
         A `Patch`, for a `with` block or to `undo`.
