@@ -1,4 +1,4 @@
-// Bundle adjustment by Ceres, as a peer: scaled orthographic cameras, or pinholes that share a focal length.
+// Bundle adjustment by Ceres, as a peer: scaled orthographic cameras, pinholes that share a focal length, or BAL's.
 
 #include <ceres/ceres.h>
 #include <ceres/rotation.h>
@@ -34,6 +34,25 @@ struct Pinhole {
   }
 };
 
+// BAL's nine numbers, in our axes: an axis-angle rotation, a translation, the focal length and two radial coefficients.
+struct Bal {
+  double x, y;
+
+  template <typename T>
+  bool operator()(const T* camera, const T* point, T* residual) const {
+    T seen[3];
+    ceres::AngleAxisRotatePoint(camera, point, seen);
+    const T depth = seen[2] + camera[5];
+    const T u = (seen[0] + camera[3]) / depth;
+    const T v = (seen[1] + camera[4]) / depth;
+    const T square = u * u + v * v;
+    const T scale = camera[6] * (1.0 + square * (camera[7] + square * camera[8]));
+    residual[0] = scale * u - x;
+    residual[1] = scale * v - y;
+    return true;
+  }
+};
+
 struct StopAt : ceres::IterationCallback {
   double cost;
 
@@ -60,6 +79,16 @@ extern "C" ceres::Problem* build(long count, const long* frame, const long* trac
       auto* cost = new ceres::AutoDiffCostFunction<Scaled, 2, 6, 3>(new Scaled{xy[2 * k], xy[2 * k + 1]});
       problem->AddResidualBlock(cost, nullptr, camera, point);
     }
+  }
+  return problem;
+}
+
+extern "C" ceres::Problem* build_bal(long count, const long* frame, const long* track, const double* xy,
+                                     double* cameras, double* points) {
+  auto* problem = new ceres::Problem;
+  for (long k = 0; k < count; ++k) {
+    auto* cost = new ceres::AutoDiffCostFunction<Bal, 2, 9, 3>(new Bal{xy[2 * k], xy[2 * k + 1]});
+    problem->AddResidualBlock(cost, nullptr, cameras + 9 * frame[k], points + 3 * track[k]);
   }
   return problem;
 }
