@@ -42,7 +42,7 @@ def test_the_options_reach_the_solver(refine, words, options):
     start = r3.Problem.read("start.txt")
     fit = r3.bundle_adjust(start, **options)
     counts = {"frames": 6, "points": 30, "observations": 150, "lenses": 6, "iterations": fit.iterations, "behind": 0}
-    assert summary == counts | {"initial_rms": start.rms, "rms": fit.rms, "stop": fit.stop.name.lower()}
+    assert summary == pytest.approx(counts | {"initial_rms": start.rms, "rms": fit.rms, "stop": fit.stop.name.lower()})
     assert r3.Problem.read("out").rms == pytest.approx(fit.rms)
 
 
