@@ -13,13 +13,15 @@ def assert_agree(model, expected, tolerance=1e-5):
     for name in set(Solution._fields) - {"model", "others"}:
         found, wanted = getattr(model, name), getattr(expected, name)
         if name == "lens":
-            found, wanted = (
-                np.hstack(dataclasses.astuple(lens)) if np.ndim(lens) == 0 and lens else None
-                for lens in (found, wanted)
-            )
+            found, wanted = (lens and lens_numbers(lens) for lens in (found, wanted))
         assert (found is None) == (wanted is None), name
         if wanted is not None:
             np.testing.assert_allclose(found, wanted, atol=tolerance, err_msg=name)
+
+
+def lens_numbers(lens):
+    fields = dataclasses.asdict(lens) | {"model": lens.model == "fisheye"}
+    return np.hstack(list(fields.values()))
 
 
 def check_residuals(model, tracks):

@@ -1,11 +1,11 @@
 """Scenes with known truth, for demonstrations, tests and benchmarks."""
 
 from ..quality.shape import shape_error
+from .collection import Photographs, photographs
 from .errors import rotation_errors
 from .footage import cube_pictures, cube_video
 from .orthographic import IMAGE_CENTER as IMAGE_CENTER
 from .orthographic import Orbit, Scene, film, knot, orbit, scene
-from .photographs import Photographs, photographs
 from .pinhole import Shot, shot
 from .room import Clip, room_video
 
