@@ -8,7 +8,13 @@ Progress = Callable[[str, float], object]
 
 
 class Stop(IntEnum):
-    """Why an iteration ended."""
+    """Why an iterative solve ended. `reason` says it in words.
+
+    Examples:
+        >>> import rankthree as r3
+        >>> r3.Stop.OUT_OF_STEPS.reason
+        'it ran out of steps'
+    """
 
     CONVERGED = 0
     OUT_OF_STEPS = 1

@@ -1,6 +1,7 @@
 """Scenes with known truth, for demonstrations, tests and benchmarks."""
 
 from ..judge.shape import shape_error
+from .collection import Photographs, photographs
 from .errors import rotation_errors
 from .footage import cube_pictures, cube_video
 from .orthographic import IMAGE_CENTER as IMAGE_CENTER
@@ -11,6 +12,7 @@ from .room import Clip, room_video
 __all__ = [
     "Clip",
     "Orbit",
+    "Photographs",
     "Scene",
     "Shot",
     "cube_pictures",
@@ -18,6 +20,7 @@ __all__ = [
     "film",
     "knot",
     "orbit",
+    "photographs",
     "room_video",
     "rotation_errors",
     "scene",
