@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy.optimize import least_squares
@@ -7,8 +9,8 @@ import rankthree as r3
 from rankthree import synthetic
 from rankthree.bundle.adjust import adjust
 from rankthree.bundle.triangulate import triangulate
-from rankthree.judge import selection
-from rankthree.scene.report import Stop
+from rankthree.pipeline import stages
+from rankthree.scene.report import SolveReport, Stop
 from tests.shots import at_the_truth, optimum
 
 
@@ -49,6 +51,9 @@ def test_it_says_why_it_stopped():
 
 
 def test_a_refinement_that_runs_out_of_steps_is_no_answer(monkeypatch):
-    monkeypatch.setattr(selection, "MAX_STEPS", 1)
+    def cut_short(*arguments, adjust_all=stages.adjust_all):
+        return dataclasses.replace(adjust_all(*arguments), report=SolveReport(0.0, 1, Stop.OUT_OF_STEPS))
+
+    monkeypatch.setattr(stages, "adjust_all", cut_short)
     with pytest.raises(np.linalg.LinAlgError, match="after 1 steps: it ran out of steps"):
         r3.factorize(synthetic.shot("orbit", 150).tracks)

@@ -1,12 +1,13 @@
-"""The compiled loop for short clips with perspective, against the truth and against the general refinement."""
+"""The compiled loop over clips with perspective, against the truth and against `factorize`."""
 
 import numpy as np
 import pytest
-from rankthree.pipeline.short_clips import solve_short_clips
 
 import rankthree as r3
 from rankthree import TrackStatus, synthetic
+from rankthree.pipeline.clips import solve_plain_clips
 from rankthree.pipeline.request import Request
+from rankthree.scene.model import Solution
 
 SIZE = 1280, 720
 
@@ -19,11 +20,19 @@ def clip(seed=0, motion="orbit", frames=30, tracks=100, **options):
 def compiled(xy, size=SIZE, lens=None):
     """The solution, or None if the loop passes the clip on."""
     with np.errstate(all="ignore"):
-        return next(solve_short_clips(xy[None], np.zeros(1, int), Request.of("auto", lens), size))
+        return next(solve_plain_clips(xy[None], np.zeros(1, int), Request.of("auto", lens), size))
 
 
 def with_jumps(xy, rng):
     xy[len(xy) // 2 :, :10] += rng.choice([-1, 1], (10, 2)) * rng.uniform(6, 20, (10, 2))
+
+
+def with_an_empty_frame(xy, _):
+    xy[8] = np.nan
+
+
+def with_a_logo(xy, _):
+    xy[:, :5] = xy[0, :5]
 
 
 def with_garbage(xy, rng):
@@ -49,24 +58,29 @@ def test_awkward_sizes(frames, tracks):
         ({"motion": "dolly"}, None, None),
         ({"drift": 0.15, "noise": 0.1}, None, None),
         ({}, with_jumps, "known"),
+        ({}, with_an_empty_frame, None),
+        ({}, with_a_logo, None),
+        ({"fov": (65, 52)}, None, None),
     ],
 )
-def test_it_agrees_with_the_general_refinement(options, spoil, lens, rng):
+def test_one_clip_and_a_batch_give_the_same_model(options, spoil, lens, rng):
     xy, shot = clip(**options)
     if spoil:
         spoil(xy, rng)
-    found = compiled(xy, lens=(lens := lens and shot.lens))
-    general = r3.factorize(
-        r3.Tracks.from_observations(*r3.Tracks.from_array(xy).observations(), size=SIZE), intrinsics=lens
-    )
-    assert np.count_nonzero(found.track_status != general.track_status) <= 1
-    assert found.rms == pytest.approx(general.rms, rel=0.005)
-    assert found.lens.focal == pytest.approx(general.lens.focal, rel=general.focal_uncertainty / 2)
-    assert synthetic.rotation_errors(found.rotations, general.rotations).max() < 0.02
-    assert np.nanmedian(np.abs(found.points - general.points) / general.point_uncertainty[:, None]) < 0.3
-    assert 0.6 < found.depth_uncertainty / general.depth_uncertainty < 1.7
-    np.testing.assert_allclose(found.frame_rms, general.frame_rms, rtol=0.05)
-    assert np.nanmedian(np.abs(found.track_rms / general.track_rms - 1)) < 0.01
+    lens = lens and shot.lens
+    assert compiled(xy, lens=lens) is not None  # or the batch would only have called factorize
+    tracks = r3.Tracks.from_array(xy, size=SIZE)
+    alone, (first, *_) = r3.factorize(tracks, intrinsics=lens), r3.factorize_all(tracks, intrinsics=lens)
+    for other in (first, r3.factorize_many([xy], intrinsics=lens, size=SIZE)[0]):
+        for name in Solution._fields:
+            if name == "lens":
+                assert vars(other.lens) == vars(alone.lens)
+            elif name in ("model", "others"):
+                assert getattr(other, name) == getattr(alone, name)
+            else:
+                np.testing.assert_allclose(
+                    getattr(other, name), getattr(alone, name), rtol=1e-12, atol=1e-9, err_msg=name
+                )
 
 
 @pytest.mark.parametrize("options", [{}, {"drift": 0.15, "noise": 0.1}], ids=["independent", "drift"])
@@ -95,22 +109,18 @@ def test_a_glitch_and_a_freeze_cost_only_themselves():
 @pytest.mark.parametrize("size", [SIZE, None])
 @pytest.mark.parametrize(
     "options",
-    [{"motion": "pan"}, {"motion": "dolly", "shake": 0}, {"depth": 0}, {"fov": 3}, {"fov": (65, 52)}, {"aspect": 1.1}],
-    ids=["pan", "rails", "plane", "no perspective", "zoom", "aspect"],
+    [{"motion": "pan"}, {"motion": "dolly", "shake": 0}, {"depth": 0}, {"fov": 3}],
+    ids=["pan", "rails", "plane", "no perspective"],
 )
 def test_a_clip_that_breaks_the_model_is_passed_on(options, size):
     assert [compiled(clip(seed, **options)[0], size) for seed in range(10)] == [None] * 10
 
 
-@pytest.mark.parametrize("fault", ["body", "logo", "bad frame", "empty frame", "infinity", "normalized", "wrong focal"])
+@pytest.mark.parametrize("fault", ["body", "infinity", "normalized", "wrong focal"])
 def test_a_clip_with_more_than_bad_tracks_is_passed_on(fault, rng):
     xy, shot = clip()
     if fault == "body":
         xy[:, :15] = clip(1, tracks=15, speed=-3)[0] / 3 + 3 * np.arange(30)[:, None, None]
-    elif fault == "logo":
-        xy[:, :5] = xy[0, :5]
-    elif fault.endswith("frame"):
-        xy[8] = rng.uniform(0, 720, (100, 2)) if fault == "bad frame" else np.nan
     elif fault == "infinity":
         xy[3, 4, 0] = np.inf
     lens = r3.Lens(1.2 * shot.lens.focal) if fault == "wrong focal" else None

@@ -74,26 +74,13 @@ def adjust_given(start: Start, settings: Settings) -> Adjusted:
         settings = settings._replace(weights=settings.weights[has_weight])
     if not len(start.xy):
         raise ValueError("there is nothing to adjust: no observation has any weight")
-    estimate, origin = _estimate_of(_at_the_positions(start, settings), settings)
+    estimate, origin = _estimate_of(start, settings)
     # A point that passed through infinity would come back from behind its cameras.
     estimate.points.table[STAYS_IN_FRONT, : len(estimate.tracks)] = count_behind(estimate) < estimate.points.views
     triangulate(estimate)
     with listening(_listener(settings.progress)):
         report = adjust(estimate, settings.max_steps, settings.tolerance)
     return _result(estimate, origin, start, settings, report)
-
-
-def _at_the_positions(start: Start, settings: Settings) -> Start:
-    """A start in other axes than the known positions' is first brought to those, unless anything is fixed."""
-    if settings.positions is None or settings.fixed_frames.any() or settings.fixed_points.any():
-        return start
-    is_known = np.isfinite(settings.positions + start.centers).all(axis=1)
-    if np.count_nonzero(is_known) < 2:
-        return start
-    change = Similarity.between(start.centers[is_known], settings.positions[is_known])
-    return start._replace(
-        rotations=start.rotations @ change.rotation.T, centers=change(start.centers), points=change(start.points)
-    )
 
 
 def _estimate_of(start: Start, settings: Settings) -> tuple[Estimate, Array]:

@@ -1,10 +1,13 @@
 """The shift, turn and change of scale that best bring one set of points, or of cameras, onto another."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from .._kernels.runtime.jit import Array
+
+TIE_BREAK = 1e-9
 
 
 class Similarity(NamedTuple):
@@ -16,21 +19,22 @@ class Similarity(NamedTuple):
         return np.einsum("ij,pj->pi", self.scale * self.rotation, points) + self.shift
 
     @classmethod
-    def between(cls, source: Array, target: Array) -> "Similarity":
-        """By least squares (Umeyama, 1991). Of the turns that fit collinear points alike, it takes the least."""
-        moments = np.einsum("pi,pj->ij", target - target.mean(axis=0), source - source.mean(axis=0))
-        return cls._with(nearest_rotation(moments + 1e-10 * np.abs(moments).max() * np.eye(3)), source, target)
+    def between(cls, source: Array, target: Array, weights: Array, rotation: Array | None = None) -> "Similarity":
+        """Unless the `rotation` is given, it is the best; and of those that fit collinear points alike, the least."""
+        old_middle, new_middle = (np.average(points, axis=0, weights=weights) for points in (source, target))
+        old, new, scale = source - old_middle, target - new_middle, 1.0
+        if rotation is None:
+            moments = np.einsum("p,pi,pj->ij", weights, new, old)
+            rotation = nearest_rotation(moments + (TIE_BREAK * np.abs(moments).max() or 1.0) * np.eye(3))
+        if np.ptp(source, axis=0).any() and np.ptp(target, axis=0).any():
+            scale = math.sqrt(np.einsum("p,pi,pi", weights, new, new) / np.einsum("p,pi,pi", weights, old, old))
+        return cls(rotation, scale, new_middle - scale * rotation @ old_middle)
 
     @classmethod
     def between_cameras(cls, rotations: Array, centers: Array, to_rotations: Array, to_centers: Array) -> "Similarity":
         """The turn comes from the rotations, which fix it even along a straight path."""
-        return cls._with(nearest_rotation(np.einsum("fki,fkj->ij", to_rotations, rotations)), centers, to_centers)
-
-    @classmethod
-    def _with(cls, rotation: Array, source: Array, target: Array) -> "Similarity":
-        before, after = (np.square(points - points.mean(axis=0)).sum() for points in (source, target))
-        scale = float(np.sqrt(after / before)) if before and after else 1.0
-        return cls(rotation, scale, target.mean(axis=0) - scale * rotation @ source.mean(axis=0))
+        rotation = nearest_rotation(np.einsum("fki,fkj->ij", to_rotations, rotations))
+        return cls.between(centers, to_centers, np.ones(len(centers)), rotation)
 
 
 def nearest_rotation(matrix: Array) -> Array:

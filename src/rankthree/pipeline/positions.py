@@ -5,9 +5,8 @@ from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
 from ..bundle.given import Start
+from ..geometry.similarity import Similarity
 from ..storage.inputs import numeric_array
-
-TIE_BREAK = 1e-9  # favours the least turn, where positions along a line leave it open
 
 
 def checked_positions(
@@ -44,19 +43,6 @@ def moved_to(start: Start, positions: Array, errors: Array) -> Start:
     if not is_known.any():
         return start
     weights = 1 / np.square(errors[is_known]).mean(axis=1)
-    old_middle = np.average(start.centers[is_known], axis=0, weights=weights)
-    new_middle = np.average(positions[is_known], axis=0, weights=weights)
-    old = start.centers[is_known] - old_middle
-    new = positions[is_known] - new_middle
-    turn = np.eye(3)
-    scale = 1.0
-    if np.ptp(old, axis=0).any() and np.ptp(new, axis=0).any():
-        moments = np.einsum("f,fi,fj->ij", weights, old, new)
-        u, _, vt = np.linalg.svd(moments + TIE_BREAK * np.abs(moments).max() * np.eye(3))
-        turn = (u * [1, 1, np.linalg.det(u @ vt)]) @ vt
-        scale = np.sqrt(weights @ np.square(new).sum(axis=1) / (weights @ np.square(old).sum(axis=1)))
-    return start._replace(
-        rotations=start.rotations @ turn,
-        centers=new_middle + (start.centers - old_middle) @ (scale * turn),
-        points=new_middle + (start.points - old_middle) @ (scale * turn),
-    )
+    change = Similarity.between(start.centers[is_known], positions[is_known], weights)
+    rotations = start.rotations @ change.rotation.T
+    return start._replace(rotations=rotations, centers=change(start.centers), points=change(start.points))

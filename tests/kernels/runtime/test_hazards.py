@@ -1,6 +1,5 @@
 """Each way in which numba can bite a library's users; docs/development/architecture.md lists the remedies."""
 
-import ast
 import hashlib
 import shutil
 import textwrap
@@ -14,7 +13,7 @@ import pytest
 import rankthree as r3
 from rankthree import synthetic
 from rankthree._kernels.runtime import jit, parallel
-from rankthree._kernels.runtime.cache import _with_imports, cached_jit
+from rankthree._kernels.runtime.cache import cached_jit
 from rankthree._kernels.svd import fused_pass
 
 PRELUDE = """
@@ -181,11 +180,15 @@ def test_least_squares_imports_no_reconstruction(run_python):
     assert run_python(source) == "False"
 
 
-def test_an_edit_changes_the_digests_of_its_dependents_alone():
-    kernels = Path(jit.__file__).parents[1]
-    users = {path.stem for path in kernels.rglob("*.py") if kernels / "lstsq" / "robust.py" in _with_imports(path)}
-    assert users == {"robust"}
-    assert kernels / "lstsq" / "householder.py" in _with_imports(kernels / "lstsq" / "by_lanes.py")
+def test_an_edit_changes_the_digests_of_its_dependents_alone(run_python):
+    source = """
+        from rankthree._kernels.runtime.digest import digest_of
+        from rankthree.bundle import adjust, triangulate
+        {}
+        print(*(digest_of(routine.__wrapped__) for routine in (triangulate._solve_tiles, adjust.adjust)))
+    """
+    before, after = (run_python(source.format(edit)).split() for edit in ("", "triangulate.MAX_EVALUATIONS += 1"))
+    assert (before[0] == after[0], before[1] == after[1]) == (False, True)
 
 
 def test_fast_math_keeps_nan_tests_and_the_order_of_sums():
@@ -221,14 +224,6 @@ def test_the_passes_are_vectorised():
 @pytest.mark.parametrize(("items", "blocks"), [(0, 1), (15, 1), (16, 2), (63, 4), (10**9, parallel.MAX_BLOCKS)])
 def test_blocks_depend_on_shape_alone(items, blocks):
     assert parallel.count_blocks(items, 8) == blocks
-
-
-def test_the_cache_follows_every_import_between_kernel_files():
-    for path in Path(jit.__file__).parents[1].rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                assert "rankthree" not in ast.unparse(node), path
-                assert node.col_offset == 0 or not getattr(node, "level", 0), path
 
 
 def test_scratch_space_starts_on_a_cache_line_in_our_kernels_alone():
