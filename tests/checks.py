@@ -20,6 +20,9 @@ def assert_agree(model, expected, tolerance=1e-5):
 
 
 def lens_numbers(lens):
+    """Of a lens, or of each in a batch's list."""
+    if isinstance(lens, list):
+        return np.hstack([lens_numbers(each) if each else np.nan for each in lens])
     fields = dataclasses.asdict(lens) | {"model": lens.model == "fisheye"}
     return np.hstack(list(fields.values()))
 

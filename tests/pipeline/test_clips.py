@@ -8,6 +8,7 @@ from rankthree import TrackStatus, synthetic
 from rankthree.pipeline.clips import solve_plain_clips
 from rankthree.pipeline.request import Request
 from rankthree.scene.model import Solution
+from tests.checks import lens_numbers
 
 SIZE = 1280, 720
 
@@ -74,7 +75,7 @@ def test_one_clip_and_a_batch_give_the_same_model(options, spoil, lens, rng):
     for other in (first, r3.factorize_many([xy], intrinsics=lens, size=SIZE)[0]):
         for name in Solution._fields:
             if name == "lens":
-                assert vars(other.lens) == vars(alone.lens)
+                np.testing.assert_array_equal(lens_numbers(other.lens), lens_numbers(alone.lens))
             elif name in ("model", "others"):
                 assert getattr(other, name) == getattr(alone, name)
             else:
@@ -88,7 +89,7 @@ def test_the_uncertainties_are_honest(options):
     scores = []
     for seed in range(40):
         xy, shot = clip(seed, **options)
-        found = compiled(xy)
+        found = r3.factorize_many([xy], size=SIZE)[0]
         used = found.track_status == TrackStatus.USED
         shape = synthetic.shape_error(found.points[used], shot.points[used]) / found.depth_uncertainty
         scores.append((shape, abs(found.lens.focal / shot.lens.focal - 1) / found.focal_uncertainty))

@@ -8,7 +8,7 @@ import scipy.io
 
 import rankthree as r3
 from rankthree import synthetic
-from tests.checks import check_residuals
+from tests.checks import check_residuals, lens_numbers
 from tests.shots import around_a_room, errors, optimum, spoiled, tracks_of
 
 
@@ -51,9 +51,7 @@ def test_conventions(motion):
     shot = synthetic.shot(motion, 200, 60, distortion=-0.1, noise=0)
     model = r3.factorize(shot.tracks)
     np.testing.assert_allclose(model.rotations, shot.rotations, atol=1e-6)
-    np.testing.assert_allclose(
-        np.hstack(dataclasses.astuple(model.lens)), np.hstack(dataclasses.astuple(shot.lens)), atol=1e-3
-    )
+    np.testing.assert_allclose(lens_numbers(model.lens), lens_numbers(shot.lens), atol=1e-3)
     shifts = -np.einsum("fij,fj->fi", model.rotations, model.centers)
     np.testing.assert_allclose(model.cameras, model.lens.K @ np.dstack([model.rotations, shifts]), atol=1e-6)
     assert (model.scales[0], shifts[0, 2]) == pytest.approx((1, model.lens.focal))
@@ -91,7 +89,7 @@ def test_what_is_given_is_held():
     shot = synthetic.shot("orbit", 100, fov=(50, 60), aspect=1.1, distortion=-0.05)
     lens = dataclasses.replace(shot.lens, distortion=(-0.05, 0, 1e-5, 0, 0))
     model = r3.factorize(shot.tracks, intrinsics=lens)
-    np.testing.assert_array_equal(np.hstack(dataclasses.astuple(model.lens)), np.hstack(dataclasses.astuple(lens)))
+    np.testing.assert_array_equal(lens_numbers(model.lens), lens_numbers(lens))
     assert (model.focal_uncertainty, worst_degrees(model, shot) < 0.1) == (0, True)
     check_residuals(model, shot.tracks)
     assert r3.factorize(shot.tracks, intrinsics=r3.Lens(zoom=False, distortion=(0, 0))).lens.zoom is False

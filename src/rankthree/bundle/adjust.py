@@ -22,6 +22,7 @@ STEP_TOLERANCE = 0.01  # the share of a step's gain that conjugate gradients may
 BEND_TOLERANCE = 3e3  # then they leave this many variances, times the tolerance
 ROUNDING = 1e-16  # of what float32 coordinates could owe to rounding, the share that float64 ones do
 CORRECTIONS = 3
+MOST_LAST_GAIN = 0.5  # of the cost. A step that gains more may have done as foreseen by mere chance
 STALE = 3.0  # a preconditioner is kept unless it foresees this many times the gain that can be left
 
 
@@ -75,7 +76,8 @@ def adjust(
         # What a full step leaves is about what its linear model got wrong. Heavy damping makes any step small.
         surprise = abs(gain + solved.cost) + (0.0 if solver.is_exact else share_left * gain)
         is_full, is_free = damping == LEAST_DAMPING, damping <= LIGHT_DAMPING or damping > first_damping
-        if solved.stop == Stop.CONVERGED and ((is_full and surprise < enough) or (is_free and gain < enough)):
+        is_foreseen = is_full and surprise < tolerance * state.cost + floor and gain < MOST_LAST_GAIN * state.cost
+        if solved.stop == Stop.CONVERGED and (is_foreseen or (is_free and gain < enough)):
             return SolveReport(state.cost, count, Stop.CONVERGED)
         share_left = 0.0 if is_full and surprise < gain / 10 else STEP_TOLERANCE
         damping = damping / 10 if damping > LIGHT_DAMPING / 100 else LEAST_DAMPING

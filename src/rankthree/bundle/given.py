@@ -18,7 +18,7 @@ from ..scene.estimate import Constraints, Estimate, estimate_of
 from ..scene.lens import Lens
 from ..scene.picture import Picture
 from ..scene.points import IS_FIXED, STAYS_IN_FRONT
-from ..scene.report import Progress, SolveReport
+from ..scene.report import Progress, SolveReport, Stop
 from ..scene.unknowns import LensPrior, Unknowns
 from .adjust import adjust
 from .arrange import arrange, weigh_observations
@@ -77,9 +77,12 @@ def adjust_given(start: Start, settings: Settings) -> Adjusted:
     estimate, origin = _estimate_of(start, settings)
     # A point that passed through infinity would come back from behind its cameras.
     estimate.points.table[STAYS_IN_FRONT, : len(estimate.tracks)] = count_behind(estimate) < estimate.points.views
-    triangulate(estimate)
-    with listening(_listener(settings.progress)):
-        report = adjust(estimate, settings.max_steps, settings.tolerance)
+    report = SolveReport(math.nan, 0, Stop.OUT_OF_STEPS)
+    if settings.max_steps:
+        triangulate(estimate)
+        with listening(_listener(settings.progress)):
+            report = adjust(estimate, settings.max_steps, settings.tolerance)
+        triangulate(estimate, tolerance=settings.tolerance / 100)  # the loop only foresees each point's last step
     return _result(estimate, origin, start, settings, report)
 
 

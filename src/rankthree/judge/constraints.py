@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .._kernels.runtime.routines import routine
-from ..bundle.adjust import adjust
+from ..bundle.adjust import adjust, cost_of
 from ..bundle.triangulate import triangulate
 from ..camera.fields import PERSPECTIVE
 from ..camera.poses import PINHOLE, POSE_MODELS
@@ -70,7 +70,10 @@ def hold_focal_length(estimate: Estimate) -> tuple[Estimate, float]:
             margin = abs(twin_cost - cost) / estimate.resolution if _is_in_front(held) else math.inf
             held = twin if twin_cost < cost or not _is_in_front(held) else held
     change = abs(found * given - 1) if estimate.unknowns.at_infinity else change_of_shape(held, estimate, used)
-    change = change if abs(found - 1 / given) > THRESHOLDS.lens_score * error else 0.0
+    # Noise in a camera that hardly turns makes the standard error look small, so the cost must object too.
+    costs_more = not cost - cost_of(estimate) < THRESHOLDS.lens_score**2 * estimate.resolution
+    if not (costs_more and abs(found - 1 / given) > THRESHOLDS.lens_score * error):
+        change = 0.0
     if change > THRESHOLDS.contradiction:
         raise refusals.wrong_focal_length(
             given, 1 / found if found > THRESHOLDS.perspective_score * error else math.inf, change

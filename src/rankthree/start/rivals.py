@@ -120,7 +120,10 @@ def _rivals(estimate: Estimate, starts: list[Estimate]) -> Iterator[Estimate]:
             yield _triangulated(flat)
         mirror(twin)
         twin.cameras.perspective[:] *= -1
-        for rival, factor in [(twin, 1.0), *((estimate.copy(), factor) for factor in FOCAL_FACTORS)]:
+        rivals = [(twin, 1.0)]
+        if not estimate.unknowns.has_given_focal:  # or noise would lead it astray along a valley that is flat
+            rivals += [(estimate.copy(), factor) for factor in FOCAL_FACTORS]
+        for rival, factor in rivals:
             rival.unknowns = estimate.unknowns.holding(PERSPECTIVE)
             rival.cameras.perspective[:] /= factor
             yield _triangulated(rival)

@@ -111,7 +111,7 @@ def shot(
     focals = size[0] / 2 / np.tan(half_angles)
     middle = ((size[0] - 1) / 2, (size[1] - 1) / 2) if center is None else center
     zooms = bool(np.ptp(focals))
-    lens = Lens(focals if zooms else float(focals[0]), middle, (distortion, 0.0), aspect, zooms)
+    lens = Lens(focals if zooms else float(focals[0]), middle, (distortion, 0.0), aspect, zooms, model="pinhole")
     progress = np.broadcast_to(speed, frames).cumsum()
     half_view = np.arctan(min(size[0], size[1] / aspect) / 2 / focals.max())
     radius = 0.8 * np.sin(half_view)  # of an orbit's cloud, at distance 1

@@ -19,8 +19,9 @@ from .jit import Array, compact
 from .span import Span, SpanType, pack_span, span_at, unpack_span
 from .steps import emit_step
 
-# A thread's state: its newest block, the work from which blocks run in parallel, and the Python function that listens.
-TOP, LEAST_WORK, LISTENER, STATE_WORDS = range(4)
+# A thread's state: its newest block, the work from which blocks run in parallel, on how many more threads, and the
+# Python function that listens.
+TOP, LEAST_WORK, HELPERS, LISTENER, STATE_WORDS = range(5)
 # The words before a block's first item: the block before it, and the address to free.
 _PREVIOUS, _ALLOCATED, _HEADER_WORDS = range(3)
 _HEADER_BYTES = 8 * _HEADER_WORDS

@@ -11,7 +11,6 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, cast
 
-import numba
 from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
@@ -22,26 +21,24 @@ from .cache import cached_jit
 from .checks import CHECKED
 from .crossing import Call
 from .heap import (
+    HELPERS,
     LEAST_WORK,
     LISTENER,
-    STATE_WORDS,
     TOP,
     Blocks,
     emit_symbol,
     free_since,
     newest_block,
-    set_state_address,
-    state_address,
     thread,
     thread_state,
     words_at,
 )
 from .jit import OPTIONS, Function, compact
+from .pool import NEVER, TASK, run_blocks, start_helpers
 from .span import SpanType
 from .steps import emit_step
-from .structs import WORD, StructType, digest_parts, kind_of
+from .structs import StructType, digest_parts, kind_of
 
-_NEVER = 2**63 - 1  # as the work from which blocks run in parallel
 _ADDRESS, _COMPILER = range(2)  # the words of a routine's cell
 
 ROUTINES: dict[str, "_Routine"] = {}
@@ -52,12 +49,12 @@ class NothingFitsError(Exception):
 
 
 class _Routine:
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+    def __init__(self, function: Callable[..., Any]) -> None:
         self.name = f"{function.__module__}.{function.__name__}"
         self.parameters = inspect.signature(function)
         self.kinds = [kind_of(parameter.annotation) for parameter in self.parameters.parameters.values()]
         self.result = kind_of(self.parameters.return_annotation)
-        self.dispatcher = cached_jit(function, nogil=True, forceinline=False, **OPTIONS | options)
+        self.dispatcher = cached_jit(function, nogil=True, forceinline=False, _nrt=False, **OPTIONS)
         self._entry: Any = None
         self._compiler = lambda _: self.compile()
         self._cell = (ctypes.c_int64 * 2)(0, id(self._compiler))
@@ -71,8 +68,8 @@ class _Routine:
 
     def compile(self) -> Any:
         if self._entry is None:
-            if self.dispatcher.targetoptions.get("parallel"):
-                threads.start_pool()
+            if self is vars(_post)["routine"]:
+                start_helpers()
             entry = self.dispatcher.compile(signature(self.result, *self.kinds))
             compiled = self.dispatcher.overloads[tuple(self.kinds)]
             self._cell[_ADDRESS] = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
@@ -89,7 +86,9 @@ class _Routine:
         mark, least_work = state[TOP], state[LEAST_WORK]
         has_pool = not CHECKED and threads.claim_pool()  # an exception cannot leave a parallel loop
         try:
-            state[LEAST_WORK] = parallel.PARALLEL_WORK if has_pool else _NEVER
+            state[LEAST_WORK] = NEVER
+            if has_pool:
+                state[LEAST_WORK], state[HELPERS] = parallel.PARALLEL_WORK, threads.count_threads() - 1
             value = entry(*words)
         except StopIteration:
             raise NothingFitsError from None
@@ -138,8 +137,8 @@ class _Routine:
         return context.get_dummy_value()
 
     def _emit_task(self, context: Any, module: Any, job: Any) -> Any:
-        """A C function of (block, blocks, job), which gives 1 if the block raised. All of them have one type."""
-        task = ir.Function(module, _TASK, module.get_unique_name(f"{self.name}.task"))
+        """The pool's way to call a block, whatever its arguments."""
+        task = ir.Function(module, TASK, module.get_unique_name(f"{self.name}.task"))
         task.linkage = "internal"
         builder = ir.IRBuilder(task.append_basic_block())
         block, blocks, pointer = task.args
@@ -147,9 +146,6 @@ class _Routine:
         status, _ = self.emit_call_at(context, builder, address, [block, blocks, *arguments])
         builder.ret(builder.zext(status.is_error, cgutils.intp_t))
         return task
-
-
-_TASK = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t] * 3)
 
 
 def _holds_memory(kind: Any) -> bool:
@@ -179,7 +175,7 @@ def _registered(made: _Routine, function: Function, emit: Callable[[Any, Any, An
 
 
 def routine(function: Function) -> Function:
-    made = _Routine(function, _nrt=False)
+    made = _Routine(function)
     return _registered(made, function, made.emit_call)
 
 
@@ -188,7 +184,7 @@ def block_routine(function: Function) -> Function:
 
     That runs every block, in parallel if `work`, a rough count of the operations in all of them, is large.
     """
-    made = _Routine(function, _nrt=False)
+    made = _Routine(function)
     return _registered(made, function, made.emit_blocks)
 
 
@@ -272,46 +268,10 @@ def _is_parallel(blocks: int, work: int) -> bool:
 
 @compact
 def _run_on_the_pool(task: int, job: int, blocks: int) -> None:
-    if _each_task(task, job, blocks):
+    if _post(task, job, blocks):
         raise MemoryError("a kernel could not allocate its arrays")
 
 
-@intrinsic
-def _call_task(_: Any, task: Any, block: Any, blocks: Any, job: Any) -> Any:
-    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.call(builder.inttoptr(values[0], _TASK.as_pointer()), values[1:])
-
-    return types.intp(*[types.intp] * 4), emit
-
-
-@intrinsic
-def _state_on_the_stack(_: Any) -> Any:
-    def emit(_: Any, builder: Any, *__: Any) -> Any:
-        state = cgutils.alloca_once(builder, cgutils.intp_t, size=STATE_WORDS)
-        cgutils.memset(builder, state, cgutils.intp_t(WORD * STATE_WORDS), 0)
-        return builder.ptrtoint(state, cgutils.intp_t)
-
-    return types.intp(), emit
-
-
-@compact
-def _run_task(task: int, block: int, blocks: int, job: int) -> int:
-    """With a state of its own, under which the passes that it starts stay on its thread."""
-    usual = state_address()
-    set_state_address(_state_on_the_stack())
-    thread_state()[LEAST_WORK] = _NEVER
-    failed = _call_task(task, block, blocks, job)
-    free_since(0)
-    set_state_address(usual)
-    return failed
-
-
-def _each_task(task: int, job: int, blocks: int) -> int:
-    failures = 0
-    for block in numba.prange(blocks):
-        failures += _run_task(task, block, blocks, job)
-    return failures
-
-
-_POOL_LOOP = _Routine(_each_task, parallel=True)
-_each_task = _registered(_POOL_LOOP, _each_task, _POOL_LOOP.emit_call)
+@routine
+def _post(task: int, job: int, blocks: int) -> int:
+    return run_blocks(task, job, blocks)

@@ -24,8 +24,11 @@ def claim_pool() -> bool:
 
 def usable_threads() -> int:
     """How many cores this caller may keep busy."""
-    if _is_forked() or _alone.get():
-        return 1
+    return 1 if _is_forked() or _alone.get() else count_threads()
+
+
+def count_threads() -> int:
+    """As numba has been told."""
     start_pool()
     return numba.get_num_threads()
 
