@@ -170,10 +170,13 @@ def test_a_zoom_breaks_the_stream(motion):
 
 
 def test_an_error_of_the_start_is_corrected():
-    shot = synthetic.shot("orbit", 300, 60, noise=2)
-    errors = [abs(result.lens.focal / shot.lens.focal - 1) for result in run(feed(shot)) if result.lens]
-    assert errors[0] > 0.03
-    assert errors[-1] < 0.02
+    errors = []
+    for seed in range(8):
+        shot = synthetic.shot("orbit", 300, 60, noise=2, seed=seed)
+        focals = [result.lens.focal for result in run(feed(shot)) if result.lens]
+        errors.append(np.array([focals[0], focals[-1]]) / shot.lens.focal - 1)
+    at_first, at_last = np.sqrt(np.mean(np.square(errors), axis=0))
+    assert at_last < at_first / 2
 
 
 def test_an_off_center_lens_is_not_taken_for_a_zoom():

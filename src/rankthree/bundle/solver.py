@@ -17,7 +17,7 @@ from .._kernels.runtime.span import Span, as_lanes, as_numbers, flattened, local
 from .._kernels.runtime.structs import Floats, Floats2, Floats3, struct
 from ..camera.affine import add_matrix_metric
 from ..camera.cameras import placed_frames
-from ..camera.fields import has
+from ..camera.fields import POSE_SIZE, has
 from ..scene.report import SolveReport, Stop
 from .nodes import STRETCH, Nodes, choose_nodes, find_modes, held_unknowns, uncoupled
 from .schur import build_schur
@@ -243,6 +243,8 @@ def solve(solver: Solver, right: Floats2, change: Floats2, tolerance: float, neg
         return SolveReport(-size, 0, Stop.CONVERGED if size >= 0 else Stop.STALLED)
     residual, direction, smoothed, image = copied(right), copied(change), copied(change), copied(change)
     change[:] = gained = 0.0
+    # Each number of a lens besides the focal length brings a bend that the clusters' modes miss.
+    least_products = 0 if tolerance else 3 * (len(solver.system.columns) - POSE_SIZE - 1)
     for count in range(1, MAX_PRODUCTS + 1):
         _multiply(solver, direction, image)
         curvature = inner_product(direction, image)
@@ -255,7 +257,8 @@ def solve(solver: Solver, right: Floats2, change: Floats2, tolerance: float, neg
         precondition(solver, residual, smoothed)
         size = inner_product(residual, smoothed)
         # The preconditioner underrates what is left in slow modes, which the last gains reveal.
-        if max(size, count * gain / 4) < tolerance * gained + negligible or not size > 1e-20 * previous:
+        is_done = max(size, count * gain / 4) < tolerance * gained + negligible
+        if (is_done and count >= least_products) or not size > 1e-20 * previous:
             return SolveReport(-gained, count, Stop.CONVERGED)
         for row in range(len(direction)):
             as_lanes(direction)[row, 0] = as_lanes(smoothed)[row, 0] + size / previous * as_lanes(direction)[row, 0]

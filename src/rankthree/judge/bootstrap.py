@@ -17,14 +17,14 @@ from .._kernels.runtime.span import Span, flattened
 from .._kernels.runtime.structs import Floats, Floats2, Ints, struct
 from ..bundle.priors import prior_weight
 from ..bundle.solver import Solver, solve, undamped_solver
-from ..bundle.system import Sweep, response_to, sweep, system_of
+from ..bundle.system import PRODUCT, SQUARE, Sweep, response_to, sweep, system_of
 from ..camera.cameras import placed_frames
 from ..camera.fields import PERSPECTIVE, POSE_SIZE, has, listed, place_of
 from ..camera.poses import axes, squared_scale
 from ..scene.estimate import Estimate
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import prior_deviation, with_all_free
-from .noise import noise_of
+from .noise import Noise, noise_of
 from .shape import Shape, add_bend, shape_of
 
 LEAST_DRAWS, USUAL_DRAWS, MOST_DRAWS = 8, 16, 96
@@ -44,6 +44,8 @@ class Bends:
     focal: float  # relative
     turn: float  # of the rotations, relative to their spread
     tilt_ratio: float  # how much the direction of view varies, over how much its errors do
+    share: float = 1.0  # of the sample's errors, what was taken to remain with all the observations
+    sampled: float = 1.0  # the share of those that the sample had
 
     @property
     def turns(self) -> bool:
@@ -73,7 +75,8 @@ def bends_of(estimate: Estimate, random: Random) -> Bends:
     solver = undamped_solver(system_of(against_priors, with_all_free(estimate.unknowns)), 2 * LEAST_DRAWS)
     bootstrap = _Bootstrap(solver, shape_of(estimate), placed, _views(estimate, placed), LEFT * estimate.variance)
 
-    share = noise.slow + (1 - noise.slow) * estimate.tiles.observations / estimate.seen.observations
+    sampled = estimate.tiles.observations / estimate.seen.observations
+    share = _remaining_share(noise.slow, (noise.repeats - 1) / sampled, sampled)
     absorbed = (estimate.redundancy + estimate.camera_unknowns) / max(estimate.redundancy, 1.0)
     found = _mean_squares(bootstrap, math.sqrt(share * noise.student * noise.shared * absorbed), 0.0, random)
     if estimate.in_view < FEW_TRACKS or estimate.variance < estimate.resolution:
@@ -89,9 +92,24 @@ def bends_of(estimate: Estimate, random: Random) -> Bends:
         if estimate.firm[p]:
             by_track[track] = found[BY_TRACK + p]
     tilt = dot(flattened(bootstrap.views), flattened(bootstrap.views)) / len(placed)
-    return Bends(
-        found[SHAPE], by_track, found[FOCAL_LENGTH], found[TURNS] / max(tilt, 0.25), tilt * share / found[TILTS]
-    )
+    turn, tilt_ratio = found[TURNS] / max(tilt, 0.25), tilt * share / found[TILTS]
+    return Bends(found[SHAPE], by_track, found[FOCAL_LENGTH], turn, tilt_ratio, share, sampled)
+
+
+@compact
+def under_noise(bends: Bends, noise: Noise) -> Bends:
+    """Between keyframes, drift passes for independent noise. All the frames show how little of it averages out."""
+    share = _remaining_share(noise.slow, noise.repeats - 1, bends.sampled)
+    factor, by_track = max(share / bends.share, 1.0), copied(bends.by_track)
+    for track in range(len(by_track)):
+        by_track[track] *= factor
+    return Bends(factor * bends.shape, by_track, factor * bends.focal, factor * bends.turn, bends.tilt_ratio)
+
+
+@compact
+def _remaining_share(slow: float, drift: float, sampled: float) -> float:
+    """More frames average out only the independent noise. `drift` is `slow` times the length of a whole track."""
+    return (drift + 1 - slow) / (drift + (1 - slow) / sampled)
 
 
 @inline
@@ -142,13 +160,33 @@ def _mean_squares(bootstrap: _Bootstrap, factor: float, sigma: float, random: Ra
             flattened(noise)[k] = sigma * random_sign(random)
         sweep(system, job)
         for k, field in enumerate(listed(estimate.unknowns.shared)):
-            belief = prior_weight(estimate, field) * prior_deviation(estimate.unknowns, field)
-            flattened(right[len(estimate.frames) :])[k] += belief * _hadamard(draws, k + 1)
+            flattened(right[len(estimate.frames) :])[k] += _pull_of_prior(estimate, field) * _hadamard(draws, k + 1)
         _add_squares(bootstrap, right, totals)
         draws += 1
     for k in range(len(totals)):
         totals[k] /= draws
+    if estimate.unknowns.has_perspective and has(estimate.unknowns.shared, PERSPECTIVE):
+        totals[FOCAL_LENGTH] = _focal_square(bootstrap.solver, factor, sigma)
     return totals
+
+
+@compact
+def _focal_square(solver: Solver, factor: float, sigma: float) -> float:
+    """What endless draws would give, as the sum of every influence on one number."""
+    estimate, unit, column = solver.system.estimate, zeros(solver.is_free.shape), zeros(solver.is_free.shape)
+    flattened(unit[len(estimate.frames) :])[place_of(estimate.unknowns.shared, PERSPECTIVE)] = 1.0
+    solve(solver, unit, column, 1e-3)
+    response, square = response_to(solver.system, column), 0.0
+    for p, product in enumerate(response[PRODUCT]):
+        square += (factor * product) ** 2 + sigma**2 * response[SQUARE, p]
+    for k, field in enumerate(listed(estimate.unknowns.shared)):
+        square += (_pull_of_prior(estimate, field) * flattened(column[len(estimate.frames) :])[k]) ** 2
+    return square / estimate.cameras.table[placed_frames(estimate.cameras)[0], PERSPECTIVE] ** 2
+
+
+@compact
+def _pull_of_prior(estimate: Estimate, field: int) -> float:
+    return prior_weight(estimate, field) * prior_deviation(estimate.unknowns, field)
 
 
 @compact
@@ -165,10 +203,10 @@ def _add_squares(bootstrap: _Bootstrap, right: Floats2, out: Floats) -> None:
     solve(bootstrap.solver, right, step, 1e-3, bootstrap.tolerance)
     for k, frame in enumerate(placed):
         put(turns[k], apply(vec3(step[frame]), _rotation(estimate, frame)))
-        if unknowns.has_perspective and has(unknowns.private | unknowns.shared, PERSPECTIVE):
-            shared = flattened(step[len(estimate.frames) :])
-            change = step[frame, POSE_SIZE] if unknowns.zooms else shared[place_of(unknowns.shared, PERSPECTIVE)]
-            out[FOCAL_LENGTH] += (change / estimate.cameras.table[frame, PERSPECTIVE]) ** 2 / len(placed)
+        if unknowns.zooms:
+            out[FOCAL_LENGTH] += (step[frame, POSE_SIZE] / estimate.cameras.table[frame, PERSPECTIVE]) ** 2 / len(
+                placed
+            )
     _center(turns)
     tilts = along = 0.0
     for k, frame in enumerate(placed):

@@ -4,17 +4,18 @@ import math
 
 import numpy as np
 
+from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine
 from ..bundle.adjust import adjust, cost_of
 from ..bundle.triangulate import triangulate
-from ..camera.fields import PERSPECTIVE
+from ..camera.fields import PERSPECTIVE, has
 from ..camera.poses import PINHOLE, POSE_MODELS
 from ..scene.estimate import Estimate, change_model, mirror
 from ..scene.points import POSITION
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import with_given
 from . import refusals
-from .lens_choice import evidence, fit_lens
+from .lens_choice import Evidence, evidence, fit_lens, hold_at
 from .selection import refine_roughly, select
 from .shape import change_of_shape, is_mirrored
 
@@ -28,12 +29,21 @@ def agrees_with_focal_length(estimate: Estimate) -> bool:
         return False
     found = evidence(fit_lens(estimate), PERSPECTIVE)
     agrees = abs(found.value - estimate.unknowns.prior.mean[PERSPECTIVE]) <= THRESHOLDS.lens_score * found.error
-    return agrees and found.value >= 2 * THRESHOLDS.perspective_score * found.error
+    return agrees and _is_clear(found)
+
+
+@compact
+def _is_clear(perspective: Evidence) -> bool:
+    return perspective.value >= 2 * THRESHOLDS.perspective_score * perspective.error
 
 
 @routine
 def take_focal_length(estimate: Estimate) -> float:
     """Hold the given one from now on, and adjust. Gives the cost."""
+    if has(estimate.unknowns.shared, PERSPECTIVE):
+        fit = fit_lens(estimate)
+        if _is_clear(evidence(fit, PERSPECTIVE, False)):  # or the fit might lead over to the mirror image
+            hold_at(estimate, fit, PERSPECTIVE, estimate.unknowns.prior.mean[PERSPECTIVE])
     estimate.unknowns = with_given(estimate.unknowns, PERSPECTIVE)
     set_focal_length(estimate)
     estimate.points.table[POSITION] = math.nan

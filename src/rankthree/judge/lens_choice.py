@@ -12,14 +12,16 @@ import numpy as np
 
 from .._kernels.dense.cholesky import back_substitute, cholesky
 from .._kernels.dense.vectors import add_multiple
-from .._kernels.runtime.heap import zeros
+from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine
 from .._kernels.runtime.span import Span, flattened
 from .._kernels.runtime.structs import Floats, Floats2, Floats3, Ints, struct
 from ..bundle.adjust import cost_of
+from ..bundle.move import move_cameras
 from ..bundle.solver import Solver, inner_product, solve, undamped_solver
 from ..bundle.system import PRODUCT, SQUARE, response_to, system_of
+from ..bundle.triangulate import triangulate_some
 from ..camera.fields import ASPECT, K1, K2, PERSPECTIVE, POSE, has, listed, place_of
 from ..camera.poses import PINHOLE
 from ..scene.estimate import Estimate, change_model
@@ -113,12 +115,17 @@ def _with_others_held(fit: LensFit, at: int) -> Span:
 
 
 @compact
-def _variance_by_tracks(fit: LensFit, mix: Span, length: float) -> float:
-    """The sum of each track's squared influence, once a step of that `length` along the mix is taken."""
-    direction, variance = zeros(fit.columns.shape[1:]), 0.0
+def _direction(fit: LensFit, mix: Span) -> Span:
+    direction = zeros(fit.columns.shape[1:])
     for k, share in enumerate(mix):
         add_multiple(flattened(direction), share, flattened(fit.columns[k]))
-    response = response_to(fit.solver.system, direction)
+    return direction
+
+
+@compact
+def _variance_by_tracks(fit: LensFit, mix: Span, length: float) -> float:
+    """The sum of each track's squared influence, once a step of that `length` along the mix is taken."""
+    response, variance = response_to(fit.solver.system, _direction(fit, mix)), 0.0
     for p, product in enumerate(response[PRODUCT]):
         variance += (product + length * response[SQUARE, p]) ** 2
     return variance
@@ -132,7 +139,8 @@ def choose_lens(estimate: Estimate) -> None:
         unknowns = copy.copy(estimate.unknowns)
         if not unknowns.unspecified:
             break
-        field, gain = _next_change(fit_lens(estimate, unknowns.unspecified), unknowns, admissions)
+        fit = fit_lens(estimate, unknowns.unspecified)
+        field, gain = _next_change(fit, unknowns, admissions)
         by_zoom = zoom_gain(estimate) if may_zoom and has(unknowns.shared, PERSPECTIVE) else 0.0
         may_zoom &= by_zoom > 0 or not unknowns.has_perspective
         if by_zoom > gain:
@@ -142,15 +150,29 @@ def choose_lens(estimate: Estimate) -> None:
         elif field == PERSPECTIVE:
             change_model(estimate, PINHOLE)
         elif has(unknowns.shared, field):
-            estimate.unknowns = holding(unknowns, 1 << field)
-            for camera in estimate.cameras.table:
-                camera[field] = unknowns.prior.mean[field]
+            hold_at(estimate, fit, field, unknowns.prior.mean[field])
+            if estimate.unknowns.shared == 1 << PERSPECTIVE:  # nothing is left to drop
+                break
         else:
             estimate.unknowns = freeing(unknowns, 1 << field)
             admissions[field] += 1
         refine_roughly(estimate)
-        if not gain and not by_zoom and estimate.unknowns.shared == 1 << PERSPECTIVE:  # nothing is left to drop
-            break
+
+
+@routine
+def hold_at(estimate: Estimate, fit: LensFit, field: int, value: float) -> None:
+    """Hold a free number at a value. The cameras and the points follow it, as the linearised fit foresees."""
+    at, previous = place_of(fit.solver.system.estimate.unknowns.shared, field), copied(estimate.cameras.table)
+    direction, step = _direction(fit, _with_others_held(fit, at)), zeros(fit.columns.shape[1:])
+    slope = flattened(direction[len(estimate.frames) :])[at]
+    if slope > 0:
+        add_multiple(flattened(step), (value - previous[0, field]) / slope, flattened(direction))
+        move_cameras(estimate.cameras, fit.solver.system.estimate.unknowns, estimate.constraints.lens_of_frame, step)
+    estimate.unknowns = holding(estimate.unknowns, 1 << field)
+    for held in listed(fit.solver.system.estimate.unknowns.shared & ~estimate.unknowns.shared):
+        for frame, camera in enumerate(estimate.cameras.table):
+            camera[held] = value if held == field else previous[frame, held]  # exactly
+    triangulate_some(estimate, estimate.kept, previous)
 
 
 @routine

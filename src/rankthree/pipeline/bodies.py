@@ -43,7 +43,10 @@ def bodies_of(
         unknowns = Unknowns.of("scaled", request.lens, picture)
         masks = separate_bodies(seen, whole.body.order, whole.sample.keys, whole.estimate, unknowns, whole.random)
     bodies = [
-        body for mask in masks for body in bodies_of(motion.of_body(mask), picture, request, report, splits - 1).moving
+        body
+        for mask in masks
+        for body in bodies_of(motion.of_body(mask), picture, request, report, splits - 1).moving
+        if body.tracks.any()
     ]
     alone = Found(np.bincount(seen.track, minlength=seen.tracks) > 1, whole.result)
     return Bodies(sorted(bodies, key=lambda body: -body.tracks.sum()) or [alone], whole.body.motion.still)

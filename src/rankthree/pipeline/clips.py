@@ -34,7 +34,7 @@ from ..start.keyframes import is_ordered
 from ..start.pauses import joined_frames
 from .request import LARGEST_SPAN, SMALLEST_SPAN, Request
 from .solution import left_out, mark_still, outcome_of
-from .stages import Body, adjust_all, choose, complete_start, judge, sample_of
+from .stages import Body, adjust_all, choose, complete_start, judge, may_be_flat, sample_of
 
 ITEMS_AT_ONCE = 500_000  # of pixels, for each thread, between chances to hear Ctrl-C
 IS_SOLVED, RMS, DEPTH_ERROR, FOCAL_ERROR, ZOOMS, FIGURES = range(6)
@@ -103,7 +103,7 @@ def _solve_clip(batch: Batch, clip: int) -> None:
     _require(start.has_perspective and not leaves_a_larger_piece(placed, len(sample.keys) - placed))
     body, estimate = complete_start(body, start.grown, placed == len(sample.keys))
 
-    choice = choose(estimate, sample.is_flat, random)
+    choice = choose(estimate, may_be_flat(sample, estimate), random)
     _require(choice.is_plain and not choice.is_in_vain)
 
     adjusted = adjust_all(body, choice.estimate, batch.robust)

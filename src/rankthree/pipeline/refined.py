@@ -95,8 +95,9 @@ class Refinement:
     def _choose(self, start: Estimate) -> Choice:
         self.report("choosing the lens", 0.3)
         self.estimate = start
-        choice = stages.choose(start, self.sample.is_flat, self.random)
-        choice = settle_camera_model(choice, self.request, self.sample.is_flat, self.random)
+        is_flat = stages.may_be_flat(self.sample, start)
+        choice = stages.choose(start, is_flat, self.random)
+        choice = settle_camera_model(choice, self.request, is_flat, self.random)
         self.estimate = choice.estimate
         self._diagnosis.check_start(choice)
         return choice

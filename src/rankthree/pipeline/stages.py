@@ -16,10 +16,10 @@ from .._kernels.runtime.routines import give_up, routine
 from .._kernels.runtime.structs import Ints, struct
 from ..bundle.tally import Residuals, residual_sums
 from ..camera.fields import PERSPECTIVE, has
-from ..judge.bootstrap import Bends, bends_of
+from ..judge.bootstrap import Bends, bends_of, under_noise
 from ..judge.constraints import agrees_with_focal_length, set_focal_length, take_focal_length
 from ..judge.lens_choice import choose_lens
-from ..judge.noise import noise_from
+from ..judge.noise import noise_from, noise_of
 from ..judge.selection import Selection, refine, refine_roughly, select
 from ..judge.still import Motion, fit_the_scene, moving, thawed
 from ..judge.uncertainty import Uncertainty, uncertainty_in_depth
@@ -28,13 +28,13 @@ from ..scene.observations import ByFrame, is_same
 from ..scene.report import SolveReport
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Unknowns
-from ..start.choice import relief
+from ..start.choice import is_plainly_deep, relief
 from ..start.growth import add_frames, grow
 from ..start.keyframes import keyframes, thinned
 from ..start.rivals import is_in_doubt, is_on_rails
 from ..start.windows import Windows, homography_share, windows_of
 
-SMALL = 20_000  # observations, up to which the lens and the uncertainty come from all the frames
+SMALL = 20_000  # observations, up to which all the frames cost little more than the keyframes
 QUOTA = 140  # tracks of each keyframe that the start of a larger problem uses
 TOLERANCE = 1e-4
 HOPELESS = 3.0  # times the limit: an uncertainty of the keyframes that all the frames could not bring under it
@@ -60,10 +60,6 @@ class Sample:
     @property
     def may_pan(self) -> bool:
         return homography_share(self.windows, THRESHOLDS.pan_parallax) == 1
-
-    @property
-    def is_flat(self) -> bool:
-        return homography_share(self.windows, THRESHOLDS.flat_parallax) > 0.5
 
 
 @struct
@@ -108,16 +104,28 @@ def sample_of(body: Body, unknowns: Unknowns) -> Sample:
 
 @routine
 def complete_start(body: Body, start: Estimate, was_whole: bool) -> tuple[Body, Estimate]:
-    """It stays on the keyframes, unless the problem is small or they did not all hold together."""
+    """It stays on the keyframes, unless they did not all hold together, or the problem is small and not plain."""
     motion = body.motion
     if count_true(motion.still) and fit_the_scene(motion, start):
         motion = Motion(motion.seen, motion.frozen, zeros(len(motion.still), np.bool_), motion.first, motion.last)
         body = Body(motion, moving(motion), body.order)
-    if was_whole and len(body.seen.track) > SMALL and start.unknowns.pose.is_metric:
+    is_enough = len(body.seen.track) > SMALL or (start.unknowns.has_perspective and is_plainly_deep(start))
+    if was_whole and is_enough and start.unknowns.pose.is_metric:
         return body, start
     estimate = on_all_frames(start, body.seen, body.order)
     refine_roughly(estimate)
     return body, estimate
+
+
+@routine
+def may_be_flat(sample: Sample, start: Estimate) -> bool:
+    """Whether a homography nearly explains most windows, so that the start may be the wrong one of several.
+
+    Distortion can hide that. The wrong start then leaves residuals that persist.
+    """
+    if homography_share(sample.windows, THRESHOLDS.flat_parallax) > 0.5:
+        return True
+    return homography_share(sample.windows, THRESHOLDS.pan_parallax) > 0.5 and noise_of(start, start.kept).slow > 0.5
 
 
 @routine
@@ -178,8 +186,9 @@ def judge(estimate: Estimate, selection: Selection, bends: Bends, random: Random
     """The start's `bends` are found anew if they are large enough to decide the verdict."""
     if count_true(estimate.firm) < THRESHOLDS.frame_points:
         give_up()
+    residuals = residual_sums(estimate, selection.used)
+    noise = noise_from(estimate, selection.used, residuals)
+    bends = under_noise(bends, noise)
     if max(bends.shape, bends.turn) > (THRESHOLDS.depth_uncertainty / 3) ** 2 or not bends.turns:
         bends = bends_of(estimate, random)
-    used = selection.used
-    residuals = residual_sums(estimate, used)
-    return Judged(residuals, uncertainty_in_depth(estimate, noise_from(estimate, used, residuals), bends))
+    return Judged(residuals, uncertainty_in_depth(estimate, noise, bends))

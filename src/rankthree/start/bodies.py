@@ -142,6 +142,7 @@ class _Search:
             if body is not None and self._is_new(body) and _stands_apart(body):
                 self.is_open[body.tracks[body.kept]] = False
                 self.known.append(body)
+                self.noise = min(self.noise, _white_noise(body))  # a blend overstates it
             else:
                 failures += 1
         return len(self.known) > at_first

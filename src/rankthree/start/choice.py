@@ -113,16 +113,21 @@ def first_estimate(
     return best
 
 
-def other_starts(estimate: Estimate, random: Random) -> Iterator[Estimate]:
-    """On the same frames, from more seeds, from an affine window and from a pan. All are pinhole fits."""
-    seen, frames, unknowns = estimate.seen, estimate.frames, estimate.unknowns.under("pinhole")
-    flat = _from_window(seen, frames, frames, estimate.unknowns.under("scaled"), random)
+def affine_starts(estimate: Estimate, random: Random) -> list[Estimate]:
+    """A pinhole fit on the same frames, if an affine window leads to one. Two views can mislead through a long lens."""
+    flat = _from_window(estimate.seen, estimate.frames, estimate.frames, estimate.unknowns.under("scaled"), random)
     if flat is not None:
         change_model(flat, PINHOLE)
+    return [*filter(None, [_refined(flat)])]
+
+
+def other_starts(estimate: Estimate, random: Random) -> Iterator[Estimate]:
+    """Pinhole fits on the same frames, from more seeds and from a pan."""
+    seen, frames, unknowns = estimate.seen, estimate.frames, estimate.unknowns.under("pinhole")
     rows = [*windows_of(seen, frames, unknowns).frames] * OTHER_SEEDS
     seeds = (seed for row in rows for seed in seeds_of(seen, frames_in(row), unknowns, random) if seed.exists)
     grown = (from_seed(seed.estimate, frames) for seed in itertools.islice(seeds, OTHER_SEEDS))
-    return filter(None, [_refined(flat), _from_pan(seen, frames, unknowns), *grown])
+    return filter(None, [_from_pan(seen, frames, unknowns), *grown])
 
 
 def _count(estimate: Estimate | None) -> int:

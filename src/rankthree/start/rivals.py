@@ -22,7 +22,7 @@ from ..judge.selection import refine_roughly
 from ..judge.shape import change_of_shape
 from ..scene.estimate import Estimate, change_model, mirror
 from ..scene.thresholds import THRESHOLDS
-from .choice import is_plainly_deep, other_starts
+from .choice import affine_starts, is_plainly_deep, other_starts
 
 STEPS, TOLERANCE = 25, 1e-3
 FOCAL_FACTORS, ASPECT_FACTORS = (4.0, 0.5), (16 / 9, 9 / 16)
@@ -53,7 +53,9 @@ def is_on_rails(estimate: Estimate, bends: Bends) -> bool:
 def best_of_rivals(estimate: Estimate, is_flat: bool, random: Random) -> tuple[Estimate, float]:
     """The best fit, and the standard error of shape that the others which fit nearly as well imply."""
     is_sparse = estimate.in_view < THRESHOLDS.few_points or estimate.tiles.observations < THRESHOLDS.few_observations
-    starts = [*other_starts(estimate, random)] if is_flat or is_sparse else []
+    starts = affine_starts(estimate, random)
+    if is_flat or is_sparse:
+        starts += other_starts(estimate, random)
     estimate = max([estimate, *starts], key=lambda start: start.cameras.placed.sum())
     for _ in range(MOST_CHANGES):
         firm, current = estimate.firm.copy(), estimate.copy()

@@ -24,10 +24,13 @@ from ..scene.estimate import Estimate, copy_of, estimate_of, freedom_of, rows_of
 from ..scene.observations import ByFrame
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Unknowns, holding
-from .relative_pose import LOSS, POSE_ITEMS, TRAVEL, relative_poses
-from .windows import Windows, frames_in, shared_pixels
+from .relative_pose import LOSS, POSE_ITEMS, SAMPLE, TRAVEL, relative_poses
+from .windows import Windows, follows_homography, frames_in, shared_pixels
 
-STARTS = 4 * LANES  # for each focal length
+MOST_ROUNDS = 4  # of starts, `LANES` for each focal length
+# The search stops when so many of its samples are likely to have held no bad track. Under a homography, several poses
+# fit as well, so it goes on.
+CLEAN_SAMPLES = 8.0
 FOCAL_GUESSES = 1.0, 0.5, 2.5  # times the picture's width
 RIVAL = 1.5  # a pose whose loss is within this factor of the best is refined too, as a plane has two
 MOST_SEEDS = 5
@@ -49,8 +52,9 @@ class Seed:
 def best_seed(seen: ByFrame, windows: Windows, unknowns: Unknowns, random: Random) -> Seed:
     best = Seed(estimate_of(seen, zeros(0, np.int64), unknowns, unplaced_cameras(0, unknowns.usual)))
     most = tried = 0
-    for row in windows.frames:
-        seed = seeds_of(seen, frames_in(row), unknowns, random)[0]
+    for k, row in enumerate(windows.frames):
+        is_flat = follows_homography(windows.figures[k], THRESHOLDS.flat_parallax)
+        seed = seeds_of(seen, frames_in(row), unknowns, random, is_flat)[0]
         used = seed.used * seed.estimate.cameras.count_placed
         if seed.exists and used > most:
             best, most = seed, used
@@ -61,21 +65,23 @@ def best_seed(seen: ByFrame, windows: Windows, unknowns: Unknowns, random: Rando
 
 
 @routine
-def seeds_of(seen: ByFrame, frames: Ints, unknowns: Unknowns, random: Random) -> tuple[Seed, Seed]:
+def seeds_of(
+    seen: ByFrame, frames: Ints, unknowns: Unknowns, random: Random, is_flat: bool = True
+) -> tuple[Seed, Seed]:
     """The best for a window's frames, and a rival. Either may not exist."""
     # Distortion would grow without bound to keep a mirror image from turning back.
     blank = estimate_of(seen, frames, holding(unknowns, 1 << K1), unplaced_cameras(len(frames), unknowns.usual))
     pixels = shared_pixels(seen, frames[0], frames[len(frames) - 1])
     guesses = 1 if unknowns.has_given_focal else len(FOCAL_GUESSES)
-    poses, rays = zeros((guesses * STARTS, POSE_ITEMS)), zeros((guesses, len(pixels), 2, 3))
+    rays = zeros((guesses, len(pixels), 2, 3))
     for guess in range(guesses):
         _find_rays(unknowns, _focal(unknowns, guess), pixels, rays[guess])
-        width = THRESHOLDS.plain_miss * unknowns.picture.width / 2 / _focal(unknowns, guess)
-        relative_poses(rays[guess], width * width, random, poses[guess * STARTS : (guess + 1) * STARTS])
+    poses = _search(rays, unknowns, random, math.inf if is_flat else CLEAN_SAMPLES)
     seeds = Seed(copy_of(blank)), Seed(blank)
     for k, chosen in enumerate(_best_and_rival(poses, len(pixels))):
         if chosen >= 0:
-            _place_ends(seeds[k].estimate, _focal(unknowns, chosen // STARTS), rays[chosen // STARTS], poses[chosen])
+            guess = chosen // LANES % guesses
+            _place_ends(seeds[k].estimate, _focal(unknowns, guess), rays[guess], poses[chosen])
             succeeds(_refine, seeds[k])
             seeds[k].estimate.unknowns = unknowns
     # A reversed relief can stand in for the missing distortion. With few points, the opposite is as likely.
@@ -85,6 +91,20 @@ def seeds_of(seen: ByFrame, frames: Ints, unknowns: Unknowns, random: Random) ->
         if is_rich and succeeds(_settle, freer[0]) and succeeds(_settle, freer[1]):
             seeds = freer
     return seeds if seeds[0].loss <= seeds[1].loss else (seeds[1], seeds[0])
+
+
+@compact
+def _search(rays: Span, unknowns: Unknowns, random: Random, clean_samples: float) -> Span:
+    """Relative poses: `LANES` for the rays of each focal length in turn."""
+    poses, count, least = zeros((MOST_ROUNDS * len(rays) * LANES, POSE_ITEMS)), 0, math.inf
+    while count < len(poses) and not count * max(1 - least / rays.shape[1], 0.0) ** SAMPLE > clean_samples:
+        for guess in range(len(rays)):
+            width = THRESHOLDS.plain_miss * unknowns.picture.width / 2 / _focal(unknowns, guess)
+            relative_poses(rays[guess], width * width, random, poses[count : count + LANES])
+            count += LANES
+        for pose in poses[:count]:
+            least = min(least, pose[LOSS])
+    return poses[:count]
 
 
 @compact

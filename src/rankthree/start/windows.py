@@ -93,11 +93,16 @@ def windows_of(seen: ByFrame, frames: Ints, unknowns: Unknowns) -> Windows:
 
 
 @compact
+def follows_homography(figures: Span, tolerance: float) -> bool:
+    """Whether a window's parallax is under that share of its motion."""
+    return figures[PARALLAX] < tolerance * figures[MOTION]
+
+
+@compact
 def homography_share(windows: Windows, tolerance: float) -> float:
-    """The share of the windows whose parallax is under that share of their motion."""
     flat = 0
     for figures in windows.figures:
-        flat += figures[PARALLAX] < tolerance * figures[MOTION]
+        flat += follows_homography(figures, tolerance)
     return flat / max(windows.count, 1)
 
 
