@@ -171,12 +171,13 @@ def test_a_zoom_breaks_the_stream(motion):
 
 def test_an_error_of_the_start_is_corrected():
     errors = []
-    for seed in range(8):
+    for seed in range(16):
         shot = synthetic.shot("orbit", 300, 60, noise=2, seed=seed)
         focals = [result.lens.focal for result in run(feed(shot)) if result.lens]
         errors.append(np.array([focals[0], focals[-1]]) / shot.lens.focal - 1)
     at_first, at_last = np.sqrt(np.mean(np.square(errors), axis=0))
-    assert at_last < at_first / 2
+    assert at_first > 0.03
+    assert at_last < 0.02
 
 
 def test_an_off_center_lens_is_not_taken_for_a_zoom():

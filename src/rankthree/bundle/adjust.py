@@ -1,4 +1,4 @@
-"""Levenberg–Marquardt on the cameras alone, with the points always the best for them (Hong, Zach and Fitzgibbon, 2017)."""
+"""Levenberg–Marquardt on the cameras alone, with the points always the best for them (Hong and others, 2017)."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The nodes of the reduced camera system's matrix: single frames where its factor is cheap, and else clusters of frames.
+"""The nodes of the reduced camera system's matrix: single frames where its factor is cheap, and else clusters.
 
 A cluster moves along a few modes, which are the changes of the world that cost its frames next to nothing. Which nodes
 are coupled follows from the tracks, so a loop or an unordered set needs nothing of its own.

@@ -49,7 +49,7 @@ class Panel:
 
 @routine
 def build_schur(system: System, nodes: Nodes, frames: Floats3, from_points: Floats) -> None:
-    """`frames`, (F, columns, parts) vectors, lacks the parts before a column's own. `from_points` is as `nodes.matrix`."""
+    """`frames`, (F, columns, parts) vectors, lacks the parts before a column's own. `from_points` fills a matrix."""
     tiles, size = system.estimate.tiles, count_values(nodes.matrix)
     work = 4 * tiles.work + (0 if len(nodes.modes) else 100 * tiles.longest * tiles.observations)
     values = OBSERVATIONS_PER_VALUE * (size + frames.shape[0] * frames.shape[1] * frames.shape[2])

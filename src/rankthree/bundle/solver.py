@@ -7,7 +7,7 @@ answer to the clusters' modes, so what the blocks do along those is taken off ag
 
 import math
 
-from .._kernels.dense.skyline import blocks_of, count_values, factor_skyline, solve_skyline
+from .._kernels.dense.skyline import LANE_SQUARE, blocks_of, count_values, factor_skyline, solve_skyline
 from .._kernels.dense.vectors import add_multiple, dot
 from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact, inline, step
@@ -21,7 +21,7 @@ from ..camera.fields import POSE_SIZE, has
 from ..scene.report import SolveReport, Stop
 from .nodes import STRETCH, Nodes, choose_nodes, find_modes, held_unknowns, uncoupled
 from .schur import build_schur
-from .system import LANE_SQUARE, System, columns_in, linearize, multiply, row_of
+from .system import System, columns_in, linearize, multiply, row_of
 
 MAX_PRODUCTS = 400
 LEAST_DAMPING = 1e-12  # as a share of the diagonal

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from .._kernels.dense.skyline import LANE_SQUARE
 from .._kernels.dense.space import Vec3, inner, plus, put, times, vec3
 from .._kernels.dense.vectors import sum_copies
 from .._kernels.runtime.heap import zeros
@@ -47,7 +48,6 @@ RESIDUAL, FIRST_UNKNOWN = 3, 4
 MOVE, SQUARE, PRODUCT, SWEPT_ROWS = 0, 3, 4, 5
 
 MOST_KEPT = 2**22  # bytes of Jacobians. Beyond the cache, working them out again is as fast as reading them
-LANE_SQUARE = LANES * LANES
 MOST_ITEMS = 3 * LANE_SQUARE  # of a step of a frame and its lens, in lanes
 
 

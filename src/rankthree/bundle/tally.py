@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._kernels.dense.skyline import LANE_SQUARE
 from .._kernels.dense.vectors import sum_copies
 from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import Array, inline
@@ -15,16 +16,16 @@ from ..camera.projection import project
 from ..scene.estimate import Estimate, load_cameras, start_cameras
 from ..scene.points import POSITION, get4, lanes_of
 from ..scene.tiles import is_seen, residual, rows_of, share_by_rows
-from .system import LANE_SQUARE
 from .triangulate import CAMERA_ITEMS
 
-# By frame: the inliers of some tracks, the views of others, and of a third set the inliers that the frame before shares.
+# By frame: the inliers of some tracks, the views of others, and of a third set the inliers that the last frame shares.
 INLIER_COUNT, VIEW_COUNT, LINK_COUNT = range(3)
-# By frame, of a residual (u, v) at (x, y): their count, u² + v², x, y, x² + y², and the moments of a stretch and a shear.
+# By frame, of a residual (u, v) at (x, y): their count, u² + v², x, y, x² + y², and the moments of stretch and shear.
 COUNT, SQUARES, SUM_X, SUM_Y, RADII, STRETCH, SHEAR = range(7)
 # By track: the squares of its inliers and of all its views, the products of its inliers' residuals in neighbouring
-# frames, what those would be if the residuals did not change, and its inliers that lie behind their cameras.
-INLIER_SQUARES, ALL_SQUARES, PRODUCTS, PAIRS, BEHIND, TRACK_SUMS = range(6)
+# frames, what those would be if the residuals did not change, the sum and the largest of their squared changes, and
+# its inliers that lie behind their cameras.
+INLIER_SQUARES, ALL_SQUARES, PRODUCTS, PAIRS, CHANGES, JUMP, BEHIND, TRACK_SUMS = range(8)
 
 
 @struct
@@ -137,27 +138,34 @@ def _add_residuals(
     start_cameras(cameras, camera)
     for tile in share_by_rows(tiles.starts, block, blocks):
         point, is_chosen = get4(as_lanes(estimate.points.table), POSITION, tile), lanes_of(chosen, tile) > 0.0
-        inlying = everything = products = pairs = behind = last_u = last_v = zero
+        inlying = everything = products = pairs = changes = jump = behind = last_u = last_v = zero
         last_frame = spread(-2.0)
         for row in rows_of(tiles, tile):
             load_cameras(cameras, tiles.frame[row], estimate.constraints.lenses == 1, camera)
             image, is_inlier = project(camera, point), as_lanes(estimate.inliers)[row, 0] > 0.0
             u, v = residual(as_lanes(tiles.xy)[row], image.pixel)
-            square, frame = u * u + v * v, load(tiles.frame[row], 0, zero)
+            square, frame = _square(u, v), load(tiles.frame[row], 0, zero)
             everything += where(camera[PLACED] > 0.0, square, 0.0)
             inlying += where(is_inlier, square, 0.0)
             behind += where(is_inlier & ((point[3] + camera[PERSPECTIVE] * image.seen[2]) * point[3] < 0.0), 1.0, 0.0)
             follows = is_inlier & (frame == last_frame + 1.0)
             products += where(follows, u * last_u + v * last_v, 0.0)
-            pairs += where(follows, 0.5 * (square + last_u * last_u + last_v * last_v), 0.0)
+            pairs += where(follows, 0.5 * (square + _square(last_u, last_v)), 0.0)
+            change = where(is_inlier & (last_frame >= 0.0), _square(u - last_u, v - last_v), 0.0)
+            changes, jump = changes + change, max(jump, change)
             last_u, last_v, last_frame = where(is_inlier, (u, v, frame), (last_u, last_v, last_frame))
             x, y = image.pixel[0] - camera[CENTER_X], image.pixel[1] - camera[CENTER_Y]
             sums = spread(1.0), square, x, y, x * x + y * y, u * x - v * y, u * y + v * x
             for k in range(SHEAR + 1):
                 terms[k] = where(is_inlier & is_chosen, sums[k], 0.0)
             scatter_add(as_lanes(by_frame[block]), tiles.frame[row], 0, terms)
-        for k, total in enumerate((inlying, everything, products, pairs, behind)):
+        for k, total in enumerate((inlying, everything, products, pairs, changes, jump, behind)):
             as_lanes(by_track)[k, tile] = total
+
+
+@inline
+def _square(u: Vector, v: Vector) -> Vector:
+    return u * u + v * v
 
 
 @routine

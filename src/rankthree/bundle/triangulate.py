@@ -237,7 +237,7 @@ def _gauss_newton(
 
 @step
 def _minimize(views: Views, chart: Chart, point: Vec4, ridge: Vector, tolerance: float, is_open: Vector) -> Fit:
-    """Gauss–Newton, with a step quartered if it fails. The last, small step is credited to the squares but not taken."""
+    """Gauss–Newton, with a step quartered if it fails. The last, small step is credited but not taken."""
     zero = spread(0.0)
     best, least, change, count, may_move = point, spread(math.inf), (zero, zero, zero), 0, is_open
     while True:

@@ -16,7 +16,7 @@ LEAST_TRACKS, SAMPLED_TRACKS = 12, 400
 
 @routine
 def passing(squares: Floats, freedom: Floats, floor: float, harmless: float = 0.0) -> tuple[Floats, float]:
-    """1 for the tracks whose variances are like the typical one, and that variance. Those under `floor` are rounding."""
+    """1 for the tracks whose variances are like the typical one, and that one. Those under `floor` are rounding."""
     out, cuts = zeros(len(squares)), (THRESHOLDS.track_excess, THRESHOLDS.uneven_excess, THRESHOLDS.uneven_noise)
     return out, find_passing(squares, freedom, floor, harmless, cuts, out, zeros(len(squares)))
 

@@ -1,6 +1,7 @@
 """How well each point is known, and which have parallax enough to be reported."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -122,7 +123,7 @@ def looseness(errors: PointErrors, p: int, sigma: float, size: float) -> float:
 
 
 @inline
-def is_behind(relative: float, variance: float, inliers: float) -> bool:
+def is_behind(relative: Any, variance: float, inliers: Any) -> Any:
     """Whether a point lies beyond infinity by more than chance, even if its errors are all drift. Also for arrays."""
     return (relative < 0) & (relative * THRESHOLDS.beyond_infinity * np.sqrt(variance * (inliers + 4)) > -1)
 

@@ -31,6 +31,7 @@ from .points import judge_parallax
 ROUGH_STEPS, MAX_ROUNDS, MAX_STEPS = 20, 8, 100
 LOSS_WIDTH = 4.0  # of Cauchy's loss on a track, in typical variances, while the choice of tracks may still be wrong
 ROUGH_TOLERANCE = 5e-3  # the share of that cost which a start may leave to gain
+ROUGH_FREEDOM = 1e4  # beyond so many degrees of freedom that share shrinks, or it could hold a loop that is not closed
 # Typical variances up to which a track passes anyway. Under a lens that is still wrong, those that would correct it fit
 # worst; and cameras that were only resected add errors of their own.
 START_SLACK, FIRST_SLACK = 10.0, 2.0
@@ -77,7 +78,7 @@ def refine(estimate: Estimate, tolerance: float, robust: bool = True) -> tuple[S
 def refine_roughly(estimate: Estimate, steps: int = ROUGH_STEPS) -> Selection:
     """Adjust a start under a robust loss, which its bad tracks cannot pull far."""
     select(estimate, slack=START_SLACK)
-    _adjust(estimate, steps, ROUGH_TOLERANCE, LOSS_WIDTH)
+    _adjust(estimate, steps, ROUGH_TOLERANCE / max(estimate.redundancy / ROUGH_FREEDOM, 1.0), LOSS_WIDTH)
     return select(estimate, slack=START_SLACK)
 
 

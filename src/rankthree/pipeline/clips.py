@@ -10,7 +10,6 @@ from .._kernels.dense.random import Random
 from .._kernels.dense.vectors import count_true
 from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import Array, compact
-from .._kernels.runtime.parallel import share
 from .._kernels.runtime.routines import block_routine, give_up, routine, succeeds
 from .._kernels.runtime.span import Span
 from .._kernels.runtime.structs import Codes2, Codes3, Floats2, Floats3, Floats4, struct
@@ -70,20 +69,18 @@ def solve_plain_clips(xy: Array, chosen: Array, request: Request, size: Size | N
         numbers = [np.zeros((len(part), *shape)) for shape in shapes]
         codes = [np.zeros((len(part), *shape), np.int8) for shape in ((tracks,), (frames, tracks))]
         batch = Batch(part, prior, size or (0, 0), request.robust, seed, *numbers, *codes)
-        _solve_batch(batch, min(threads, len(part)))
+        _solve_batch(batch)
         yield from _solutions(batch)
 
 
 @routine
-def _solve_batch(batch: Batch, threads: int) -> None:
-    _solve_share(threads, 1000 * len(batch.xy) * batch.xy.shape[1] * batch.xy.shape[2], batch)
+def _solve_batch(batch: Batch) -> None:
+    _try_clip(len(batch.xy), 1000 * len(batch.xy) * batch.xy.shape[1] * batch.xy.shape[2], batch)
 
 
 @block_routine
-def _solve_share(block: int, blocks: int, batch: Batch) -> None:
-    start, stop = share(len(batch.xy), block, blocks)
-    for clip in range(start, stop):
-        batch.figures[clip, IS_SOLVED] = succeeds(_solve_clip, batch, clip)
+def _try_clip(clip: int, _: int, batch: Batch) -> None:
+    batch.figures[clip, IS_SOLVED] = succeeds(_solve_clip, batch, clip)
 
 
 @routine
@@ -158,7 +155,7 @@ def _solutions(batch: Batch) -> Iterator[Solution | None]:
     in_first_frame = ~np.isnan(batch.xy[np.arange(len(first)), first]).any(axis=-1)
     gauged = pinholes_in_gauge(tables, batch.points[..., :3] / batch.points[..., 3:], in_first_frame, first)
     points, matrices, rotations, scales, units = gauged
-    point_errors, has_rejected = units[:, None] * batch.point_errors, batch.is_rejected.any(axis=(1, 2))
+    point_errors, has_rejected = units[:, None] * batch.point_errors, batch.is_rejected.max(axis=(1, 2))
     for k, (is_solved, rms, depth, focal, zooms) in enumerate(batch.figures.tolist()):
         if not is_solved:
             yield None

@@ -105,7 +105,7 @@ def _camera_step(sample: Estimate, sums: DenseSums) -> Array:
     share = inliers_by_frame(sample, sample.kept)[by_number] / np.maximum(sums.by_frame[:, COUNT], 1)
     own = [k for k in range(POSE_SIZE) if has(sample.unknowns.own, TURN + k)]
     own += range(POSE_SIZE, POSE_SIZE + sample.unknowns.own_lens_fields.bit_count())
-    information = sample.information[np.ix_(by_number, own, own)]
+    information = sample.information[np.ix_(by_number, np.array(own), np.array(own))]
     information += np.eye(len(own)) * (1e-9 * information + 1e-100)
     step = np.zeros((len(share) + sample.lens_rows, LANES))
     step[: len(share), own] = np.linalg.solve(

@@ -26,8 +26,9 @@ def in_gauge(cameras: Cameras, unknowns: Unknowns, homogeneous: Array, in_first_
     """`cameras` are by frame. The rows of `homogeneous`, (P, 4), are NaN for the tracks that are not used."""
     placed = cameras.placed
     cameras = Cameras(np.where(placed[:, None], cameras.table, np.nan))
-    first, axes = cameras.table[placed.argmax()], cameras.rotations[placed.argmax()]
-    lens = lens_of(cameras, placed.argmax(), unknowns.prior, unknowns.zooms) if unknowns.has_perspective else None
+    at = int(placed.argmax())
+    first, axes = cameras.table[at], cameras.rotations[at]
+    lens = lens_of(cameras, at, unknowns.prior, unknowns.zooms) if unknowns.has_perspective else None
     if lens is not None and unknowns.at_infinity:
         directions, rotations = np.einsum("ij,pj->pi", axes, homogeneous[:, :3]), cameras.rotations @ axes.T
         matrices = lens.K @ np.concatenate([rotations, 0 * rotations[..., :1]], axis=2)
@@ -38,7 +39,7 @@ def in_gauge(cameras: Cameras, unknowns: Unknowns, homogeneous: Array, in_first_
     if lens is None:
         return _without_perspective(cameras, first, *_centered(cameras.poses, points), unknowns.pose)
     is_in_first = np.bincount(in_first_frame, minlength=len(points)) > 0
-    batch = pinholes_in_gauge(cameras.table[None], points[None], is_in_first[None], placed.argmax(keepdims=True))
+    batch = pinholes_in_gauge(cameras.table[None], points[None], is_in_first[None], np.array([at]))
     points, matrices, rotations, scales, unit = (part[0] for part in batch)
     return Gauged(points, matrices, rotations, scales, lens, unit)
 

@@ -48,7 +48,7 @@ class Lens:
 
     def __post_init__(self) -> None:
         if self.model is not None:
-            check_choice(self.model, "model", MODEL_NAMES)
+            check_choice(self.model, "model", tuple(MODEL_NAMES))
         model = LENS_MODELS[self.code]
         form = f"the first {' or '.join(map(str, model.lengths))} of ({', '.join(model.coefficients)})"
         checked = {

@@ -17,6 +17,7 @@ from .._kernels.runtime.jit import Array, compact
 from .._kernels.runtime.routines import NothingFitsError, routine
 from .._kernels.runtime.simd import LANES
 from .._kernels.runtime.span import Span, flattened
+from ..bundle.tally import CHANGES, JUMP, residual_sums
 from ..bundle.triangulate import triangulate
 from ..camera.cameras import Cameras, placed_frames
 from ..camera.poses import PINHOLE
@@ -42,6 +43,7 @@ LASTING = 0.55  # the share of a window's tracks that last through it
 MOST_BODIES, MOST_FAILURES, MOST_SPREADS = 6, 3, 8
 NOISE_GROWTH = 1.5  # of a body's variance over its first group's
 PATH_FRAMES, SUBSPACE_DRAWS = 6, 24
+JUMP_CONTRAST = 8.0  # the square of a jump over the mean of all the steps of its residual
 TELLING = 3  # degrees of freedom, under which a track fits many a body by chance
 
 
@@ -50,8 +52,8 @@ def may_have_bodies(whole: Estimate) -> bool:
     """Whether enough tracks for a body fit worse than the noise, and might fit each other."""
     if not len(_misfits(whole, _least_noise(whole.unknowns))):
         return False
-    misfits = _misfits(whole, _white_noise(whole))  # that takes a pass
-    return len(misfits) > 0 and not _are_unrelated(whole, misfits)
+    misfits = _without_jumps(whole, _misfits(whole, _white_noise(whole)))  # each takes a pass
+    return len(misfits) >= THRESHOLDS.body_tracks and not _are_unrelated(whole, misfits)
 
 
 @compact
@@ -64,6 +66,16 @@ def _misfits(whole: Estimate, noise: float) -> Span:
             count += squares > THRESHOLDS.body_cut * noise * freedom_of(whole, p)
             telling += 1
     return rows[: count if count >= max(THRESHOLDS.body_tracks, THRESHOLDS.least_body * telling) else 0]
+
+
+@compact
+def _without_jumps(whole: Estimate, rows: Span) -> Span:
+    """In place. Another body parts from the scene smoothly, and a tracker that slips does so in one step."""
+    sums, count = residual_sums(whole, whole.kept).by_track, 0
+    for p in rows:
+        rows[count] = p
+        count += (whole.points.inliers[p] - 1) * sums[JUMP, p] <= JUMP_CONTRAST * sums[CHANGES, p]
+    return rows[:count]
 
 
 @compact

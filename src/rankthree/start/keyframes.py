@@ -11,7 +11,7 @@ from ..scene.observations import ByFrame, rows_in
 
 OVERLAP = 0.8  # of the tracks that a keyframe shares with the frame after it, the share that the next keyframe sees
 MOTION = 0.05  # of the picture's width, between keyframes
-LEAST_KEYFRAMES = 12
+LEAST_KEYFRAMES = 10
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly
 PROBES = 12
 SAMPLED_PER_FRAME = 64

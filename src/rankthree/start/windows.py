@@ -18,7 +18,7 @@ from .keyframes import compare
 from .relative_pose import SAMPLE
 
 ANCHORS = 0.0, 0.15, 0.3, 0.45, 0.6, 0.75, 0.9  # along the frames
-WINDOW_FRAMES = 8
+WINDOW_FRAMES = 6
 LONGEST_WINDOW = 12  # keyframes
 SHARED = 0.35  # of the tracks that a frame shares with the next, the share that the window's last frame must still see
 MOST_RAYS = 96

@@ -29,7 +29,7 @@ class Random:
 def uniform(random: Random) -> float:
     """In [0, 1)."""
     bits = np.uint64(random.state) + _GAMMA
-    random.state = np.int64(bits)
+    random.state = int(np.int64(bits))
     bits = (bits ^ bits >> np.uint64(30)) * _FIRST
     bits = (bits ^ bits >> np.uint64(27)) * _SECOND
     return ((bits ^ bits >> np.uint64(31)) >> np.uint64(11)) * 2.0**-53

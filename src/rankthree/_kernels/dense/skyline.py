@@ -13,10 +13,12 @@ from ..runtime.heap import zeros
 from ..runtime.jit import inline, step
 from ..runtime.routines import routine
 from ..runtime.simd import LANES, Vector, in_lane, lane_sum, spread, with_lane
-from ..runtime.span import Span, as_lanes, as_numbers
+from ..runtime.span import Span, as_lanes, as_numbers, local_zeros
 from ..runtime.structs import Floats, Floats2, Ints, struct
 
 LEAST_PIVOT = 1e-14  # as a share of the diagonal
+NARROW = 6  # unknowns: most nodes are poses
+LANE_SQUARE = LANES * LANES
 
 
 @struct
@@ -62,15 +64,30 @@ def blocks_of(matrix: Skyline, i: int, start: int, stop: int) -> Span:
 @step
 def subtract_products(block: Span, columns: Span, rows: Span) -> None:
     """block[a] −= Σ columns[d][a] · rows[d], with all the sums in registers."""
-    a = b = c = d = e = f = g = h = spread(0.0)
-    for depth in range(len(rows)):
-        row, column = rows[depth], as_numbers(columns[depth : depth + 1])
-        a, b, c, d = a + column[0] * row, b + column[1] * row, c + column[2] * row, d + column[3] * row
-        e, f, g, h = e + column[4] * row, f + column[5] * row, g + column[6] * row, h + column[7] * row
-    sums = a, b, c, d, e, f, g, h
-    for k in range(LANES):
-        if k < len(block):
-            block[k] -= sums[k]
+    if len(block) <= NARROW:
+        _subtract_products(block, columns, rows, NARROW)
+    else:
+        _subtract_products(block, columns, rows, LANES)
+
+
+@inline
+def _subtract_products(block: Span, columns: Span, rows: Span, width: int) -> None:
+    """`width` is a constant. Even and odd depths have their own sums, so that no product waits for the last."""
+    even, odd = as_lanes(local_zeros(LANE_SQUARE)), as_lanes(local_zeros(LANE_SQUARE))
+    for pair in range(len(rows) // 2):
+        _add_products(even, columns, rows, 2 * pair, width)
+        _add_products(odd, columns, rows, 2 * pair + 1, width)
+    if len(rows) % 2:
+        _add_products(even, columns, rows, len(rows) - 1, width)
+    for a in range(width):
+        if a < len(block):
+            block[a] -= even[a] + odd[a]
+
+
+@inline
+def _add_products(sums: Span, columns: Span, rows: Span, depth: int, width: int) -> None:
+    for a in range(width):
+        sums[a] += as_numbers(columns[depth : depth + 1])[a] * rows[depth]
 
 
 @routine

@@ -53,7 +53,7 @@ def _parts(item: Any) -> tuple[Any, ...]:
 
 def _globals(names: tuple[str, ...], namespace: dict[str, Any]) -> Iterator[Any]:
     for name in names:
-        value = namespace.get(name)
+        value: Any = namespace.get(name)
         if isinstance(value, types.ModuleType) and value.__name__.startswith(_PACKAGE):
             yield from (vars(value).get(attribute) for attribute in names)
         yield value.tobytes() if hasattr(value, "tobytes") and not isinstance(value, type) else value

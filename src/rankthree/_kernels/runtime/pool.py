@@ -108,7 +108,7 @@ def _run_block(board: Span, block: int) -> None:
     usual = state_address()
     set_state_address(_state_on_the_stack())
     thread_state()[LEAST_WORK] = NEVER
-    if _call_task(board[_TASK], block, board[_BLOCKS], board[_JOB]):
+    if not _load(board, _FAILURES) and _call_task(board[_TASK], block, board[_BLOCKS], board[_JOB]):
         _add(board, _FAILURES, 1)
     free_since(0)
     set_state_address(usual)

@@ -269,6 +269,7 @@ def _is_parallel(blocks: int, work: int) -> bool:
 @compact
 def _run_on_the_pool(task: int, job: int, blocks: int) -> None:
     if _post(task, job, blocks):
+        _call_python(0, 0.0)  # passes on what Python raised, as at Ctrl-C while a block waited for the compiler
         raise MemoryError("a kernel could not allocate its arrays")
 
 

@@ -1,8 +1,8 @@
 """A SIMD vector type whose arithmetic reads like scalar code.
 
 A `Vector` is an LLVM vector, so it runs on any processor. It has `+ - * /`, comparisons, `abs`,
-`max`, `min`, and `sqrt`, `log1p` and `atan` of `math`. A scalar that meets one is broadcast, even in `total = 0.0`, so a step
-written for numbers also runs on vectors, a problem per lane. Widths never depend on the processor.
+`max`, `min`, and `sqrt`, `log1p` and `atan` of `math`. A scalar that meets one is broadcast, even in `total = 0.0`, so
+a step written for numbers also runs on vectors, a problem per lane. Widths never depend on the processor.
 """
 
 import math
