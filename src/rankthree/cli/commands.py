@@ -1,6 +1,7 @@
 """The commands."""
 
 import dataclasses
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -149,4 +150,4 @@ def _finish(
             results.print_lines({"body": f"{number} of {len(bodies)}" * every} | model.summary())
         results.print_lines(lines, written)
     if faults:
-        raise ValueError("; ".join(faults))
+        sys.exit("\n".join(f"error: {fault}" for fault in faults))

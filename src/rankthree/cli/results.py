@@ -45,17 +45,22 @@ def _is_among(output: Path, folder: Path) -> bool:
 def save(
     bodies: list[Model], outputs: list[Output], tracks: Tracks, footage: Path | None
 ) -> tuple[list[Path], list[str]]:
-    """What was written, and why the rest was not. One format that cannot hold the model costs no other its turn."""
+    """What was written, and why the rest was not. An output that fails costs no other its turn."""
     written, faults = [], []
     for output, held in (job for asked in outputs for job in asked.for_each(bodies)):
         try:
             output.write(held, tracks, footage)
             written.append(output.path)
-        except (OSError, ValueError) as error:
-            faults.append(
-                f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
-            )
+        except Exception as error:  # encoders and drawing libraries have errors of their own
+            faults.append(_in_one_line(error, output.path))
     return written, faults
+
+
+def _in_one_line(error: Exception, path: Path) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    text = " ".join(str(error).splitlines()) or type(error).__name__
+    return text if text.startswith((f"cannot write {path}", f"{path},")) else f"cannot write {path}: {text}"
 
 
 def print_json(bodies: list[Model], extra: dict[str, Any], every: bool) -> None:

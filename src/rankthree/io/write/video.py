@@ -17,7 +17,8 @@ def write_video(
 ) -> None:
     """From red, green and blue. H.264 needs even sides, so an odd last row or column is left out."""
     av, rate = require("av"), (len(times) - 1) / (times[-1] - times[0]) if len(times) > 1 else 25
-    with av.open(file, "w", "mp4") as container:
+    # By name: through a Python file, PyAV hides why a write failed, and prints tracebacks.
+    with av.open(f"file:{file.name}", "w", "mp4") as container:
         container.metadata["comment"] = comment
         stream = container.add_stream(
             "h264", Fraction(rate).limit_denominator(1001), {"crf": "17", "preset": "veryfast"}
