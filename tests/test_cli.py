@@ -125,3 +125,13 @@ def test_every_body_from_standard_input(cli, tmp_path):
 def test_a_format_that_cannot_hold_the_model_costs_no_other_output(cli, tmp_path):
     result = cli("reconstruct tracks.npy --layout frames-points -o model --format colmap -o a.ply")
     assert (result.returncode, "cannot hold" in result.stderr, (tmp_path / "a.ply").exists()) == (1, True, True)
+
+
+def test_a_bal_file_keeps_its_center(cli, tmp_path):
+    shot = synthetic.shot("orbit", 30, 80, speed=2)
+    is_kept = shot.xy[:, 0] > 600  # so that the tracks' middle is far from the centre
+    rows = np.column_stack([shot.frame, shot.track, (shot.xy - shot.lens.center) * (1, -1)])[is_kept]
+    np.savetxt(tmp_path / "a.txt", rows, "%d %d %f %f", header=f"30 {len(shot.points)} {len(rows)}", comments="")
+    assert r3.read_tracks(tmp_path / "a.txt").center == (0, 0)
+    assert cli("reconstruct a.txt --camera pinhole -o a.npz").returncode == 0
+    assert r3.Reconstruction.load(tmp_path / "a.npz").lens.center == (0, 0)

@@ -25,8 +25,6 @@ def encode(path, pictures=PICTURES, *, codec="h264", pixels="yuv420p", first=0, 
         context = video.codec_context
         (context.height, context.width), context.pix_fmt = pictures[0].shape, pixels
         context.sample_aspect_ratio = Fraction(aspect)
-        if turn and not hasattr(video, "set_display_rotation"):
-            pytest.skip("this PyAV cannot write a rotation")
         if turn:
             video.set_display_rotation(turn)
         audio = container.add_stream("pcm_s16le", 8000, layout="mono") if sound else None

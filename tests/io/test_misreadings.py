@@ -191,3 +191,10 @@ def test_small_files_stay_small(read, tmp_path):
 def test_a_large_table_takes_under_five_times_its_size(tmp_path):
     synthetic.shot("walk", 1000, 250).tracks.to_table().round(2).to_csv(tmp_path / "t.csv", index=False)
     assert peak_of(lambda: r3.read_tracks(tmp_path / "t.csv")) < 4 * (tmp_path / "t.csv").stat().st_size
+
+
+@pytest.mark.parametrize("space", ["\u00a0", "\u202f", "\ufeff"])
+def test_a_no_break_space_after_a_label_makes_no_other_track(space, tmp_path):
+    (tmp_path / "a.csv").write_text(f"frame,track,x,y\n0,nose,1,2\n1,nose{space},3,4\n", "utf-8")
+    given = r3.Tracks.from_observations([0, 1], ["nose", f"nose{space}"], [[1, 2], [3, 4]])
+    assert r3.read_tracks(tmp_path / "a.csv").track_ids.tolist() == given.track_ids.tolist() == ["nose"]

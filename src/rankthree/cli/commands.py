@@ -15,6 +15,7 @@ from ..io.read import holds_tracks, read_tracks
 from ..io.write import Output
 from ..pipeline.factorize import factorize, factorize_all
 from ..pipeline.request import CAMERAS, Request
+from ..scene.labels import describe_numbers
 from ..scene.lens import Lens
 from ..scene.model import Model
 from ..scene.tracks import Tracks, as_size, check_track_output
@@ -74,9 +75,9 @@ def reconstruct(
     **reading: Any,
 ) -> None:
     """Reconstruct INPUT: a video, a folder of images, or a file of tracks, which is - for standard input."""
-    footage, intrinsics = None if holds_tracks(source) else source, Lens(focal, center)
+    footage = None if holds_tracks(source) else source
     outputs = results.outputs_of(paths, folder_format, [source, mask, reading["visible"]], footage is not None)
-    if Request.of(camera, intrinsics).camera in ("pinhole", "tripod") and mirror:
+    if Request.of(camera, Lens(focal, center)).camera in ("pinhole", "tripod") and mirror:
         raise ValueError("--mirror does not go with perspective, which tells the two mirror images apart")
     if mask if footage is None else reading["y_up"]:
         raise ValueError("--mask goes only with footage, and --y-up only with a file of tracks")
@@ -87,13 +88,16 @@ def reconstruct(
             tracks = dataclasses.replace(tracks, size=as_size(size) or tracks.size)
         else:
             tracks = _in_frames(read_tracks(source, size=size, **reading), frames)
-        settings: dict[str, Any] = {"camera": camera, "robust": robust, "intrinsics": intrinsics, "progress": report}
+        settings: dict[str, Any] = {"camera": camera, "robust": robust, "progress": report}
+        settings["intrinsics"] = Lens(focal, center or tracks.center)
         bodies = factorize_all(tracks, **settings) if every else [factorize(tracks, **settings)]
     counts = {"skipped": tracks.skipped, "unsure": tracks.unsure}
     lines = {"skipped": "spots of no track", "unsure": "points of low confidence"}
     lines = {name: f"{counts[name]:,} {what}" for name, what in lines.items() if counts[name]}
+    lines["undecoded frames"] = describe_numbers(tracks.undecoded)
+    figures = counts | {"undecoded": tracks.undecoded}
     models: list[Model] = [body.mirrored() if mirror else body for body in bodies]
-    _finish(models, outputs, tracks, footage, counts if as_json else None, lines, every)
+    _finish(models, outputs, tracks, footage, figures if as_json else None, lines, every)
 
 
 @app.command()
@@ -108,7 +112,8 @@ def track(source: Path, output: Path, **tracking: Any) -> None:
         tracks = track_video(source, progress=report, **tracking)
     tracks.save(output)
     counts = {"frames": f"{len(tracks.frame_ids):,}", "tracks": f"{len(tracks.track_ids):,}"}
-    results.print_lines(counts | {"size": " ".join(map(str, tracks.size or ()))}, [output])
+    lines = {"size": " ".join(map(str, tracks.size or ())), "undecoded frames": describe_numbers(tracks.undecoded)}
+    results.print_lines(counts | lines, [output])
 
 
 app.add_command(refine)

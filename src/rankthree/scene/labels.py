@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from .._kernels.runtime.jit import Array
 
 MOST_RUNS = 6
+# Around a label these count for nothing: Unicode's spaces, and those of no width that copied text brings along.
+BLANKS = "".join(letter for letter in map(chr, range(0x3001)) if letter.isspace()) + "\u200b\u2060\ufeff"
 
 
 def as_labels(values: ArrayLike, name: str) -> Array:
@@ -43,7 +45,9 @@ def labels_or_numbers(values: ArrayLike | None, count: int, name: str) -> Array:
 
 def number_labels(values: ArrayLike, name: str) -> tuple[Array, Array]:
     """The distinct labels, and each value's place among them."""
-    labels, first_seen, places = np.unique(as_labels(values, name), return_index=True, return_inverse=True)
+    given = as_labels(values, name)
+    given = np.strings.strip(given, BLANKS) if given.dtype.kind == "U" else given
+    labels, first_seen, places = np.unique(given, return_index=True, return_inverse=True)
     if labels.dtype.kind not in "US":
         return labels, places
     order = np.argsort(first_seen)
@@ -67,3 +71,9 @@ def describe_runs(chosen: Array, labels: Array) -> str:
     """The labels under a mask, as in "3, 7 to 12"."""
     runs = [f"{labels[a]}" if b == a + 1 else f"{labels[a]} to {labels[b - 1]}" for a, b in runs_of(chosen)]
     return ", ".join(runs[:MOST_RUNS]) + (f" and {len(runs) - MOST_RUNS} more runs" if len(runs) > MOST_RUNS else "")
+
+
+def describe_numbers(numbers: tuple[int, ...]) -> str:
+    """Whole numbers from 0 upwards, in the same words."""
+    is_among = np.bincount(np.array(numbers, int)) > 0
+    return describe_runs(is_among, np.arange(len(is_among)))

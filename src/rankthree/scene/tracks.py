@@ -19,7 +19,7 @@ from ..storage.stored_tracks import gather, store_tracks
 from ..storage.stores import Store, is_stored
 from ..storage.tables import Parser, is_dask_table, open_table, table_columns
 from ..storage.tiled import Measurements
-from .labels import labels_or_numbers, number_labels, places_of
+from .labels import describe_numbers, labels_or_numbers, number_labels, places_of
 
 Size = tuple[int, int]
 
@@ -58,6 +58,8 @@ class Tracks:
         times: (F,) the frames' times in seconds, or `None`.
         aspect: A pixel's width over its height, if the footage says that it is not 1. `factorize` holds it.
         focal_guess: The focal length in pixels according to EXIF data, or `None`. `factorize` only starts from it.
+        center: The principal point, if the file's format fixes it, as BAL's does at (0, 0).
+        undecoded: The numbers of a video's frames that could not be decoded, and are left out.
 
     Examples:
         >>> import rankthree as r3
@@ -75,6 +77,8 @@ class Tracks:
     aspect: float | None = None
     focal_guess: float | None = None
     unsure: int = 0
+    center: tuple[float, float] | None = None
+    undecoded: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", as_size(self.size))
@@ -213,7 +217,8 @@ class Tracks:
         )
         xy = (data.xy if isinstance(data, Observations) else data).copy()
         xy[..., 1] = bottom - xy[..., 1]
-        return replace(self, _data=data._replace(xy=xy) if isinstance(data, Observations) else xy)
+        center = self.center and (self.center[0], bottom - self.center[1])
+        return replace(self, _data=data._replace(xy=xy) if isinstance(data, Observations) else xy, center=center)
 
     def to_array(self) -> Array:
         """A new `(F, P, 2)` array, with NaN where a track is unseen."""
@@ -245,7 +250,8 @@ class Tracks:
     def __repr__(self) -> str:
         skipped = f"; skipped {self.skipped:,} spots of no track" * bool(self.skipped)
         unsure = f"; left out {self.unsure:,} points of low confidence" * bool(self.unsure)
-        return f"Tracks({len(self.frame_ids):,} frames, {len(self.track_ids):,} tracks{skipped}{unsure})"
+        undecoded = f"; could not decode frames {describe_numbers(self.undecoded)}" * bool(self.undecoded)
+        return f"Tracks({len(self.frame_ids):,} frames, {len(self.track_ids):,} tracks{skipped}{unsure}{undecoded})"
 
 
 def numbered_tracks(frame_ids: Array, track_ids: Array, rows: Observations) -> Tracks:

@@ -1,7 +1,6 @@
 """The pictures of a video, a stack or a folder, one at a time."""
 
-import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +17,8 @@ VIDEO_SUFFIXES |= {".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"}
 class Frame(NamedTuple):
     label: int | str
     gray: Array  # of any depth, as is
-    color: Callable[[], Array]  # (H, W, 3) red, green and blue, which cost more to decode
+    color: Callable[[], Array]  # (H, W, 3) red, green and blue in 8 bits, as a viewer shows them. They cost more
+    alpha: Callable[[], Array | None] = lambda: None  # (H, W) in 8 bits, if the file has any
     time: float | None = None
 
 
@@ -29,6 +29,7 @@ class Footage(NamedTuple):
     length: int  # in those frames; an estimate, and 0 if unknown
     aspect: float | None = None  # a pixel's width over its height, if that is not 1
     focal_guess: float | None = None
+    undecoded: Sequence[int] = ()  # the numbers of the frames that `frames` has had to skip so far
 
 
 def chosen_frames(frames: slice | None, count: Callable[[], int]) -> slice:
@@ -40,12 +41,8 @@ def chosen_frames(frames: slice | None, count: Callable[[], int]) -> slice:
     return slice(*frames.indices(count())) if min(frames.start or 0, frames.stop or 0) < 0 else frames
 
 
-def take(items: Iterator[Frame], frames: slice) -> Iterator[Frame]:
-    return itertools.islice(items, frames.start, frames.stop, frames.step)
-
-
 class EightBits:
-    """Scientific cameras fill only a part of their range. It widens with the pictures, which may fade in."""
+    """Gray for the tracker, stretched to the range that the pictures fill. That widens, since they may fade in."""
 
     def __init__(self) -> None:
         self.low, self.high = np.inf, -np.inf
@@ -53,7 +50,7 @@ class EightBits:
     def __call__(self, picture: Array) -> Array:
         if picture.dtype == np.uint8:
             return picture
-        if picture.ndim == 2 and len(some := (some := picture[::4, ::4])[np.isfinite(some)]):
+        if len(some := (some := picture[::4, ::4])[np.isfinite(some)]):
             low, high = np.percentile(some.astype(np.float64), [0.5, 99.5])
             self.low, self.high = min(self.low, low), max(self.high, high)
         scaled = 20 + (picture - np.float32(self.low)) * np.float32(200 / (self.high - self.low or 1))

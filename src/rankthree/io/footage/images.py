@@ -1,18 +1,18 @@
 """Folders of images, and TIFF stacks."""
 
 import contextlib
-import itertools
+import functools
 import math
-import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..._kernels.runtime.jit import Array
 from ...extras import require
 from ..order import in_order
+from . import tiff
+from .appearance import Levels
 from .frames import IMAGE_SUFFIXES, STACK_SUFFIXES, Footage, Frame, chosen_frames
 
 FILM_DIAGONAL = math.hypot(36, 24)  # millimetres
@@ -31,15 +31,20 @@ def open_folder(folder: Path, frames: slice | None) -> Footage:
         )
     if not images:
         raise ValueError(f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})")
-    names = in_order(sorted(path.name for path in images))[chosen_frames(frames, lambda: len(images))]
-    pictures = (_as_frame(name, read_image(folder / name)) for name in names)
+    every_name = in_order(sorted(path.name for path in images))
+    names = every_name[chosen_frames(frames, lambda: len(images))]
+    as_frame = _Frames(lambda number: read_image(folder / every_name[number]), len(images))
+    pictures = (
+        as_frame(name, read_image(folder / name))._replace(alpha=functools.partial(_alpha, folder / name))
+        for name in names
+    )
     return Footage(pictures, len(names), None, _focal_length(folder / names[0]) if names else None)
 
 
 def read_image(path: Path) -> Array:
     """Gray, or red, green and blue, and upright."""
     if path.suffix.lower() in STACK_SUFFIXES:
-        first, *others = itertools.islice(_pages(path), 2)
+        first, *others = tiff.read_pictures(path, range(min(tiff.count_pictures(path), 2)))
         if others:
             raise ValueError(f"{path} is a stack of several pictures; give that file, not its folder")
         return first
@@ -51,62 +56,46 @@ def read_image(path: Path) -> Array:
 
 
 def open_stack(path: Path, frames: slice | None) -> Footage:
-    with _tiff(path) as series:
-        count = sum(len(_frame_pages(each, path)) for each in series)
+    count = tiff.count_pictures(path)
     numbers = range(count)[chosen_frames(frames, lambda: count)]
-    pages = itertools.islice(enumerate(_pages(path)), numbers.start, numbers.stop, numbers.step)
-    return Footage(itertools.starmap(_as_frame, pages), len(numbers))
+    as_frame = _Frames(lambda number: next(tiff.read_pictures(path, [number])), count)
+    return Footage(map(as_frame, numbers, tiff.read_pictures(path, numbers)), len(numbers))
 
 
-def _as_frame(label: int | str, picture: Array) -> Frame:
-    if picture.ndim == 2:
-        return Frame(label, picture, lambda: np.dstack([picture] * 3))
-    gray = picture.mean(axis=2, dtype=np.float32)
-    return Frame(label, gray.round().astype(np.uint8) if picture.dtype == np.uint8 else gray, lambda: picture)
+class _Frames:
+    """Makes frames of pictures. Deep ones share the levels of the footage's first, middle and last."""
+
+    def __init__(self, read: Callable[[int], Array], count: int) -> None:
+        self._read = read
+        self._sampled = {0, count // 2, count - 1}
+        self._levels: dict[str, Levels] = {}  # by type, of which a folder may have several
+
+    def __call__(self, label: int | str, picture: Array) -> Frame:
+        if picture.ndim == 2:
+            return Frame(label, picture, lambda: np.dstack([self._shown(picture)] * 3))
+        gray = picture.mean(axis=2, dtype=np.float32)
+        gray = gray.round().astype(np.uint8) if picture.dtype == np.uint8 else gray
+        return Frame(label, gray, lambda: self._shown(picture))
+
+    def _shown(self, picture: Array) -> Array:
+        if picture.dtype == np.uint8:
+            return picture
+        if (kind := picture.dtype.name) not in self._levels:
+            self._levels[kind] = Levels.of([each for each in self._samples() if each.dtype.name == kind] or [picture])
+        return self._levels[kind].in_eight_bits(picture)
+
+    def _samples(self) -> Iterator[Array]:
+        for number in self._sampled:
+            with contextlib.suppress(ValueError):  # a damaged picture counts only if it was asked for
+                yield self._read(number)
 
 
-@contextlib.contextmanager
-def _tiff(path: Path) -> Iterator[list[Any]]:
-    """Its series: a writer that appends pages makes one of each. Thumbnails are left out."""
-    tifffile = require("tifffile")
-    try:
-        with tifffile.TiffFile(path) as file:
-            yield [each for each in file.series if each.keyframe.shape == file.series[0].keyframe.shape]
-    except (tifffile.TiffFileError, IndexError, struct.error) as error:
-        raise ValueError(f"cannot read {path}: it is damaged, or no image ({error})") from None
-
-
-def _frame_pages(series: Any, path: Path) -> Array:
-    """(frames, channels): the number of each page."""
-    outer = len(series.axes) - len(series.keyframe.axes)
-    axes, pages = series.axes[:outer], np.arange(math.prod(series.shape[:outer])).reshape(series.shape[:outer])
-    if len(axes.replace("C", "")) > 1:
-        raise ValueError(f"{path} has the axes {series.axes}, so it is no one sequence; save one slice or projection")
-    return (
-        np.moveaxis(pages, axes.index("C"), -1).reshape(-1, pages.shape[axes.index("C")])
-        if "C" in axes
-        else pages.reshape(-1, 1)
-    )
-
-
-def _pages(path: Path) -> Iterator[Array]:
-    """A frame's channels are averaged, unless they are three or four colours of one page."""
-    with _tiff(path) as every_series:
-        for series in every_series:
-            page, whole = series.keyframe, None
-            if series.dataoffset is not None:  # ImageJ lists only the first page of a large stack
-                whole = np.memmap(
-                    path, series.parent.byteorder + series.dtype.char, "r", series.dataoffset, series.size
-                )
-            for numbers in _frame_pages(series, path):
-                planes = (
-                    [series.asarray(key=int(k)) for k in numbers]
-                    if whole is None
-                    else whole.reshape(-1, *page.shape)[numbers]
-                )
-                picture = np.mean(planes, axis=0) if len(planes) > 1 else planes[0].astype(series.dtype)
-                picture = np.moveaxis(picture, page.axes.index("S"), -1) if "S" in page.axes else picture
-                yield picture if picture.ndim == 2 else picture[..., :3] if picture.shape[2] > 2 else picture[..., 0]
+def _alpha(path: Path) -> Array | None:
+    pillow = require("PIL.Image")
+    with contextlib.suppress(pillow.UnidentifiedImageError), pillow.open(path) as image:
+        if image.has_transparency_data:
+            return np.asarray(require("PIL.ImageOps").exif_transpose(image).convert("RGBA").getchannel("A"))
+    return None
 
 
 def _focal_length(path: Path) -> float | None:

@@ -43,7 +43,7 @@ def track_video(
     Returns:
         Tracks whose frames are labelled by number, or by file name. Each track has the colour of the pixel where it
         starts. They hold the picture's size and, as far as the footage tells, the times, the pixels' aspect and a
-        guess at the focal length.
+        guess at the focal length. A video's frames that cannot be decoded are left out, and listed in `undecoded`.
 
     Raises:
         ValueError: If the footage is damaged, its frames differ in size, or nothing in it can be followed.
@@ -86,11 +86,12 @@ def track_video(
         times=None if None in times else np.array(times, float),
         aspect=footage.aspect,
         focal_guess=footage.focal_guess,
+        undecoded=tuple(footage.undecoded),
     )
 
 
 def _prepared(in_eight_bits: EightBits, frame: Frame) -> tuple[Frame, Picture]:
-    return frame, Picture.of(in_eight_bits(frame.gray), lambda: in_eight_bits(frame.color()))
+    return frame, Picture.of(in_eight_bits(frame.gray), frame.color)
 
 
 def _allowed(mask: ArrayLike | str | os.PathLike[str]) -> Array:

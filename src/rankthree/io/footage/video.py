@@ -1,7 +1,9 @@
-"""Video files, through PyAV."""
+"""Video files, through PyAV, as a player shows them."""
 
-import contextlib
+import collections
+import itertools
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
@@ -9,83 +11,96 @@ import numpy as np
 
 from ..._kernels.runtime.jit import Array
 from ...extras import require
-from .frames import Footage, Frame, chosen_frames, take
+from .appearance import Orientation
+from .decoding import Decoding, frame_rate, opened, stated_length
+from .frames import Footage, Frame, chosen_frames
 
-COMPLETE, SPARE_FRAMES = 0.95, 2  # of the length that a container states, which is only an estimate
+# The codes of ITU-T H.273, which FFmpeg uses.
+_SRGB_CURVE, _HDR_CURVES = 13, (16, 18)
+_BT709_PRIMARIES, _BT2020_PRIMARIES = 1, 9
+
+Timed = tuple[Any, float | None]  # PyAV's frame, or `None` if it is lost; and its time in seconds
 
 
 def open_video(path: Path, frames: slice | None) -> Footage:
-    with _opened(path) as (container, stream):
-        rate, aspect = float(stream.guessed_rate or 25), float(stream.sample_aspect_ratio or 1)
-        count = stream.frames or round(_stated_length(container, stream) * rate)
-        first = next(container.decode(stream), None)
+    with opened(path) as (container, stream):
+        aspect = float(stream.sample_aspect_ratio or 1)
+        count = stream.frames or round(stated_length(container, stream) * frame_rate(stream))
+        first = next(filter(None, Decoding(container, stream).pictures()), None)
     if first is None:
         raise ValueError(f"cannot read {path}: it is damaged, or no video")
-    frames = chosen_frames(frames, lambda: sum(1 for _ in _decoded(path)))
-    pictures = (_as_frame(number, picture) for number, picture in enumerate(_decoded(path)))
-    aspect = 1 / aspect if _quarter_turns(first) % 2 else aspect
-    return Footage(take(pictures, frames), len(range(count)[frames]), None if aspect == 1 else aspect)
+    matrix = first.side_data.get("DISPLAYMATRIX")
+    orientation = Orientation.of_matrix(np.frombuffer(matrix, np.int32).reshape(3, 3)) if matrix else Orientation()
+    frames = chosen_frames(frames, lambda: sum(1 for _ in _pictures(path)))
+    undecoded: list[int] = []
+    aspect = 1 / aspect if orientation.transposes else aspect
+    length = len(range(count)[frames])
+    return Footage(
+        _frames(path, frames, orientation, undecoded), length, None if aspect == 1 else aspect, None, undecoded
+    )
 
 
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, Any]]:
+def _frames(path: Path, frames: slice, orientation: Orientation, undecoded: list[int]) -> Iterator[Frame]:
+    converter = require("av.video.reformatter").VideoReformatter()  # it takes seconds to set one up for HDR
+    for number, (picture, time) in itertools.islice(enumerate(_pictures(path)), frames.start, frames.stop, frames.step):
+        if picture is None:
+            undecoded.append(number)
+        else:
+            yield _as_frame(number, picture, time, orientation, converter)
+
+
+def _pictures(path: Path) -> Iterator[Timed]:
+    with opened(path) as (container, stream):
+        decoding = Decoding(container, stream)
+        for layout, run in itertools.groupby(decoding.pictures(), _interlaced_layout):
+            if layout:
+                yield from _deinterlaced(run, *layout)
+            else:
+                yield from ((picture, picture and picture.time) for picture in run)
+        decoding.check_complete(path)
+
+
+def _interlaced_layout(picture: Any) -> tuple[int, int, str] | None:
+    return (picture.width, picture.height, picture.format.name) if picture and picture.interlaced_frame else None
+
+
+def _deinterlaced(pictures: Iterator[Any], width: int, height: int, pixel_format: str) -> Iterator[Timed]:
+    """Each frame at the moment of its first field."""
     av = require("av")
-    # Before version 19, PyAV raises on a tag that is not UTF-8, unless it is told not to.
-    lenient = {"metadata_errors": "replace"} if int(av.__version__.partition(".")[0]) < 19 else {}
-    try:  # a playlist or a name that looks like a URL must not reach the network
-        with av.open(str(path.resolve()), options={"protocol_whitelist": "file"}, **lenient) as container:
-            if (stream := container.streams.best("video")) is None:
-                raise ValueError(f"cannot read {path}: it holds no video")
-            yield container, stream
-    except av.FFmpegError as error:
-        raise ValueError(f"cannot read {path}: it is damaged, or no video ({error.strerror})") from None
+    graph = av.filter.Graph()
+    source = graph.add_buffer(width=width, height=height, format=pixel_format, time_base=Fraction(1))
+    graph.link_nodes(source, graph.add("bwdif", "mode=send_frame"), graph.add("buffersink")).configure()
+    times: collections.deque[float | None] = collections.deque()  # the filter changes them
+    for picture in pictures:
+        times.append(picture.time)
+        graph.push(picture)
+        if len(times) > 1:  # it looks one frame ahead
+            yield graph.pull(), times.popleft()
+    graph.push(None)
+    yield graph.pull(), times.popleft()
 
 
-def _stated_length(container: Any, stream: Any) -> float:
-    """In seconds. FFmpeg shortens an AVI file's to fit what is left of it, but keeps its count of frames."""
-    if container.format.name == "avi":
-        return float(stream.frames * stream.time_base)
-    return (container.duration or 0) / require("av").time_base
-
-
-def _decoded(path: Path) -> Iterator[Any]:
-    """The stated length is that of the longest stream, which may be the sound, so every packet is timed."""
-    with _opened(path) as (container, stream):
-        stream.codec_context.thread_type, reached, count, is_cut = "AUTO", 0.0, 0, False
-        for packet in container.demux():
-            if packet.size:
-                start = packet.dts if packet.pts is None else packet.pts
-                reached, is_cut = (
-                    max(reached, ((start or 0) + (packet.duration or 0)) * packet.time_base),
-                    packet.is_corrupt,
-                )
-            if packet.stream is stream and not (is_cut and packet.size):
-                for picture in packet.decode():
-                    yield picture
-                    count += 1
-        stated, spare = _stated_length(container, stream), SPARE_FRAMES / float(stream.guessed_rate or 25)
-        if is_cut or reached + spare < COMPLETE * stated:
-            raise ValueError(
-                f"cannot read {path}: it breaks off after {count} frames, at {float(reached):.3g} of its "
-                f"{stated:.3g} s. To use those, give frames=slice({count}) (--frames :{count})"
-            )
-
-
-def _quarter_turns(picture: Any) -> int:
-    return round(picture.rotation / 90)
-
-
-def _as_frame(number: int, picture: Any) -> Frame:
+def _as_frame(number: int, picture: Any, time: float | None, orientation: Orientation, converter: Any) -> Frame:
     is_deep = picture.format.components[0].bits > 8
-
-    def upright(array: Array) -> Array:
-        return np.rot90(array, _quarter_turns(picture))
-
-    def color() -> Array:
-        return upright(picture.to_ndarray(format="rgb48le" if is_deep else "rgb24"))
-
     if picture.format.name.startswith("yuv") and picture.format.is_planar and not is_deep:  # the luma, in place
         gray = np.frombuffer(picture.planes[0], np.uint8).reshape(picture.height, -1)[:, : picture.width]
     else:
         gray = picture.to_ndarray(format="gray16le" if is_deep else "gray")
-    return Frame(number, upright(gray), color, picture.time)
+
+    def color() -> Array:
+        # Straight to 8 bits, FFmpeg makes deep video two or three levels too dark.
+        rgb = converter.reformat(picture, format="rgb48le" if is_deep else "rgb24", **_to_srgb(picture)).to_ndarray()
+        return orientation.upright(require("cv2").convertScaleAbs(rgb, alpha=1 / 257) if is_deep else rgb)
+
+    def alpha() -> Array | None:
+        has_alpha = any(component.is_alpha for component in picture.format.components)
+        return orientation.upright(picture.to_ndarray(format="rgba")[..., 3]) if has_alpha else None
+
+    return Frame(number, orientation.upright(gray), color, alpha, time)
+
+
+def _to_srgb(picture: Any) -> dict[str, int]:
+    """Ordinary video is left as it is, as players leave it."""
+    if picture.color_trc in _HDR_CURVES:
+        return {"dst_color_trc": _SRGB_CURVE, "dst_color_primaries": _BT709_PRIMARIES}
+    return {"dst_color_primaries": _BT709_PRIMARIES} if picture.color_primaries == _BT2020_PRIMARIES else {}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.runtime.jit import Array
+from ...scene.labels import BLANKS
 from ...storage.csv_columns import FORMULA
 from ..order import are_numbered, in_order
 from .request import Request
@@ -78,7 +79,7 @@ def _whole_if_possible(values: Array) -> Array:
 class _Text:
     def __init__(self, column: Cells, kind: str, lines: Array, request: Request) -> None:
         self.codes, self.kind, self.lines, self.request = column.codes, kind, lines, request
-        self.labels = [cell.strip() for cell in column.distinct]
+        self.labels = [cell.strip(BLANKS) for cell in column.distinct]
 
     def error(self, code: int, fault: str) -> ValueError:
         return ValueError(f"line {self.lines[(self.codes == code).argmax()]}: {fault}")

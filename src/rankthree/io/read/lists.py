@@ -1,5 +1,6 @@
 """Lists of observations without a header: IMOD's `model2point`, and Bundle Adjustment in the Large."""
 
+import dataclasses
 import re
 
 import numpy as np
@@ -47,4 +48,4 @@ def _read_bal(sheet: Sheet) -> Tracks:
     """The cameras and points that follow the observations are not used."""
     lines = (line for line in sheet.lines() if line.strip())
     seen, _, _ = bal.read_observations(lines, sheet.path.stat().st_size)
-    return Tracks.from_observations(*seen)
+    return dataclasses.replace(Tracks.from_observations(*seen), center=(0.0, 0.0))

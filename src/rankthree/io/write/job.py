@@ -9,7 +9,6 @@ import numpy as np
 from ..._kernels.runtime.jit import Array
 from ...scene.model import Model
 from ...scene.tracks import Observations, Tracks
-from ..footage.frames import EightBits
 from ..footage.source import open_footage
 
 
@@ -32,11 +31,10 @@ class Job(NamedTuple):
     def pictures(self, frames: Array) -> Iterator[Array]:
         """Red, green and blue, for each of some of the model's frames, which ascend."""
         assert self.footage is not None
-        coming, in_eight_bits = open_footage(self.footage).frames, EightBits()
+        coming = open_footage(self.footage).frames
         for label in self.model.frame_ids[frames].tolist():
             if (frame := next((frame for frame in coming if frame.label == label), None)) is None:
                 raise ValueError(f"{self.footage} has no frame {label!r}, so it is not this model's footage")
             if self.model.size not in (None, frame.gray.shape[::-1]):
                 raise ValueError(f"the pictures of {self.footage} are not of this model's size, {self.model.size}")
-            in_eight_bits(frame.gray)
-            yield np.ascontiguousarray(in_eight_bits(frame.color()))
+            yield np.ascontiguousarray(frame.color())
