@@ -110,3 +110,16 @@ def bodies(shares, seed, *, frames=100, in_view=300, life=60, first="orbit", fov
     frame, xy = (np.concatenate([getattr(shot, name) for shot in shots]) for name in ("frame", "xy"))
     tracks = r3.Tracks.from_observations(frame, track, xy, size=shots[0].size)
     return tracks, np.arange(len(shots)).repeat(counts), shots
+
+
+GROUND = np.random.default_rng(0).uniform((-8, 3.85, 1), (8, 4.15, 14), (900, 3))  # 4 below the origin
+
+
+def filmed_from(points, centers, pitch, yaw=0):
+    """Tracks, their lens and their rotations, for cameras that look `pitch` degrees down. `yaw` is in radians."""
+    rng, lens = np.random.default_rng(1), r3.Lens(500, (319.5, 239.5), (0, 0))
+    angles = np.column_stack(np.broadcast_arrays(yaw, np.full(len(centers), -np.radians(pitch)), 0))
+    rotations = Rotation.from_euler("YXZ", angles + rng.normal(0, 0.005, angles.shape)).as_matrix().mT
+    xy = lens.project(np.einsum("fij,fpj->fpi", rotations, points - centers[:, None]))
+    xy[~((xy >= 0) & (xy < (640, 480))).all(axis=2)] = np.nan
+    return r3.Tracks.from_array(xy + rng.normal(0, 0.2, xy.shape), size=(640, 480)), lens, rotations

@@ -4,6 +4,8 @@ import base64
 import html
 import json
 import string
+from collections.abc import Mapping
+from dataclasses import replace
 from importlib import resources
 from typing import Any, BinaryIO
 
@@ -11,11 +13,16 @@ import numpy as np
 
 from ..._kernels.runtime.jit import Array
 from ...scene.labels import runs_of
+from ...scene.lens import Lens
 from ...scene.model import WHY_DROPPED, Model
 from . import views
 from .job import Job
+from .upright import upright
 
-SCRIPTS = "scene.js", "charts.js", "page.js"
+SCRIPTS = "lens.js", "scene.js", "gestures.js", "charts.js", "page.js"
+BLUE_TO_YELLOW = np.array([[90, 160, 255], [60, 210, 200], [140, 225, 100], [253, 231, 37]])  # all light, on black
+ANOTHER_BODY = -1  # as a track's status
+REASONS = WHY_DROPPED | {ANOTHER_BODY: "another body"}
 
 
 def write(job: Job, file: BinaryIO) -> None:
@@ -23,46 +30,86 @@ def write(job: Job, file: BinaryIO) -> None:
         return (resources.files(__package__) / "viewer" / name).read_text("utf-8")
 
     labels = {"frames": _as_text(job.model.frame_ids), "tracks": _as_text(job.model.track_ids)}
-    content = json.dumps(labels | {"bodies": [_body(model) for model in job.bodies]}).replace("<", "\\u003c")
+    content = json.dumps(labels | {"bodies": [_body(model, job) for model in job.bodies]}).replace("<", "\\u003c")
     parts = {"style": text("page.css"), "script": "\n".join(map(text, SCRIPTS)), "content": content}
     file.write(
         string.Template(text("page.html")).substitute(parts, title=html.escape(job.name)).encode(errors="replace")
     )
 
 
-def _body(model: Model) -> dict[str, Any]:
-    """Whatever is in space comes upright, about the scene's middle, and in units of its radius."""
-    (middle, radius), axes, frusta = views.Bounds.of(model), views.upright(model), views.frusta(model)
-    to_model = np.block([[radius * axes.T, middle[:, None]], [np.zeros(3), 1]])
+def _body(model: Model, job: Job) -> dict[str, Any]:
+    is_elsewhere = np.any([body.used for body in job.bodies], axis=0) & ~model.used
+    status = np.where(is_elsewhere, ANOTHER_BODY, model.track_status)
     dropped = np.flatnonzero(~model.used)
-    dropped = dropped[np.argsort(-model.track_status[dropped], kind="stable")]
+    dropped = dropped[np.argsort(-status[dropped], kind="stable")]
+    series = {"turns": model.frame_turns, "residuals": model.frame_rms, "trackResiduals": model.track_rms}
+    colors = {
+        "residual": views.residual_colors(model, BLUE_TO_YELLOW),
+        "footage": None if model.colors is None else views.point_colors(model),
+    }
+    return {
+        "shapes": [_shape(model)] if model.lens else [_shape(model), _shape(model.mirrored())],
+        "floats": _each_packed(series, "<f4"),
+        "colors": _each_packed(colors, "u1"),
+        "residualRange": views.residual_range(model),
+        "box": _box(model, job).ravel().tolist(),
+        "lens": model.lens and _lens(model.lens, len(model.cameras)),
+        "summary": _summary(model, status),
+        "notPlaced": runs_of(~model.placed).tolist(),
+        "worst": int(np.nanargmax(model.frame_rms)),
+        "used": np.flatnonzero(model.used).tolist(),
+        "dropped": np.column_stack([dropped, status[dropped]]).tolist(),
+        "reasons": {int(code): why for code, why in REASONS.items()},
+    }
+
+
+def _shape(model: Model) -> dict[str, Any]:
+    """Whatever is in space: upright, about the scene's middle, and in units of its radius."""
+    (middle, radius), axes, frusta = views.Bounds.of(model), upright(model), views.frusta(model)
+    to_model = np.block([[radius * axes.T, middle[:, None]], [np.zeros(3), 1]])
     arrays = {
         "points": (model.points[model.used] - middle) @ axes.T / radius,
         "frusta": None if frusta is None else (frusta - middle) @ axes.T / radius,
         "cameras": model.cameras @ to_model,
-        "turns": model.frame_turns,
-        "residuals": model.frame_rms,
-        "trackResiduals": model.track_rms,
     }
-    colors = {
-        "residual": views.residual_colors(model),
-        "footage": None if model.colors is None else views.point_colors(model),
-    }
+    return {"floats": _each_packed(arrays, "<f4"), "reach": views.reach(model) / radius}
+
+
+def _box(model: Model, job: Job) -> Array:
+    """Where the picture's size is only a guess, it is widened to hold the observations."""
+    box = views.picture_box(model)
+    if model.size:
+        return box
+    pixels = np.vstack([box, job.observations(model).xy])
+    return np.array([pixels.min(axis=0), pixels.max(axis=0)])
+
+
+def _lens(lens: Lens, frames: int) -> dict[str, Any]:
+    """`widest` is the radius, at a focal length of 1, beyond which the distortion would fold points back."""
+    radii = np.tan(np.radians(np.arange(0, 89.9, 0.1)))
+    rays = np.column_stack([radii, np.zeros_like(radii), np.ones_like(radii)])
+    shown = replace(lens, focal=1.0, zoom=None).project(rays)[:, 0]
+    is_unfolded = np.logical_and.accumulate(np.diff(shown) > 0)
     return {
-        "floats": {name: _packed(values, "<f4") for name, values in arrays.items() if values is not None},
-        "colors": {name: _packed(values, "u1") for name, values in colors.items() if values is not None},
-        "residualRange": views.residual_range(model),
-        "reach": views.reach(model) / radius,
-        "box": views.picture_box(model).ravel().tolist(),
-        "aspect": model.lens.aspect if model.lens else 1,
-        "hasPerspective": model.lens is not None,
-        "summary": model.summary(),
-        "notPlaced": runs_of(~model.placed).tolist(),
-        "worst": int(np.nanargmax(model.frame_rms)),
-        "used": np.flatnonzero(model.used).tolist(),
-        "dropped": np.column_stack([dropped, model.track_status[dropped]]).tolist(),
-        "reasons": {int(status): why for status, why in WHY_DROPPED.items()},
+        "model": lens.model or "pinhole",
+        "focals": np.nan_to_num(np.broadcast_to(lens.focal, frames)).tolist(),
+        "center": lens.center,
+        "aspect": lens.aspect,
+        "skew": lens.skew,
+        "coefficients": dict(zip(lens.coefficients, lens.distortion, strict=True)),
+        "widest": radii[is_unfolded.sum()],
     }
+
+
+def _summary(model: Model, status: Array) -> dict[str, str]:
+    """The model's own does not know which tracks the other bodies use."""
+    counts = {why: np.count_nonzero(status == code) for code, why in REASONS.items()}
+    dropped = ", ".join(f"{count:,} with {why}" for why, count in counts.items() if count)
+    return model.summary() | ({"dropped": dropped} if dropped else {})
+
+
+def _each_packed(arrays: Mapping[str, Array | None], dtype: str) -> dict[str, str]:
+    return {name: _packed(values, dtype) for name, values in arrays.items() if values is not None}
 
 
 def _packed(values: Array, dtype: str) -> str:

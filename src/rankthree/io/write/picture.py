@@ -10,6 +10,7 @@ from ...scene.labels import runs_of
 from ...scene.model import Model
 from . import views
 from .job import Job
+from .upright import upright
 
 MOST_POINTS, FRUSTA = 20_000, 9
 FRUSTUM_PATH = [1, 2, 3, 4, 1, 0, 2, 3, 0, 4]  # one line through all its edges
@@ -46,7 +47,7 @@ def _draw_front(axes: Any, model: Model) -> None:
 
 
 def _draw_from_above(axes: Any, model: Model) -> None:
-    right, down, away = views.upright(model)
+    right, down, away = upright(model)
     view, frusta = np.column_stack([right, away]), views.frusta(model)
     points = model.points[model.used]
     shown = np.percentile(points @ view, [2, 98], axis=0)

@@ -43,12 +43,17 @@ def reach(model: Model) -> float:
 
 
 def picture_box(model: Model) -> Array:
-    """The least and the largest pixel, (2, 2): the picture's corners if they are known."""
-    if model.size or model.lens:
-        return np.array([[0.0, 0.0], model.size or 2 * np.abs(model.lens.center) + 1]) - 0.5  # type: ignore[union-attr]
+    """The least and the largest pixel, (2, 2): the picture's corners if they are known, and else a guess."""
+    if model.size:
+        return np.array([[0.0, 0.0], model.size]) - 0.5
+    if model.lens:
+        center = np.array(model.lens.center)
+        half = center + 0.5 if (center > 0).all() else np.full(2, np.nanmedian(model.lens.focal) / 2)
+        return np.array([center - half, center + half])
     middle, radius = Bounds.of(model)
-    camera = model.cameras[model.placed.argmax(), :2]
-    return camera @ [*middle, 1] + np.outer([-1.6, 1.6], radius * np.linalg.norm(camera[:, :3], axis=1))
+    cameras = model.cameras[model.placed, :2]
+    middles, halves = cameras @ [*middle, 1], 1.6 * radius * np.linalg.norm(cameras[..., :3], axis=2)
+    return np.array([(middles - halves).min(axis=0), (middles + halves).max(axis=0)])
 
 
 def frusta(model: Model) -> Array | None:
@@ -70,19 +75,6 @@ def some_frames(model: Model, count: int) -> Array:
     return placed[np.unique(np.linspace(0, len(placed) - 1, count).round().astype(int))]
 
 
-def upright(model: Model) -> Array:
-    """Rows that point right, down and away, where down is across the cameras' x axes: people hold them level."""
-    if model.rotations is None:
-        return np.eye(3)
-    rotations = model.rotations[model.placed]
-    usual = rotations[:, 1].mean(axis=0)
-    down = np.linalg.solve(rotations[:, 0].T @ rotations[:, 0] / len(rotations) + 0.01 * np.eye(3), usual + 1e-9)
-    down /= np.linalg.norm(down)
-    away = np.cross(rotations[0, 0], down)
-    away /= np.linalg.norm(away)
-    return np.array([np.cross(down, away), down, away])
-
-
 def frame_axis(model: Model) -> Array:
     return model.frame_ids if model.frame_ids.dtype.kind in "iuf" else np.arange(len(model.frame_ids))
 
@@ -93,12 +85,11 @@ def residual_range(model: Model) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def residual_colors(model: Model) -> Array:
+def residual_colors(model: Model, scale: Array = _VIRIDIS) -> Array:
     """Red, green and blue for each used point."""
-    stops = np.linspace(*residual_range(model), len(_VIRIDIS))
-    return np.column_stack([np.interp(model.track_rms[model.used], stops, level) for level in _VIRIDIS.T]).astype(
-        np.uint8
-    )
+    stops = np.linspace(*residual_range(model), len(scale))
+    levels = [np.interp(model.track_rms[model.used], stops, level) for level in scale.T]
+    return np.column_stack(levels).astype(np.uint8)
 
 
 def point_colors(model: Model) -> Array:

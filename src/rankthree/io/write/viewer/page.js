@@ -4,12 +4,12 @@ const ROWS_AT_A_TIME = 200;
 const byId = id => document.getElementById(id);
 const content = JSON.parse(byId("content").textContent), bodies = content.bodies.map(unpacked);
 const scene = new Scene(byId("scene")), charts = ["turns", "residuals"].map(id => new Chart(byId(id), content.frames, chooseFrame));
-let body, isDue = false;
+let body, picked, isDue = false;
 
-function unpacked({ floats, colors, ...rest }) {
+function unpacked({ floats, colors = {}, shapes = [], ...rest }) {
   const bytes = text => Uint8Array.from(atob(text), letter => letter.charCodeAt(0));
   const each = (texts, read) => Object.fromEntries(Object.entries(texts).map(([name, text]) => [name, read(bytes(text))]));
-  return { ...rest, ...each(floats, array => new Float32Array(array.buffer)), colors: each(colors, array => array) };
+  return { ...rest, ...each(floats, array => new Float32Array(array.buffer)), colors: each(colors, array => array), shapes: shapes.map(unpacked) };
 }
 
 function element(tag, text) {
@@ -20,9 +20,22 @@ function pixels(value) {
   return Number.isNaN(value) ? "" : value.toPrecision(3);
 }
 
-function chooseBody() {
-  body = bodies[byId("body").selectedIndex];
-  byId("mirrors").hidden = body.hasPerspective;
+function chosenShape() {
+  return body.shapes[Number(byId("mirror").checked)];
+}
+
+function pointLabel(point) {
+  const track = body.used[point];
+  return track === undefined ? "" : `track ${content.tracks[track]}, ${pixels(body.trackResiduals[track])} px`;
+}
+
+// The history remembers the body. The browser would restore only the controls, and without telling the page.
+function chooseBody(number) {
+  history.replaceState({ body: number }, "");
+  byId("body").selectedIndex = number;
+  body = bodies[number];
+  picked = -1;
+  byId("mirrors").hidden = body.shapes.length < 2;
   byId("mirror").checked = false;
   byId("gaps").hidden = !body.notPlaced.length;
   byId("summary").replaceChildren(...Object.entries(body.summary).flatMap(([name, value]) => [element("dt", name), element("dd", value)]));
@@ -32,7 +45,7 @@ function chooseBody() {
   byId("dropped").querySelector("caption").textContent = `Dropped tracks: ${body.dropped.length.toLocaleString("en")}`;
   byId("dropped").querySelector("tbody").replaceChildren();
   addDroppedRows();
-  scene.reset(body);
+  scene.reset(chosenShape());
   chooseFrame(body.residuals.findIndex(value => !Number.isNaN(value)));
 }
 
@@ -57,15 +70,18 @@ function update() {
 
 function draw() {
   const frame = byId("frame").valueAsNumber, coloring = byId("coloring").value, [low, high] = body.residualRange.map(pixels);
-  const name = `frame ${content.frames[frame]}${isPlaced(body, frame) ? `, ${pixels(body.residuals[frame])} px` : ", not placed"}`;
+  const shape = chosenShape(), through = byId("through").checked, hasCamera = isPlaced(shape, frame);
+  const name = `frame ${content.frames[frame]}${hasCamera ? `, ${pixels(body.residuals[frame])} px` : ", not placed"}`;
   byId("frame-name").value = byId("frame").ariaValueText = name;
+  byId("note").value = through && !hasCamera ? `Frame ${content.frames[frame]} was not placed, so it has no camera.` : pointLabel(picked);
   byId("hint").textContent = [
-    `All ${body.used.length.toLocaleString("en")} points are drawn${coloring === "residual" ? `, from ${low} px in purple to ${high} px in yellow` : ""}.`,
-    body.frusta && !body.hasPerspective ? "Without perspective the cameras' distance is not known, only their direction." : "",
-    "Drag to turn, scroll to zoom, shift-drag to move.",
+    `All ${body.used.length.toLocaleString("en")} points are drawn${coloring === "residual" ? `, from ${low} px in blue to ${high} px in yellow` : ""}.`,
+    shape.frusta && !body.lens ? "Without perspective the cameras' distance is not known, only their direction." : "",
+    "Drag or use the arrow keys to turn; with Shift or two fingers, to move. Scroll, pinch, or press + and − to zoom.",
+    "Click a point for its name.",
   ].join(" ");
   charts.forEach(chart => chart.point(frame));
-  scene.draw({ body, frame, coloring, mirror: byId("mirror").checked, through: byId("through").checked });
+  scene.draw({ body, shape, frame, coloring, through, picked });
   isDue = false;
 }
 
@@ -76,23 +92,9 @@ function moveView(change) {
   update();
 }
 
-function onPointerMove({ buttons, shiftKey, movementX, movementY, offsetX, offsetY, target }) {
-  const x = movementX / target.clientHeight, y = movementY / target.clientHeight, track = body.used[scene.pointAt(offsetX, offsetY)];
-  if (buttons) moveView(() => (shiftKey || buttons > 1 ? scene.shift(x, y) : scene.turn(-4 * x, 4 * y)));
-  target.title = track === undefined ? "" : `track ${content.tracks[track]}, ${pixels(body.trackResiduals[track])} px`;
-}
-
-function onKey(event) {
-  const turn = { ArrowLeft: [0.1, 0], ArrowRight: [-0.1, 0], ArrowUp: [0, -0.1], ArrowDown: [0, 0.1] }[event.key];
-  const zoom = { "+": 1.2, "=": 1.2, "-": 1 / 1.2 }[event.key];
-  if (!(turn || zoom) || event.ctrlKey || event.metaKey) return;
-  event.preventDefault();
-  moveView(() => (turn ? scene.turn(...turn) : scene.zoom(zoom)));
-}
-
-function onWheel(event) {
-  event.preventDefault();
-  moveView(() => scene.zoom(Math.exp(-Math.sign(event.deltaY) / 10)));
+function pick(x, y) {
+  picked = scene.pointNear(x, y);
+  update();
 }
 
 byId("body").append(...bodies.map(({ used }, k) => element("option", `${k + 1}: ${used.length.toLocaleString("en")} points`)));
@@ -101,16 +103,16 @@ byId("bodies").hidden = bodies.length < 2;
 byId("colorings").hidden = byId("coloring").length < 2;
 byId("frame").max = content.frames.length - 1;
 for (const id of ["frame", "coloring", "mirror", "through"]) byId(id).oninput = update;
-byId("body").oninput = chooseBody;
+byId("body").oninput = () => chooseBody(byId("body").selectedIndex);
 byId("more").onclick = addDroppedRows;
 byId("worst").onclick = () => chooseFrame(body.worst);
-byId("reset").onclick = () => moveView(() => scene.reset(body));
-Object.assign(scene.canvas, {
-  onpointerdown: ({ target, pointerId }) => target.setPointerCapture(pointerId),
-  onpointermove: onPointerMove,
-  oncontextmenu: event => event.preventDefault(),
-  onkeydown: onKey,
-  onwheel: onWheel,
+byId("reset").onclick = () => moveView(() => scene.reset(chosenShape()));
+new Gestures(scene.canvas, {
+  turn: (x, y) => moveView(() => scene.turn(-4 * x, 4 * y)),
+  shift: (x, y) => moveView(() => scene.shift(x, y)),
+  zoom: factor => moveView(() => scene.zoom(factor)),
+  hover: (x, y) => (scene.canvas.title = pointLabel(scene.pointNear(x, y))),
+  pick,
 });
 new ResizeObserver(update).observe(scene.canvas);
-chooseBody();
+chooseBody(Math.min(history.state?.body ?? 0, bodies.length - 1));
