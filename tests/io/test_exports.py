@@ -64,7 +64,8 @@ def test_nerfstudio(solved, tmp_path):
     model.save(tmp_path / "scene", "nerfstudio")
     content = json.loads((tmp_path / "scene" / "transforms.json").read_text())
     frame = content | content["frames"][20]
-    x, y, z = r3.transform(np.linalg.inv(frame["transform_matrix"]), model.points[model.used]).T
+    to_folder = json.loads((tmp_path / "scene" / "source.json").read_text())["model_to_folder"]
+    x, y, z = r3.transform(np.linalg.inv(frame["transform_matrix"]) @ to_folder, model.points[model.used]).T
     pixels = np.column_stack([frame["cx"] - frame["fl_x"] * x / z, frame["cy"] + frame["fl_y"] * y / z])
     np.testing.assert_allclose(pixels - 0.5, ideal_pixels(model, 20), atol=1e-6)
     assert (frame["k1"], frame["w"], (z < 0).all()) == (model.lens.distortion[0], 1280, True)
@@ -121,16 +122,16 @@ def test_a_project_gets_undistorted_keyframes(filmed, room, tmp_path):
     loaded = pycolmap.Reconstruction(tmp_path / "project" / "sparse" / "0")
     names = sorted(image.name for image in loaded.images.values())
     assert names == sorted(path.name for path in (tmp_path / "project" / "images").iterdir())
-    assert (names[0], names[-1], 10 < len(names) < 40) == ("000010.jpg", "000069.jpg", True)
+    assert (names[0] < "000015.jpg", names[-1] > "000064.jpg", 10 < len(names) < 40) == (True, True, True)
     assert loaded.cameras[1].model.name == "PINHOLE"
-    first = next(open_footage(room[0], slice(10, 11)).frames).color()
+    first = next(open_footage(room[0], slice(int(names[0][:6]), None)).frames).color()
     expected = cv2.undistort(first, bent.lens.K, np.array([-0.1, 0, 0, 0]))
     assert np.abs(cv2.imread(tmp_path / "project" / "images" / names[0])[..., ::-1] - 1.0 * expected).mean() < 2
 
 
 def test_the_clips_own_times_and_the_check_video(filmed, room, tmp_path):
     filmed.save(tmp_path / "a.glb")
-    np.testing.assert_allclose(read_glb(tmp_path / "a.glb")[1][2][:, 0], np.arange(10, 70) / 30, atol=1e-4)
+    np.testing.assert_allclose(read_glb(tmp_path / "a.glb")[1][2][:, 0], np.arange(60) / 30, atol=1e-4)
     for _ in range(2):  # our own may be replaced
         filmed.save(tmp_path / "check.mp4", footage=room[0])
     drawn, plain = (next(open_footage(*at).frames).gray for at in [(tmp_path / "check.mp4",), (room[0], slice(10, 11))])

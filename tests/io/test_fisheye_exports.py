@@ -60,5 +60,5 @@ def test_a_project_gets_the_pictures_of_a_pinhole(fisheye, tmp_path):
     assert np.abs(colmap_residuals(loaded)).max() < 1e-6
     rays = np.stack([columns - 159.5, rows - 119.5, np.full(rows.shape, 600)], axis=-1)
     expected = 128 + 100 * np.sin(naive_bundle.project(model.lens, rays)[..., 0] / 3)
-    picture = cv2.imread(tmp_path / "project" / "images" / "000000.jpg", cv2.IMREAD_GRAYSCALE)
+    picture = cv2.imread(min((tmp_path / "project" / "images").iterdir()), cv2.IMREAD_GRAYSCALE)
     assert np.abs(picture - expected).mean() < 3

@@ -39,3 +39,31 @@ def test_it_is_frozen_and_prints_briefly(model):
     with pytest.raises(AttributeError):
         model.rms = 0
     assert " ".join(repr(model).split()).startswith("Reconstruction frames 8 points 20 used of 20")
+
+
+@pytest.mark.parametrize("by", ["centers", "points", "points without perspective"])
+def test_aligning_moves_the_world_and_no_pixel(by):
+    model = r3.factorize(synthetic.scene().xy if "without" in by else synthetic.shot("orbit", 40, 60, speed=3).tracks)
+    name = by.split()[0]
+    truth = 0.01 * getattr(model, name)[:, [1, 2, 0]] + (4e5, 5e6, 30)
+    aligned = model.aligned(**{name: np.where(np.arange(len(truth))[:, None] % 5, np.nan, truth)})
+    np.testing.assert_allclose(getattr(aligned, name), truth, rtol=0, atol=1e-6)
+    np.testing.assert_allclose(aligned.project(), model.project(), atol=1e-4)
+    np.testing.assert_allclose(aligned.rotations, model.rotations[..., [1, 2, 0]], atol=1e-6)
+    np.testing.assert_allclose(aligned.scales, 100 * model.scales)
+    np.testing.assert_allclose(aligned.point_uncertainty, 0.01 * model.point_uncertainty)
+
+
+@pytest.mark.parametrize(
+    ("camera", "known", "message"),
+    [
+        ("scaled", {}, "needs three known positions"),
+        ("scaled", {"points": np.zeros((5, 3))}, r"shape \(200, 3\)"),
+        ("scaled", {"points": np.outer(range(200), (1, 2, 3))}, "lie on a line"),
+        ("scaled", {"centers": np.zeros((50, 3))}, "align it by points"),
+        ("affine", {"points": np.zeros((200, 3))}, "cannot be aligned"),
+    ],
+)
+def test_aligning_says_what_it_lacks(camera, known, message):
+    with pytest.raises(ValueError, match=message):
+        r3.factorize(synthetic.scene().xy, camera=camera).aligned(**known)

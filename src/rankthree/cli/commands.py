@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 from .. import synthetic
-from ..io.footage.tracking import track_video
+from ..io.footage.tracking import track_video, with_footage
 from ..io.read import holds_tracks, read_tracks
 from ..io.write import Output
 from ..pipeline.factorize import factorize, factorize_all
@@ -52,6 +52,7 @@ def demo(paths: Sequence[Path], folder_format: str | None, as_json: bool) -> Non
 @click.option("--focal", type=float, help="The focal length in pixels, if it is known.")
 @click.option("--center", type=(float, float), metavar="X Y", help="The principal point, if it is known.")
 @click.option("--size", type=(int, int), metavar="W H", help="The picture's size, if the input does not hold it.")
+@click.option("--footage", type=Path, help="For a file of tracks: the video or the images that were tracked.")
 @click.option("--all", "every", is_flag=True, help="Solve every rigid body in every shot, not only the largest.")
 @click.option("--robust/--no-robust", default=True, help="Drop tracks that fit badly or lack parallax.")
 @click.option("--mirror", is_flag=True, help="Give the depth-reversed twin of a model without perspective.")
@@ -66,6 +67,7 @@ def reconstruct(
     focal: float | None,
     center: tuple[float, float] | None,
     size: tuple[int, int] | None,
+    footage: Path | None,
     every: bool,
     robust: bool,
     mirror: bool,
@@ -75,19 +77,23 @@ def reconstruct(
     **reading: Any,
 ) -> None:
     """Reconstruct INPUT: a video, a folder of images, or a file of tracks, which is - for standard input."""
-    footage = None if holds_tracks(source) else source
-    outputs = results.outputs_of(paths, folder_format, [source, mask, reading["visible"]], footage is not None)
+    is_tracked = holds_tracks(source)
+    if not is_tracked and (footage or reading["y_up"]):
+        raise ValueError("--footage and --y-up go only with a file of tracks")
+    footage = footage if is_tracked else source
+    if mask and not footage:
+        raise ValueError("--mask goes only with footage")
+    inputs = [source, footage, mask, reading["visible"]]
+    outputs = results.outputs_of(paths, folder_format, inputs, footage is not None)
     if Request.of(camera, Lens(focal, center)).camera in ("pinhole", "tripod") and mirror:
         raise ValueError("--mirror does not go with perspective, which tells the two mirror images apart")
-    if mask if footage is None else reading["y_up"]:
-        raise ValueError("--mask goes only with footage, and --y-up only with a file of tracks")
     with showing_progress() as report:
         report("reading", 0.0)
-        if footage:
-            tracks = track_video(footage, frames=frames, mask=mask, features=features, progress=report)
-            tracks = dataclasses.replace(tracks, size=as_size(size) or tracks.size)
+        if is_tracked:
+            tracks = _in_frames(_read(source, footage, mask, size=size, **reading), frames)
         else:
-            tracks = _in_frames(read_tracks(source, size=size, **reading), frames)
+            tracks = track_video(source, frames=frames, mask=mask, features=features, progress=report)
+            tracks = dataclasses.replace(tracks, size=as_size(size) or tracks.size)
         settings: dict[str, Any] = {"camera": camera, "robust": robust, "progress": report}
         settings["intrinsics"] = Lens(focal, center or tracks.center)
         bodies = factorize_all(tracks, **settings) if every else [factorize(tracks, **settings)]
@@ -127,6 +133,12 @@ def compile_kernels() -> None:
     with showing_progress() as report:
         precompile(report)
     print("All kernels are compiled.")
+
+
+def _read(source: Path, footage: Path | None, mask: Path | None, y_up: bool, **reading: Any) -> Tracks:
+    tracks = read_tracks(source, **reading)
+    tracks = with_footage(tracks, footage, mask) if footage else tracks
+    return tracks.flipped() if y_up else tracks  # only now, since that needs the picture's height
 
 
 def _in_frames(tracks: Tracks, frames: slice | None) -> Tracks:

@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from .._kernels.runtime.jit import Array
 from .._kernels.status import TrackStatus
 from ..camera.cameras import MIRROR
+from ..geometry.similarity import Similarity
 from ..linalg.transform import transform
+from .alignment import best_similarity
 from .labels import describe_runs, places_of
 from .lens import Lens
 from .tracks import Observations, Size, Tracks, as_tracks
@@ -71,6 +73,7 @@ class Model:
     size: Size | None = None
     others: tuple[str, ...] = ()
     times: Array | None = None
+    is_aligned: bool = False
 
     @property
     def used(self) -> Array:
@@ -143,10 +146,10 @@ class Model:
             )
         return Observations(frame, track, xy)
 
-    def pixels(self, frames: Array, tracks: Array, lens: Lens | None = None) -> Array:
-        """Where some points project in as many frames, (N, 2), by default through the model's own lens."""
+    def pixels(self, frames: Array, tracks: Array) -> Array:
+        """Where some points project in as many frames, (N, 2)."""
         seen = np.einsum("nij,nj->ni", self.cameras[frames, :, :3], self.points[tracks]) + self.cameras[frames, :, 3]
-        return seen[:, :2] if self.lens is None else _through_lens(lens or self.lens, seen, frames)
+        return seen[:, :2] if self.lens is None else _through_lens(self.lens, seen, frames)
 
     def mirrored(self) -> Self:
         """The depth-reversed twin, which fits the tracks equally well. Only a model without perspective has one."""
@@ -171,6 +174,35 @@ class Model:
         to_world = self.rotations[frame].T
         cameras = np.concatenate([self.cameras[..., :3] @ to_world, self.cameras[..., 3:]], axis=-1)
         return replace(self, points=self.points @ to_world, cameras=cameras, rotations=self.rotations @ to_world)
+
+    def aligned(self, centers: ArrayLike | None = None, points: ArrayLike | None = None) -> Self:
+        """The same model after the shift, turn and change of scale that best fit what is known. Exports keep them.
+
+        Args:
+            centers: (F, 3) the cameras' positions, as from GPS, with NaN rows where they are not known.
+            points: (P, 3) the same for the points. With `centers`, three or more must be known, not all on a line.
+        """
+        if self.rotations is None or self.model == "tripod":
+            lack = "its points are only directions" if self.lens else "its shape is skewed by an unknown amount"
+            raise ValueError(f"this {self.model} model cannot be aligned: {lack}")
+        if centers is not None and self.centers is None:
+            raise ValueError(f"the cameras of this {self.model} model have no positions, so align it by points")
+        move = best_similarity({"centers": (self.centers, centers), "points": (self.points, points)})
+        return replace(self.moved(move), is_aligned=True)
+
+    def moved(self, move: Similarity) -> Self:
+        """The same model in other axes and another unit."""
+        turned = self.cameras[..., :3] @ move.rotation.T
+        shifts = move.scale * self.cameras[..., 3] - turned @ move.shift
+        cameras = np.concatenate([turned, shifts[..., None]], axis=-1)
+        return replace(
+            self,
+            points=move(self.points),
+            cameras=cameras if self.lens else cameras / move.scale,
+            rotations=None if self.rotations is None else self.rotations @ move.rotation.T,
+            scales=None if self.scales is None else self.scales / move.scale,
+            point_uncertainty=None if self.point_uncertainty is None else self.point_uncertainty * move.scale,
+        )
 
     def summary(self) -> dict[str, str]:
         """The main figures, in words."""

@@ -60,6 +60,7 @@ class Tracks:
         focal_guess: The focal length in pixels according to EXIF data, or `None`. `factorize` only starts from it.
         center: The principal point, if the file's format fixes it, as BAL's does at (0, 0).
         undecoded: The numbers of a video's frames that could not be decoded, and are left out.
+        mask: (height, width) booleans, false where no feature was sought. Exported folders get it.
 
     Examples:
         >>> import rankthree as r3
@@ -79,6 +80,7 @@ class Tracks:
     unsure: int = 0
     center: tuple[float, float] | None = None
     undecoded: tuple[int, ...] = ()
+    mask: Array | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "size", as_size(self.size))

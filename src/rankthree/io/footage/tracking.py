@@ -1,5 +1,6 @@
 """`track_video`: feature tracks from footage."""
 
+import dataclasses
 import functools
 import os
 from pathlib import Path
@@ -57,14 +58,15 @@ def track_video(
     """
     if whole_number(features, "features") < 1:
         raise ValueError(f"features must be at least 1, not {features}")
-    footage, allowed = open_footage(Path(path), frames), None if mask is None else _allowed(mask)
+    footage = open_footage(Path(path), frames)
+    mask = None if mask is None else _as_mask(mask)
+    allowed = None if mask is None else _whole_patches(mask)
     tracker, labels, times, shape = Tracker(features, allowed), [], [], None
     for frame, picture in read_ahead(map(functools.partial(_prepared, EightBits()), footage.frames)):
         shape, (height, width) = shape or frame.gray.shape, frame.gray.shape
         if (height, width) != shape:
             raise ValueError(f"frame {frame.label} of {path} is {width}×{height}, unlike those before it")
-        if allowed is not None and allowed.shape != shape:
-            raise ValueError(f"the mask is {allowed.shape[1]}×{len(allowed)}, but {path} is {width}×{height}")
+        _check_mask(mask, shape, path)
         tracker.update(picture)
         labels.append(frame.label)
         times.append(frame.time)
@@ -87,21 +89,42 @@ def track_video(
         aspect=footage.aspect,
         focal_guess=footage.focal_guess,
         undecoded=tuple(footage.undecoded),
+        mask=mask,
     )
+
+
+def with_footage(tracks: Tracks, path: Path, mask: Path | None) -> Tracks:
+    """Another tracker's tracks, with the size and the aspect of the footage that they are of, and its mask."""
+    footage = open_footage(path)
+    height, width = shape = next(footage.frames).gray.shape
+    if (size := tracks.size) and size != (width, height):
+        raise ValueError(f"{path} is {width}×{height}, but the tracks are of pictures of {size[0]}×{size[1]}")
+    allowed = None if mask is None else _as_mask(mask)
+    _check_mask(allowed, shape, path)
+    return dataclasses.replace(tracks, size=(width, height), aspect=tracks.aspect or footage.aspect, mask=allowed)
 
 
 def _prepared(in_eight_bits: EightBits, frame: Frame) -> tuple[Frame, Picture]:
     return frame, Picture.of(in_eight_bits(frame.gray), frame.color)
 
 
-def _allowed(mask: ArrayLike | str | os.PathLike[str]) -> Array:
-    """Where a whole patch lies within the mask."""
+def _as_mask(mask: ArrayLike | str | os.PathLike[str]) -> Array:
     if isinstance(mask, str | os.PathLike):
         levels = np.atleast_3d(read_image(Path(mask))).max(axis=2)
         mask = levels > levels.max() / 2  # a JPEG's black is not quite 0
     if (picture := numeric_array(mask, "mask")).ndim != 2:
         raise ValueError(f"mask must have the shape (height, width), not {picture.shape}")
-    return require("cv2").erode((picture != 0).astype(np.uint8), np.ones((SIDE + 1, SIDE + 1), np.uint8)) > 0
+    return picture != 0
+
+
+def _check_mask(mask: Array | None, shape: tuple[int, ...], path: str | os.PathLike[str]) -> None:
+    if mask is not None and mask.shape != shape:
+        raise ValueError(f"the mask is {mask.shape[1]}×{len(mask)}, but {path} is {shape[1]}×{shape[0]}")
+
+
+def _whole_patches(mask: Array) -> Array:
+    """Where a whole patch lies within the mask."""
+    return require("cv2").erode(mask.astype(np.uint8), np.ones((SIDE + 1, SIDE + 1), np.uint8)) > 0
 
 
 def _lasting(tracker: Tracker) -> tuple[Observations, Array]:

@@ -72,6 +72,8 @@ class Output(NamedTuple):
 
     def write(self, bodies: list[Model], tracks: Tracks | None, footage: Path | None) -> None:
         chosen = self.checked(footage is not None and tracks is not None)
+        if footage and self.path.resolve() in footage.resolve().parents:
+            raise ValueError(f"cannot write {self.path}: it holds the footage")
         chosen.check(bodies[0], f"{self.path}, as {self.folder_format or self.path.suffix},")
         job = Job(bodies, self.path.stem.encode(errors="replace").decode(), tracks, footage)
         with (replacing_folder if self.folder_format else replacing)(self.path) as target:

@@ -7,12 +7,14 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from ..._kernels.runtime.jit import Array
+from ...geometry.similarity import Similarity
 from ...scene.model import Model
 from . import views
 from .job import Job
+from .world import Z_UP, to_world
 
-FLIP = np.array([1, -1, -1])
-RADIUS = 5.0  # metres, that the scene and its cameras get, since a model has no true size
+FLIP = np.array([1, -1, -1])  # between its camera's axes and ours
+TO_Y_UP = Similarity(np.array([[1.0, 0, 0], [0, 0, 1], [0, -1, 0]]), 1.0, np.zeros(3))  # which Blender undoes
 RATE = 24  # frames a second, where the times are not known: Blender's default
 FLOAT, POINTS = 5126, 0
 POINTER = "KHR_animation_pointer"
@@ -45,11 +47,13 @@ def check(model: Model, target: str) -> None:
 
 
 def write(job: Job, file: BinaryIO) -> None:
-    model, buffer, unit = job.model, _Buffer(), RADIUS / views.reach(job.model)
+    model, buffer = job.model.moved(to_world(job.model, Z_UP)).moved(TO_Y_UP), _Buffer()
     colors = views.point_colors(model) / 255
     linear = np.where(colors > 0.04045, ((colors + 0.055) / 1.055) ** 2.4, colors / 12.92)  # from sRGB
-    attributes = {"POSITION": buffer.add(unit * FLIP * model.points[model.used]), "COLOR_0": buffer.add(linear)}
-    (poses, (camera, zoom)), times = (_poses(model, unit), _camera(model, unit)), buffer.add(_times(model))
+    attributes = {"POSITION": buffer.add(model.points[model.used]), "COLOR_0": buffer.add(linear)}
+    poses = _poses(model)
+    camera, zoom = _camera(model)
+    times = buffer.add(_times(model))
     targets = [({"node": 1, "path": path}, values) for path, values in poses.items()]
     targets += [
         ({"path": "pointer", "extensions": {POINTER: {"pointer": f"/cameras/0/{at}"}}}, v) for at, v in zoom.items()
@@ -83,39 +87,44 @@ def write(job: Job, file: BinaryIO) -> None:
 
 
 def _times(model: Model) -> Array:
+    """In seconds from the model's first frame."""
     if model.times is not None and (np.diff(model.times) > 0).all():
-        return (model.times - min(model.times[0], 0))[model.placed]
-    is_counted = model.frame_ids.dtype.kind in "iu" and model.frame_ids[0] >= 0 and (np.diff(model.frame_ids) > 0).all()
-    return (model.frame_ids[model.placed] if is_counted else np.flatnonzero(model.placed)) / RATE
+        times = model.times
+    elif model.frame_ids.dtype.kind in "iu" and (np.diff(model.frame_ids) > 0).all():
+        times = model.frame_ids / RATE
+    else:
+        times = np.arange(len(model.frame_ids)) / RATE
+    return (times - times[0])[model.placed]
 
 
-def _poses(model: Model, unit: float) -> dict[str, Array]:
+def _poses(model: Model) -> dict[str, Array]:
     """A camera without perspective stands outside the scene, on the line through the middle of its picture."""
     from scipy.spatial.transform import Rotation
 
     assert model.rotations is not None
     rotations, cameras = model.rotations[model.placed], model.cameras[model.placed]
     if model.centers is None:
-        offsets = (views.picture_box(model).mean(axis=0) - cameras[:, :2, 3]) / np.linalg.norm(
-            cameras[:, :2, :3], axis=2
-        )
-        centers = np.einsum("fi,fij->fj", offsets, rotations[:, :2]) - views.reach(model) * rotations[:, 2]
+        middle = views.Bounds.of(model).middle
+        pixels = views.picture_box(model).mean(axis=0) - cameras[:, :2] @ [*middle, 1]
+        offsets = np.einsum("fi,fij->fj", pixels / np.linalg.norm(cameras[:, :2, :3], axis=2), rotations[:, :2])
+        centers = middle + offsets - views.reach(model) * rotations[:, 2]
     else:
         centers = model.centers[model.placed]
-    turns = Rotation.from_matrix(FLIP[:, None] * rotations.mT * FLIP).as_quat()
+    turns = Rotation.from_matrix(rotations.mT * FLIP).as_quat()
     turns[1:] *= np.where((turns[1:] * turns[:-1]).sum(axis=1) < 0, -1, 1).cumprod()[:, None]  # the short way round
-    return {"translation": unit * FLIP * centers, "rotation": turns}
+    return {"translation": centers, "rotation": turns}
 
 
-def _camera(model: Model, unit: float) -> tuple[dict[str, Any], dict[str, Array]]:
+def _camera(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
     """And those of its numbers that change from frame to frame, by their path."""
-    (width, height), depths = np.ptp(views.picture_box(model), axis=0), {"znear": RADIUS / 500, "zfar": 200 * RADIUS}
+    width, height = np.ptp(views.picture_box(model), axis=0)
+    depths = {"znear": views.reach(model) / 500, "zfar": 200 * views.reach(model)}
     if model.lens:
         focal = np.broadcast_to(model.lens.focal, len(model.cameras))[model.placed] * model.lens.aspect
         kind, fixed = "perspective", {"aspectRatio": width * model.lens.aspect / height}
         series = {"yfov": 2 * np.arctan(height / 2 / focal)}
     else:
-        halves = unit * np.array([width, height]) / 2 / np.linalg.norm(model.cameras[model.placed, :2, :3], axis=2)
+        halves = np.array([width, height]) / 2 / np.linalg.norm(model.cameras[model.placed, :2, :3], axis=2)
         kind, fixed, series = "orthographic", {}, {"xmag": halves[:, 0], "ymag": halves[:, 1]}
     first = {name: float(values[0]) for name, values in series.items()}
     changing = {f"{kind}/{name}": values for name, values in series.items() if np.ptp(values) > 1e-9 * values[0]}

@@ -9,6 +9,7 @@ import numpy as np
 from ..._kernels.runtime.jit import Array
 from ...scene.model import Model
 from ...scene.tracks import Observations, Tracks
+from ..footage.frames import Frame
 from ..footage.source import open_footage
 
 
@@ -28,13 +29,21 @@ class Job(NamedTuple):
             return Observations(np.zeros(0, int), np.zeros(0, int), np.zeros((0, 2)))
         return model.fitted_observations(self.tracks)
 
-    def pictures(self, frames: Array) -> Iterator[Array]:
-        """Red, green and blue, for each of some of the model's frames, which ascend."""
+    def frames(self, rows: Array) -> Iterator[Frame]:
+        """For some of the model's rows, which ascend. A frame's label is its name in the footage, or its number."""
         assert self.footage is not None
-        coming = open_footage(self.footage).frames
-        for label in self.model.frame_ids[frames].tolist():
-            if (frame := next((frame for frame in coming if frame.label == label), None)) is None:
-                raise ValueError(f"{self.footage} has no frame {label!r}, so it is not this model's footage")
+        coming = enumerate(open_footage(self.footage).frames)
+        for label in self.model.frame_ids[rows].tolist():
+            found = (frame for place, frame in coming if _is_meant(label, frame, place))
+            if (frame := next(found, None)) is None:
+                raise ValueError(
+                    f"{self.footage} has no frame {label!r}, or not in the tracks' order, so it is not this model's "
+                    "footage. Frames go by their file names, or by their numbers from 0"
+                )
             if self.model.size not in (None, frame.gray.shape[::-1]):
                 raise ValueError(f"the pictures of {self.footage} are not of this model's size, {self.model.size}")
-            yield np.ascontiguousarray(frame.color())
+            yield frame
+
+
+def _is_meant(label: object, frame: Frame, place: int) -> bool:
+    return label == frame.label or (isinstance(frame.label, str) and label == place)

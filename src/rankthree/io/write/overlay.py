@@ -33,7 +33,8 @@ def _drawn(job: Job) -> Iterator[Array]:
         np.full((len(job.model.points), TRAIL, 2), np.nan),
     )
     is_used = np.any([body.used for body in job.bodies], axis=0)
-    for number, picture in enumerate(job.pictures(np.arange(len(job.model.cameras)))):
+    for number, shown in enumerate(job.frames(np.arange(len(job.model.cameras)))):
+        picture = np.ascontiguousarray(shown.color())
         seen, size = track[starts[number] : starts[number + 1]], max(len(picture) // 500, 1)
         now = xy[starts[number] : starts[number + 1], None]
         trails[seen] = np.concatenate([np.where(np.isnan(trails[seen, 1:]), now, trails[seen, 1:]), now], axis=1)

@@ -1,5 +1,6 @@
-"""What a COLMAP project and a Nerfstudio data set share: the chosen frames, their names, and their pictures."""
+"""What a COLMAP project and a Nerfstudio data set share: the model as they hold it, and its pictures."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -7,23 +8,25 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._kernels.runtime.jit import Array
-from ...extras import require
 from ...scene.lens import Lens
 from ...scene.model import Model
 from ..colmap.cameras import COEFFICIENTS
 from ..colmap.convert import image_names
-from . import views
+from . import images
 from .job import Job
+from .keyframes import keyframes
+from .undistort import Undistortion
+from .world import to_world
 
-KEYFRAME_STEP, MOST_KEYFRAMES = 0.02, 400  # the first in radians of turn, or of parallax at the scene's distance
-JPEG_QUALITY = 97
+SOURCE = "source.json"
+GRAY = 128  # for a point whose colour is not known
 
 
 class Export(NamedTuple):
+    model: Model  # in the folder's axes, with the lens of its pictures, and with colours
     frames: Array
     names: list[str]
-    lens: Lens  # of the pictures that go with it
-    size: tuple[int, int]
+    has_masks: bool = False
 
 
 def check_exportable(model: Model, target: str) -> None:
@@ -36,41 +39,63 @@ def check_exportable(model: Model, target: str) -> None:
         raise ValueError(f"{target} needs the picture's size; give the tracks a size (--size)")
 
 
-def export_of(job: Job, folder: Path) -> Export:
-    """With footage, its keyframes go to `images`, undistorted, as Gaussian splatting and dense stereo need them."""
-    model, lens = job.model, job.model.lens
-    assert lens is not None and model.size is not None  # noqa: PT018
-    frames = _keyframes(model) if job.footage else np.flatnonzero(model.placed)
-    names = image_names(model.frame_ids[frames])
-    if job.footage is None:
-        return Export(frames, names, lens, model.size)
-    cv2, names = require("cv2"), [name if name.lower().endswith((".jpg", ".jpeg")) else f"{name}.jpg" for name in names]
-    (folder / "images").mkdir()
-    for frame, name, picture in zip(frames.tolist(), names, job.pictures(frames), strict=True):
-        ideal = _undistorted(picture, lens, frame)
-        cv2.imencode(".jpg", ideal[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY])[1].tofile(
-            folder / "images" / name
-        )
-    return Export(frames, names, replace(lens, distortion=(0, 0), model="pinhole"), model.size)
+def export_of(job: Job, folder: Path, axes: Array) -> Export:
+    """It writes the pictures, if there is footage, and the file that leads back to the model."""
+    if job.footage:
+        export = _with_pictures(job, folder)
+    else:
+        frames = np.flatnonzero(job.model.placed)
+        colors = np.full((len(job.model.points), 3), GRAY) if job.model.colors is None else job.model.colors
+        export = Export(replace(job.model, colors=colors), frames, image_names(job.model.frame_ids[frames]))
+    move = to_world(job.model, axes)
+    matrix = np.block([[move.scale * move.rotation, move.shift[:, None]], [np.zeros(3), 1]])
+    originals = dict(zip(export.names, job.model.frame_ids[export.frames].tolist(), strict=True))
+    source = json.dumps({"model_to_folder": matrix.tolist(), "frames": originals}, indent=1, default=str)
+    (folder / SOURCE).write_text(source)
+    return export._replace(model=export.model.moved(move))
 
 
-def _undistorted(picture: Array, lens: Lens, frame: int) -> Array:
-    """As a pinhole with the same K would show it. That crops a fisheye's edges."""
-    cv2 = require("cv2")
-    matrix = matrix_at(lens, frame)
-    coefficients = np.array(list(all_distortion(lens).values()))
-    if lens.model == "fisheye":
-        return cv2.fisheye.undistortImage(picture, matrix, coefficients, Knew=matrix)
-    return cv2.undistort(picture, matrix, coefficients) if coefficients.any() else picture
+def _with_pictures(job: Job, folder: Path) -> Export:
+    undistorted, colors = Undistortion(job.model), _Colors(job)
+    mask = None if job.tracks is None else job.tracks.mask
+    names: dict[int, str] = {}
+    taken: set[str] = set()
+    for row, frame in keyframes(job):
+        picture, alpha = frame.color(), frame.alpha()
+        colors.take_from(picture, row)
+        if alpha is not None and alpha.min() < 255:
+            picture = np.dstack([picture, alpha])
+        names[row] = images.image_name(frame.label, picture.shape[2] == 4, taken)
+        images.write_image(undistorted(np.ascontiguousarray(picture), row), folder, names[row])
+        if mask is not None:
+            images.write_mask(undistorted(255 * mask.astype(np.uint8), row), folder, names[row])
+    model = replace(undistorted.model, colors=colors.values)
+    return Export(model, np.array(list(names)), list(names.values()), mask is not None)
 
 
-def matrix_at(lens: Lens, frame: int) -> Array:
-    return lens.K[frame] if lens.zoom else lens.K
+class _Colors:
+    """The points' own or, for a file of tracks that has none, those of the first picture that shows each."""
+
+    def __init__(self, job: Job) -> None:
+        self._model = model = job.model
+        self._is_missing = model.used & (model.colors is None)
+        self._seen = job.observations(model)
+        self.values = np.full((len(model.points), 3), GRAY, np.uint8) if model.colors is None else model.colors
+
+    def take_from(self, picture: Array, row: int) -> None:
+        # Without the observations, a point counts as shown wherever it projects into the picture.
+        tracks = self._seen.track[self._seen.frame == row] if len(self._seen.xy) else np.arange(len(self.values))
+        if not len(tracks := tracks[self._is_missing[tracks]]):
+            return
+        pixels = self._model.pixels(np.full(len(tracks), row), tracks).round()
+        is_inside = ((pixels >= 0) & (pixels < picture.shape[1::-1])).all(axis=1)
+        self.values[tracks[is_inside]] = picture[*pixels[is_inside, ::-1].astype(int).T]
+        self._is_missing[tracks[is_inside]] = False
 
 
 def pinhole_at(lens: Lens, frame: int) -> list[float]:
     """fx, fy, cx, cy. Both programs put the first pixel's centre at 0.5, where we have 0."""
-    (fx, _, cx), (_, fy, cy), _ = matrix_at(lens, frame).tolist()
+    (fx, _, cx), (_, fy, cy), _ = (lens.K[frame] if lens.zoom else lens.K).tolist()
     return [fx, fy, cx + 0.5, cy + 0.5]
 
 
@@ -78,17 +103,3 @@ def all_distortion(lens: Lens) -> dict[str, float]:
     """By name and in OpenCV's order, with zeros for those that the lens lacks."""
     own = dict(zip(lens.coefficients, lens.distortion, strict=True))
     return dict.fromkeys(COEFFICIENTS[lens.model or "pinhole"], 0.0) | own
-
-
-def _keyframes(model: Model) -> Array:
-    """Evenly along the way that the camera turns and moves, so that a pause gives one."""
-    assert model.rotations is not None and model.centers is not None  # noqa: PT018
-    placed = np.flatnonzero(model.placed)
-    distance = np.median(np.linalg.norm(model.centers[placed] - views.Bounds.of(model).middle, axis=1))
-    distance = min(distance, 2 * float(np.nanmedian(model.lens.focal)))  # type: ignore[union-attr]
-    poses = np.hstack([model.rotations[placed].reshape(-1, 9) / np.sqrt(2), model.centers[placed] / distance])
-    step, chosen = max(KEYFRAME_STEP, np.linalg.norm(np.diff(poses, axis=0), axis=1).sum() / MOST_KEYFRAMES), [0]
-    for place in range(1, len(placed)):
-        if np.linalg.norm(poses[place] - poses[chosen[-1]]) >= step or place == len(placed) - 1:
-            chosen.append(place)
-    return placed[chosen]
