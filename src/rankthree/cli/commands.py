@@ -95,7 +95,7 @@ def reconstruct(
             tracks = track_video(source, frames=frames, mask=mask, features=features, progress=report)
             tracks = dataclasses.replace(tracks, size=as_size(size) or tracks.size)
         settings: dict[str, Any] = {"camera": camera, "robust": robust, "progress": report}
-        settings["intrinsics"] = Lens(focal, center or tracks.center)
+        settings["intrinsics"] = Lens(focal, center)
         bodies = factorize_all(tracks, **settings) if every else [factorize(tracks, **settings)]
     counts = {"skipped": tracks.skipped, "unsure": tracks.unsure}
     lines = {"skipped": "spots of no track", "unsure": "points of low confidence"}

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine
 from ..bundle.adjust import adjust, cost_of
 from ..bundle.triangulate import triangulate
@@ -15,7 +14,7 @@ from ..scene.points import POSITION
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import with_given
 from . import refusals
-from .lens_choice import Evidence, evidence, fit_lens, hold_at
+from .lens_choice import evidence, fit_lens, hold_at
 from .selection import refine_roughly, select
 from .shape import change_of_shape, is_mirrored
 
@@ -29,21 +28,14 @@ def agrees_with_focal_length(estimate: Estimate) -> bool:
         return False
     found = evidence(fit_lens(estimate), PERSPECTIVE)
     agrees = abs(found.value - estimate.unknowns.prior.mean[PERSPECTIVE]) <= THRESHOLDS.lens_score * found.error
-    return agrees and _is_clear(found)
-
-
-@compact
-def _is_clear(perspective: Evidence) -> bool:
-    return perspective.value >= 2 * THRESHOLDS.perspective_score * perspective.error
+    return agrees and found.value >= 2 * THRESHOLDS.perspective_score * found.error
 
 
 @routine
-def take_focal_length(estimate: Estimate) -> float:
+def take_focal_length(estimate: Estimate, is_twin: bool = False) -> float:
     """Hold the given one from now on, and adjust. Gives the cost."""
-    if has(estimate.unknowns.shared, PERSPECTIVE):
-        fit = fit_lens(estimate)
-        if _is_clear(evidence(fit, PERSPECTIVE, False)):  # or the fit might lead over to the mirror image
-            hold_at(estimate, fit, PERSPECTIVE, estimate.unknowns.prior.mean[PERSPECTIVE])
+    if has(estimate.unknowns.shared, PERSPECTIVE) and not is_twin:  # or the fit would lead back from the mirror image
+        hold_at(estimate, fit_lens(estimate), PERSPECTIVE, estimate.unknowns.prior.mean[PERSPECTIVE])
     estimate.unknowns = with_given(estimate.unknowns, PERSPECTIVE)
     set_focal_length(estimate)
     estimate.points.table[POSITION] = math.nan
@@ -112,4 +104,4 @@ def _held(estimate: Estimate, mirrored: bool) -> tuple[Estimate, float]:
     held = estimate.copy()
     if mirrored:
         mirror(held)
-    return held, take_focal_length(held)
+    return held, take_focal_length(held, mirrored)

@@ -110,6 +110,8 @@ def _reconstruct(
     tracks, report = as_tracks(given), rising(progress)
     if request.lens.aspect is None and tracks.aspect:
         request = request._replace(lens=replace(request.lens, aspect=tracks.aspect))
+    if request.lens.center is None and tracks.center is not None:
+        request = request._replace(lens=replace(request.lens, center=tracks.center))
     report("starting", 0.0)
     with np.errstate(all="ignore"):
         solutions = solve(tracks, request, report, every)

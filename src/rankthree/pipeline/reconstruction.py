@@ -42,6 +42,7 @@ class Reconstruction(Model):
         size: The picture's width and height, if the tracks had them.
         others: The other rigid bodies and shots in the tracks, each in words. `factorize_all` solves them too.
         times: (F,) the frames' times in seconds, if the tracks had them.
+        is_aligned: Whether `aligned` has given it real axes and units, which exports then keep.
 
     Examples:
         >>> import rankthree as r3
@@ -107,6 +108,9 @@ class Reconstruction(Model):
 
     def mirrored(self) -> Self:
         return super().mirrored().fitted_to(self._tracks)
+
+    def aligned(self, centers: ArrayLike | None = None, points: ArrayLike | None = None) -> Self:
+        return super().aligned(centers, points).fitted_to(self._tracks)
 
     def relative_to(self, frame_id: Any) -> Self:
         return super().relative_to(frame_id).fitted_to(self._tracks)

@@ -37,6 +37,7 @@ from ..start.windows import Windows, homography_share, windows_of
 SMALL = 20_000  # observations, up to which all the frames cost little more than the keyframes
 QUOTA = 140  # tracks of each keyframe that the start of a larger problem uses
 TOLERANCE = 1e-4
+MOST_GAIN = 3.0  # in the focal length's precision over a start's. More is feigned by points that fit a pause's noise
 HOPELESS = 3.0  # times the limit: an uncertainty of the keyframes that all the frames could not bring under it
 
 
@@ -119,11 +120,11 @@ def complete_start(body: Body, start: Estimate, was_whole: bool) -> tuple[Body, 
 
 @routine
 def may_be_flat(sample: Sample, start: Estimate) -> bool:
-    """Whether a homography nearly explains most windows, so that the start may be the wrong one of several.
+    """Whether a homography explains nearly every window, so that the start may be the wrong one of several.
 
-    Distortion can hide that. The wrong start then leaves residuals that persist.
+    Distortion or a little parallax can hide that. The wrong start then leaves residuals that persist.
     """
-    if homography_share(sample.windows, THRESHOLDS.flat_parallax) > 0.5:
+    if homography_share(sample.windows, THRESHOLDS.flat_parallax) > 0.75:
         return True
     return homography_share(sample.windows, THRESHOLDS.pan_parallax) > 0.5 and noise_of(start, start.kept).slow > 0.5
 
@@ -190,5 +191,7 @@ def judge(estimate: Estimate, selection: Selection, bends: Bends, random: Random
     noise = noise_from(estimate, selection.used, residuals)
     bends = under_noise(bends, noise)
     if max(bends.shape, bends.turn) > (THRESHOLDS.depth_uncertainty / 3) ** 2 or not bends.turns:
-        bends = bends_of(estimate, random)
+        anew = bends_of(estimate, random)
+        if not (bends.turns and MOST_GAIN**2 * anew.focal < bends.focal):
+            bends = anew
     return Judged(residuals, uncertainty_in_depth(estimate, noise, bends))

@@ -41,6 +41,7 @@ from .windows import frames_in, window_frames
 QUOTA = 400  # tracks of each keyframe
 LASTING = 0.55  # the share of a window's tracks that last through it
 MOST_BODIES, MOST_FAILURES, MOST_SPREADS = 6, 3, 8
+GROUP_BIAS = 3.0  # the noise may be so many times the variance of groups, which are chosen because they fit
 NOISE_GROWTH = 1.5  # of a body's variance over its first group's
 PATH_FRAMES, SUBSPACE_DRAWS = 6, 24
 JUMP_CONTRAST = 8.0  # the square of a jump over the mean of all the steps of its residual
@@ -154,7 +155,6 @@ class _Search:
             if body is not None and self._is_new(body) and _stands_apart(body):
                 self.is_open[body.tracks[body.kept]] = False
                 self.known.append(body)
-                self.noise = min(self.noise, _white_noise(body))  # a blend overstates it
             else:
                 failures += 1
         return len(self.known) > at_first
@@ -165,6 +165,8 @@ class _Search:
         for frames in map(frames_in, window_frames(rest, self.keys, LASTING)):
             if len(frames) >= 3 and (groups := compact_groups(rest, frames)):
                 explained = np.minimum(self._variances(rest, frames), self.unknowns.picture.width**2)
+                typical = GROUP_BIAS * median(np.array([group.variance for group in groups]))
+                self.noise = min(self.noise, max(typical, _least_noise(self.unknowns)))  # a blend overstates it
                 for group in groups:
                     if (ratio := max(group.variance, self.noise) / median(explained[group.tracks])) < least:
                         best, least = group, ratio
