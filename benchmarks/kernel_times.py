@@ -37,12 +37,15 @@ def watch():
     for name, kernel in loaded_kernels().items():
         if getattr(getattr(kernel, "around", None), "func", None) is not _timed:
             wrap(kernel, functools.partial(_timed, name))
+    for routine in getattr(sys.modules.get("rankthree._kernels.runtime.routines"), "ROUTINES", {}).values():
+        if "call" not in vars(routine):
+            routine.call = functools.partial(_timed, routine.name.rpartition(".")[2], routine.call)
 
 
-def _timed(name, call):
+def _timed(name, call, *arguments):
     start = time.perf_counter()
     try:
-        return call()
+        return call(*arguments)
     finally:
         _spent[name][0] += time.perf_counter() - start
         _spent[name][1] += 1
@@ -58,15 +61,20 @@ def times_of(run):
 def main(words):
     from .cases import CASES
 
-    numba.set_num_threads(1)
+    threads = numba.get_num_threads()
     for case in (case for case in CASES.values() if any(word in case.name for word in words)):
         run = functools.partial(case.run, *case.make())
         run()
         watch()
-        times, kernels = min((times_of(run) for _ in range(3)), key=lambda times: times[WHOLE]), loaded_kernels()
+        numba.set_num_threads(threads)
+        shared = min(times_of(run)[WHOLE][0] for _ in range(5))
+        numba.set_num_threads(1)
+        times = min((times_of(run) for _ in range(5)), key=lambda times: times[WHOLE])
         whole = times[WHOLE][0]
-        parallel = sum(seconds for name, (seconds, _) in times.items() if hasattr(kernels.get(name), "serial"))
-        print(f"{case.name}, on one thread: {1 - parallel / whole:.0%} is outside the parallel kernels")
+        serial = (threads * shared / whole - 1) / max(threads - 1, 1)  # by Amdahl's law
+        print(
+            f"{case.name}, on one thread. {threads} take {shared / whole:.0%} as long, as if {serial:.0%} were serial"
+        )
         for name, (seconds, calls) in sorted(times.items(), key=lambda item: item[1], reverse=True)[:12]:
             print(f"{1e3 * seconds:10.1f} ms {seconds / whole:5.0%} {calls:6} × {name}")
 

@@ -13,6 +13,7 @@ from .pinhole import DATA
 
 PROBLEMS = DATA / "problems"
 COLMAP_MODELS = ["photos_23", "two_sizes", "six_lenses"] if importlib.util.find_spec("pycolmap") else []
+LADYBUG = "`bundle_adjust`, Ladybug-49"
 SAME_COST = 1.002  # Ceres stops as soon as it is within this factor of the cost at which we end
 
 
@@ -130,7 +131,19 @@ CASES = [
     Case("bundle_adjust walk 2000x500 in view", make_walk, adjust, itself, 0.0, speedup=25, **LARGE),
 ]
 if PROBLEMS.is_dir():
-    CASES.append(Case("bundle_adjust Ladybug-49", make_ladybug, adjust, itself, 0.0, CERES, speedup=4, tracked=False))
+    CASES.append(
+        Case(
+            "bundle_adjust Ladybug-49",
+            make_ladybug,
+            adjust,
+            itself,
+            0.0,
+            CERES,
+            speedup=4,
+            tracked=False,
+            headline=LADYBUG,
+        )
+    )
     CASES += [
         Case(
             f"drop-in pycolmap.bundle_adjustment {name}",

@@ -113,6 +113,42 @@ def make_clips(count=CLIPS):
     return xy, tuple(shots)
 
 
+def make_spoiled_clips(fault):
+    """With plain ones to compare with."""
+    (plain, shots), rng = make_clips(200), np.random.default_rng(1)
+    xy = plain.copy()
+    if fault == "no perspective":
+        shots = [synthetic.scene(30, 100, noise=0.5, seed=seed) for seed in range(len(xy))]
+        xy = np.array([scene.xy for scene in shots])
+    if fault == "an empty frame":
+        xy[:, 11] = np.nan
+    elif fault == "30% bad tracks":
+        xy[:, 15:, 10:30] += rng.normal(0, 10, (len(xy), 1, 20, 2))
+    else:
+        xy[rng.random(xy.shape[:3]) < 0.2] = np.nan
+    return xy, [plain]
+
+
+def solve_clips(xy, _):
+    return r3.factorize_many(xy, size=(1280, 720))
+
+
+def make_shuffled(layout):
+    """With the same photographs in order."""
+    shuffled, ordered = (synthetic.photographs(1_000, layout, shuffled=shuffled) for shuffled in (True, False))
+    return shuffled.tracks, shuffled, [ordered.tracks]
+
+
+def make_loop():
+    """With the open one."""
+    closed = synthetic.loop(6_000)
+    return closed.tracks, closed, [synthetic.loop(6_000, closed=False).tracks]
+
+
+def degrees_if_all_placed(model, *inputs):
+    return median_degrees(model, *inputs) if model.placed.all() else np.inf
+
+
 def clip_degrees(result, _, shots):
     return np.median(
         [
@@ -143,7 +179,7 @@ CASES = [
             median_degrees,
             0.05,
             peers=CERES + mappers("global", speedup=100),
-            speedup=3,
+            speedup=8,
             gated=motion == "walk",
             headline="`factorize`, a walk of 300 frames, lens unknown" * (motion == "walk"),
         )
@@ -222,7 +258,7 @@ CASES = [
     Case(
         "factorize_many pinhole 1000x30x100",
         make_clips,
-        lambda xy, _: r3.factorize_many(xy, size=(1280, 720)),
+        solve_clips,
         clip_degrees,
         0.1,
         peers=ceres.peers(
@@ -234,5 +270,26 @@ CASES = [
         speedup=8,
         gated=False,
         headline="`factorize_many`, 1,000 clips with perspective and bad tracks",
+    ),
+    *(
+        Case(
+            f"factorize_many 200x30x100 with {fault}",
+            partial(make_spoiled_clips, fault),
+            solve_clips,
+            lambda result, *_: 1 - result.ok.mean(),
+            0.01,
+            shown=(Peer("plain clips", lambda _, plain: solve_clips(plain[0], _)),),
+            max_ratio=("plain clips", 2),
+            gated=False,
+        )
+        for fault in ("gaps", "30% bad tracks", "an empty frame", "no perspective")
+    ),
+    *(
+        Case(name, make, factorize, degrees_if_all_placed, 0.1, gated=False, **ourselves(other, 2))
+        for name, make, other in [
+            ("factorize 1000 shuffled photographs of a street", partial(make_shuffled, "street"), "in order"),
+            ("factorize 1000 shuffled photographs of a site", partial(make_shuffled, "site"), "in order"),
+            ("factorize a closed loop 6000x200 in view", make_loop, "an open one"),
+        ]
     ),
 ]

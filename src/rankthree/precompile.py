@@ -38,15 +38,15 @@ NEEDED_LAST = (
     "bundle.system",
     "bundle.nodes",
     "bundle.tally",
-    "judge.bootstrap",
-    "judge.shape",
-    "judge.uncertainty",
+    "start.growth",
     "judge.lens_choice",
     "judge.noise",
+    "judge.shape",
+    "judge.bootstrap",
+    "judge.connectivity",
     "start.bodies",
     "pipeline.solution",
-    "start.growth",
-    "pipeline.stages",
+    "judge.uncertainty",
 )
 
 

@@ -28,6 +28,10 @@ def with_jumps(xy, rng):
     xy[len(xy) // 2 :, :10] += rng.choice([-1, 1], (10, 2)) * rng.uniform(6, 20, (10, 2))
 
 
+def with_many_jumps(xy, rng):
+    xy[len(xy) // 2 :, :25] += rng.choice([-1, 1], (25, 2)) * rng.uniform(6, 20, (25, 2))
+
+
 def with_an_empty_frame(xy, _):
     xy[8] = np.nan
 
@@ -52,6 +56,7 @@ def test_awkward_sizes(frames, tracks):
     [
         ({}, None, None),
         ({}, with_jumps, None),
+        ({}, with_many_jumps, None),
         ({}, with_garbage, None),
         ({"life": 100}, None, None),
         ({"fov": 90, "distortion": -0.2}, with_jumps, None),

@@ -1,5 +1,6 @@
 """Real cameras, with the lens unknown unless a test gives it."""
 
+import contextlib
 import dataclasses
 
 import numpy as np
@@ -314,3 +315,36 @@ def test_no_scale_is_carried_across_a_pause_that_ends_every_track(motion):
     model = r3.factorize(shot.tracks)
     assert (model.placed[:600].all(), model.placed[1100:].any()) == (True, False)
     assert synthetic.shape_error(model.points[model.used], shot.points[model.used]) < 2 * model.depth_uncertainty
+
+
+@pytest.mark.parametrize("motion", ["walk", "dolly"])
+def test_a_fisheye_that_is_named_gets_its_focal_length(motion):
+    shot, lens = synthetic.shot(motion, 100, fov=140, noise=0), r3.Lens(450, (639.5, 359.5), model="fisheye")
+    xy = np.random.default_rng(0).normal(lens.project(shot.lens.unproject(shot.xy)), 0.5)
+    tracks = r3.Tracks.from_observations(shot.frame, shot.track, xy, size=shot.size)
+    model = r3.factorize(tracks, intrinsics=r3.Lens(model="fisheye"))
+    assert (model.lens.model, model.lens.focal) == ("fisheye", pytest.approx(450, rel=0.01))
+    assert worst_degrees(model, shot) < 0.15
+    check_residuals(model, tracks)
+
+
+@pytest.mark.parametrize("layout", ["street", "site"])
+def test_shuffled_photographs_are_all_placed(layout):
+    photographs = synthetic.photographs(500, layout)
+    assert worst_degrees(r3.factorize(photographs.tracks), photographs) < 0.2
+
+
+def test_a_closed_loop_keeps_every_frame_and_its_ends_meet():
+    shot = synthetic.loop(6000)
+    model = r3.factorize(shot.tracks)
+    assert model.placed.all()
+    assert synthetic.rotation_errors(model.rotations[[0, -1]], shot.rotations[[0, -1]]).max() < 0.1
+
+
+def test_a_pause_feigns_no_knowledge_of_the_focal_length():
+    """Two frames of motion follow it. The points that only it sees can fit its noise."""
+    for seed in range(8):
+        shot = synthetic.shot("orbit", 11, speed=np.repeat([0, 6], [9, 2]), life=5, seed=seed)
+        with contextlib.suppress(r3.DegenerateSceneError):
+            model = r3.factorize(shot.tracks)
+            assert abs(model.lens.focal / shot.lens.focal - 1) < 4 * model.focal_uncertainty

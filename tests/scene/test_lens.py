@@ -36,3 +36,13 @@ def test_a_matrix_and_back():
 def test_bad_fields(fields, message):
     with pytest.raises(ValueError, match=message):
         r3.Lens(**fields)
+
+
+@pytest.mark.parametrize("model", ["pinhole", "fisheye"])
+def test_project_is_opencvs_and_unproject_undoes_it(model, rng):
+    lens = r3.Lens(400, (320, 240), (-0.05, 0.01, 0.002, -0.001), aspect=1.1, model=model)
+    rays = np.column_stack([rng.uniform(-1, 1, (50, 2)) * (4 if model == "fisheye" else 0.6), np.ones(50)])
+    theirs = cv2.fisheye.projectPoints if model == "fisheye" else cv2.projectPoints
+    expected = theirs(rays[:, None], np.zeros(3), np.zeros(3), lens.K, np.array(lens.distortion))[0][:, 0]
+    np.testing.assert_allclose(lens.project(rays), expected, atol=1e-8)
+    np.testing.assert_allclose(lens.unproject(expected), rays / np.linalg.norm(rays, axis=1, keepdims=True), atol=1e-9)

@@ -21,6 +21,7 @@ from rankthree.pipeline import joining, runs
 from rankthree.pipeline.run_tasks import Links
 from rankthree.storage import stored_tracks, stores
 from tests.checks import assert_agree
+from tests.shots import bodies
 
 shot = functools.cache(synthetic.shot)
 WALK = shot("walk", 600, 100, life=30)
@@ -234,3 +235,12 @@ def test_a_worker_dies_among_the_runs(tmp_path):
         model = r3.factorize(tracks_of(on_dask(table).map_partitions(die_once, meta=table[:0])), progress=arm)
     assert (tmp_path / "died").exists()
     assert_agree(model, expected)
+
+
+def test_another_body_is_named():
+    tracks, labels, shots = bodies((0.8, 0.2), 0, frames=300)
+    model = r3.factorize(tracks_of(on_dask(table_of(tracks.observations()))))
+    assert np.mean(labels[model.used] == 0) > 0.95
+    assert synthetic.rotation_errors(model.rotations, shots[0].rotations).max() < 0.2
+    assert len(model.others) == 1
+    assert "tracks in frames" in model.others[0]

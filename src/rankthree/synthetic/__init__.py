@@ -6,7 +6,7 @@ from .errors import rotation_errors
 from .footage import cube_pictures, cube_video
 from .orthographic import IMAGE_CENTER as IMAGE_CENTER
 from .orthographic import Orbit, Scene, film, knot, orbit, scene
-from .pinhole import Shot, shot
+from .pinhole import Shot, loop, shot
 from .room import Clip, room_video
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "cube_video",
     "film",
     "knot",
+    "loop",
     "orbit",
     "photographs",
     "room_video",

@@ -1,6 +1,6 @@
 """Shots through a real lens: an orbit, a walk, a dolly or a pan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -210,3 +210,22 @@ class _Camera(NamedTuple):
             points = (center + distances[:, None] * rays)[rays @ normal > 0.05 * (depth < 1) - (depth >= 1)]
             found = np.concatenate([found, points[self.sees(frame, points)]])
         return found[:count]
+
+
+def loop(frames: int = 720, in_view: int = 200, *, closed: bool = True, seed: int = 0) -> Shot:
+    """One whole orbit. If it is `closed`, the last tracks of the points carry the numbers of their first ones.
+
+    Examples:
+        >>> from rankthree import synthetic
+        >>> shot = synthetic.loop(100, 20)
+        >>> set(shot.track[:20]) == set(shot.track[-20:])
+        True
+    """
+    points = np.random.default_rng(seed).uniform(-1, 1, (in_view, 3))
+    orbit = shot("orbit", frames, points, speed=720 / frames, seed=seed)
+    if not closed:
+        return orbit
+    first, last, numbers = orbit.track[:in_view], orbit.track[-in_view:], np.arange(len(orbit.points))
+    numbers[last] = first[np.linalg.norm(orbit.points[last, None] - orbit.points[first], axis=2).argmin(axis=1)]
+    kept, track = np.unique(numbers[orbit.track], return_inverse=True)
+    return replace(orbit, track=track, points=orbit.points[kept])

@@ -9,7 +9,15 @@ import pytest
 
 from rankthree._kernels.runtime.heap import copied, zeros
 from rankthree._kernels.runtime.parallel import always_parallel
-from rankthree._kernels.runtime.routines import block_routine, listening, notify, routine
+from rankthree._kernels.runtime.routines import (
+    NothingFitsError,
+    block_routine,
+    give_up,
+    listening,
+    notify,
+    routine,
+    succeeds,
+)
 from rankthree._kernels.runtime.span import as_lanes
 from rankthree._kernels.runtime.structs import Floats, Floats2, Indices, Mask, struct
 from rankthree._kernels.runtime.transpose import gather, scatter_add
@@ -128,3 +136,22 @@ def test_gather_and_scatter(rng):
     np.add.at(expected[:, :8], picks, table[picks, 8:])
     np.testing.assert_array_equal(added_back(table, picks).reshape(8, 8), table[picks, 8:].T)
     np.testing.assert_allclose(table, expected)
+
+
+@routine
+def fill_unless_negative(out: Floats, value: float) -> None:
+    if value < 0:
+        give_up()
+    out[:] = value
+
+
+@routine
+def try_to_fill(out: Floats, value: float) -> bool:
+    return succeeds(fill_unless_negative, out, value)
+
+
+def test_giving_up_raises_unless_a_caller_asks_whether_it_succeeds():
+    out = np.zeros(2)
+    assert (try_to_fill(out, 3.0), try_to_fill(out, -1.0), out.tolist()) == (True, False, [3, 3])
+    with pytest.raises(NothingFitsError):
+        fill_unless_negative(out, -1.0)

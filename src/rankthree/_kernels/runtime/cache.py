@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from numba.core import caching, config
+from numba.core import caching, codegen, config
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.core.runtime import rtsys
@@ -53,6 +53,8 @@ class _Dispatcher(CPUDispatcher):
             _overridden(config, "DISABLE_JIT", 0),
             # With numba's 32 bytes, chance decides whether every AVX-512 load of scratch space straddles two lines.
             _overridden(self.targetctx, "get_preferred_array_alignment", lambda _: CACHE_LINE),
+            # The passes on the whole module do all that those on each function would.
+            _overridden(codegen.CPUCodeLibrary, "_optimize_functions", _set_layout),
         ):
             if self.owner:
                 self._open_cache(self.owner)
@@ -74,6 +76,10 @@ class _Dispatcher(CPUDispatcher):
             if f".{name}." in path.name and digest not in path.name:
                 with contextlib.suppress(OSError):  # another process got there first
                     path.unlink()
+
+
+def _set_layout(library: Any, module: Any) -> None:
+    module.data_layout = library._codegen._data_layout
 
 
 @contextlib.contextmanager
