@@ -60,6 +60,8 @@ def test_awkward_sizes(frames, tracks):
         ({}, with_garbage, None),
         ({"life": 100}, None, None),
         ({"fov": 90, "distortion": -0.2}, with_jumps, None),
+        ({"fov": 0.01, "life": 100}, None, None),
+        ({"fov": 0.01}, with_jumps, None),
         ({"motion": "walk"}, None, None),
         ({"motion": "dolly"}, None, None),
         ({"drift": 0.15, "noise": 0.1}, None, None),
@@ -79,9 +81,9 @@ def test_one_clip_and_a_batch_give_the_same_model(options, spoil, lens, rng):
     alone, (first, *_) = r3.factorize(tracks, intrinsics=lens), r3.factorize_all(tracks, intrinsics=lens)
     for other in (first, r3.factorize_many([xy], intrinsics=lens, size=SIZE)[0]):
         for name in Solution._fields:
-            if name == "lens":
+            if name == "lens" and alone.lens:
                 np.testing.assert_array_equal(lens_numbers(other.lens), lens_numbers(alone.lens))
-            elif name in ("model", "others"):
+            elif name in ("model", "others") or getattr(alone, name) is None:
                 assert getattr(other, name) == getattr(alone, name)
             else:
                 np.testing.assert_allclose(

@@ -238,7 +238,7 @@ def test_a_worker_dies_among_the_runs(tmp_path):
 
 
 def test_another_body_is_named():
-    tracks, labels, shots = bodies((0.8, 0.2), 0, frames=300)
+    tracks, labels, shots = bodies((0.8, 0.2), 0)
     model = r3.factorize(tracks_of(on_dask(table_of(tracks.observations()))))
     assert np.mean(labels[model.used] == 0) > 0.95
     assert synthetic.rotation_errors(model.rotations, shots[0].rotations).max() < 0.2

@@ -10,6 +10,7 @@ from .._kernels.svd.bounds import noise_ceiling
 from ..linalg.records import DegenerateSceneError
 from ..scene.report import SolveReport
 from ..scene.thresholds import THRESHOLDS
+from .flatness import has_two_views
 
 REFUSALS = DegenerateSceneError, np.linalg.LinAlgError
 
@@ -24,6 +25,9 @@ class AffineFactors(NamedTuple):
     shape: Array  # (3, P)
     values: Array  # the three singular values
     noise: float  # pixels; at least what rounding leaves
+
+    def has_two_views(self) -> bool:
+        return has_two_views(np.ascontiguousarray(self.motion, np.float64), self.noise)
 
     def dimensions(self) -> int:
         return dimensions(self.values, self.noise, len(self.motion), self.shape.shape[1])
@@ -156,7 +160,7 @@ def explain(factors: AffineFactors, camera: str, uncertainty: float = math.inf) 
         cause = "the points are collinear. Track features that are spread over a solid scene"
     elif count == 2:
         cause = _explain_flat(factors)
-    elif has_two_views(factors.motion, factors.noise):
+    elif factors.has_two_views():
         cause = "there are only two distinct views, and three are needed. Add a third direction, or more tracks"
     else:
         cause = _explain_uncertain(uncertainty)
@@ -198,16 +202,4 @@ def _explain_flat(factors: AffineFactors) -> str:
 
 def is_degenerate(factors: AffineFactors) -> bool:
     """Whether the tracks lack a third dimension, or a third view."""
-    return factors.dimensions() < 3 or has_two_views(factors.motion, factors.noise)
-
-
-def has_two_views(motion: Array, noise: float) -> bool:
-    """Whether every frame looks along one of two directions, to within the noise."""
-
-    def offsets_from(frame: int) -> Array:
-        direction = np.cross(*motion[frame])
-        return np.linalg.norm(motion @ direction, axis=1) / np.linalg.norm(direction)
-
-    from_first = offsets_from(0)
-    from_either = np.minimum(from_first, offsets_from(int(from_first.argmax())))
-    return bool(from_either.max() < 10 * noise < from_first.max() / 5)
+    return factors.dimensions() < 3 or factors.has_two_views()

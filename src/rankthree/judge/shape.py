@@ -49,7 +49,7 @@ class Shape:
 
     errors: PointErrors
     weights: Floats  # which add up to 1
-    view: Mat3  # that camera's rotation
+    rotation: Mat3  # that camera's
     scatter: Mat3
     depth_share: float  # how much the depths count in fitting a scale
     unit: float  # what errors are relative to: the scene's squared size or, without perspective, its squared depth

@@ -17,10 +17,13 @@ from .._kernels.runtime.threads import usable_threads
 from ..camera.cameras import Cameras
 from ..camera.fields import FIELDS, PLACED
 from ..camera.poses import SCALED
+from ..judge.flatness import SUSPECT, joints_of
+from ..judge.selection import Selection
 from ..judge.still import motion_of, moving
 from ..judge.uncertainty import point_uncertainty
 from ..judge.verdict import is_trusted
-from ..scene.gauge import lens_of, pinholes_in_gauge
+from ..scene.estimate import Estimate
+from ..scene.gauge import Gauged, lens_of, pinholes_in_gauge, without_perspective
 from ..scene.model import NONE_REJECTED, Solution
 from ..scene.observations import ByFrame
 from ..scene.picture import picture_of
@@ -36,7 +39,7 @@ from .solution import left_out, mark_still, outcome_of
 from .stages import Body, adjust_all, choose, complete_start, judge, may_be_flat, sample_of
 
 ITEMS_AT_ONCE = 500_000  # of pixels, for each thread, between chances to hear Ctrl-C
-IS_SOLVED, RMS, DEPTH_ERROR, FOCAL_ERROR, ZOOMS, FIGURES = range(6)
+IS_SOLVED, RMS, DEPTH_ERROR, FOCAL_ERROR, ZOOMS, HAS_PERSPECTIVE, FIGURES = range(7)
 
 
 @struct
@@ -47,6 +50,7 @@ class Batch:
     prior: LensPrior
     size: tuple[int, int]
     robust: bool
+    needs_perspective: bool
     seed: int
     cameras: Floats3
     frame_rms: Floats2
@@ -68,7 +72,7 @@ def solve_plain_clips(xy: Array, chosen: Array, request: Request, size: Size | N
         shapes = (frames, FIELDS), (frames,), (tracks, 4), (tracks,), (tracks,), (FIGURES,)
         numbers = [np.zeros((len(part), *shape)) for shape in shapes]
         codes = [np.zeros((len(part), *shape), np.int8) for shape in ((tracks,), (frames, tracks))]
-        batch = Batch(part, prior, size or (0, 0), request.robust, seed, *numbers, *codes)
+        batch = Batch(part, prior, size or (0, 0), request.robust, request.camera == "pinhole", seed, *numbers, *codes)
         _solve_batch(batch)
         yield from _solutions(batch)
 
@@ -97,7 +101,7 @@ def _solve_clip(batch: Batch, clip: int) -> None:
 
     start = deep_start(sample.seen, sample.keys, sample.windows, unknowns, random)
     placed = start.grown.cameras.count_placed
-    _require(start.has_perspective and not leaves_a_larger_piece(placed, len(sample.keys) - placed))
+    _require(start.is_plain and not leaves_a_larger_piece(placed, len(sample.keys) - placed))
     body, estimate = complete_start(body, start.grown, placed == len(sample.keys))
 
     choice = choose(estimate, may_be_flat(sample, estimate), random)
@@ -107,6 +111,8 @@ def _solve_clip(batch: Batch, clip: int) -> None:
     estimate, selection = adjusted.estimate, adjusted.selection
     judged = judge(estimate, selection, choice.bends, random)
     _require(adjusted.report.stop == Stop.CONVERGED and is_trusted(estimate, judged.errors))
+    if not estimate.unknowns.has_perspective:
+        _require(not batch.needs_perspective and _needs_no_other_fit(estimate, selection))
     _require(not (batch.robust and may_have_bodies(estimate)))
 
     outcome = outcome_of(estimate, selection.status, judged.residuals, point_uncertainty(estimate, judged.errors))
@@ -123,6 +129,19 @@ def _solve_clip(batch: Batch, clip: int) -> None:
     batch.figures[clip, DEPTH_ERROR] = judged.errors.depth
     batch.figures[clip, FOCAL_ERROR] = math.sqrt(judged.errors.bends.focal)
     batch.figures[clip, ZOOMS] = estimate.unknowns.zooms
+    batch.figures[clip, HAS_PERSPECTIVE] = estimate.unknowns.has_perspective
+
+
+@routine
+def _needs_no_other_fit(estimate: Estimate, selection: Selection) -> bool:
+    """Without perspective: neither a mirror image beyond a hinge, nor Tomasi–Kanade's, which needs every observation."""
+    for thickness in joints_of(estimate).thickness:
+        if not thickness >= SUSPECT:
+            return False
+    inliers = 0.0
+    for p, is_used in enumerate(selection.used):
+        inliers += is_used * estimate.points.inliers[p]
+    return inliers < estimate.seen.frames * estimate.seen.tracks
 
 
 @compact
@@ -153,26 +172,27 @@ def _solutions(batch: Batch) -> Iterator[Solution | None]:
     is_placed = batch.cameras[..., PLACED] > 0
     tables, first = np.where(is_placed[..., None], batch.cameras, np.nan), is_placed.argmax(axis=1)
     in_first_frame = ~np.isnan(batch.xy[np.arange(len(first)), first]).any(axis=-1)
-    gauged = pinholes_in_gauge(tables, batch.points[..., :3] / batch.points[..., 3:], in_first_frame, first)
-    points, matrices, rotations, scales, units = gauged
-    point_errors, has_rejected = units[:, None] * batch.point_errors, batch.is_rejected.max(axis=(1, 2))
-    for k, (is_solved, rms, depth, focal, zooms) in enumerate(batch.figures.tolist()):
+    points, has_rejected = batch.points[..., :3] / batch.points[..., 3:], batch.is_rejected.max(axis=(1, 2))
+    *pinholes, units = pinholes_in_gauge(tables, points, in_first_frame, first)
+    for k, (is_solved, rms, depth, focal, zooms, has_perspective) in enumerate(batch.figures.tolist()):
         if not is_solved:
             yield None
             continue
+        if has_perspective:
+            lens = lens_of(Cameras(tables[k]), first[k], batch.prior, bool(zooms))
+            gauged = Gauged._make([*(part[k] for part in pinholes), lens, units[k]])
+        else:
+            gauged = without_perspective(Cameras(tables[k]), points[k], SCALED)
         yield Solution(
-            "pinhole",
-            points[k],
-            matrices[k],
-            rotations[k],
-            scales[k],
+            "pinhole" if has_perspective else "scaled",
+            *gauged[:4],
             batch.track_status[k],
             rms,
             batch.frame_rms[k],
             batch.track_rms[k],
             depth,
-            point_errors[k],
-            lens_of(Cameras(tables[k]), first[k], batch.prior, bool(zooms)),
-            focal,
+            gauged.unit * batch.point_errors[k],
+            gauged.lens,
+            focal if has_perspective else None,
             np.argwhere(batch.is_rejected[k]) if has_rejected[k] else NONE_REJECTED,
         )

@@ -12,7 +12,7 @@ from ..judge import refusals
 from ..judge.bootstrap import bends_of
 from ..judge.selection import Selection, refine, select
 from ..judge.still import Motion, moving
-from ..judge.uncertainty import Uncertainty, with_flatness
+from ..judge.uncertainty import Uncertainty
 from ..scene.estimate import Estimate
 from ..scene.observations import is_same
 from ..scene.picture import Picture
@@ -115,7 +115,7 @@ class Refinement:
         self.report("judging the result", 0.8)
         estimate, selection = adjusted.estimate, adjusted.selection
         judged = stages.judge(estimate, selection, choice.bends, self.random)
-        errors = with_flatness(estimate, judged.errors).at_least(choice.ambiguity, choice.cost_of_request)
+        errors = judged.errors.at_least(choice.ambiguity, choice.cost_of_request)
         self._diagnosis.check(estimate, errors, choice.cost_of_request)
         self._diagnosis.check_convergence(adjusted.report)
         return Refined(estimate, selection, judged.residuals, errors, self.body.motion)

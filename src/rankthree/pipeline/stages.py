@@ -22,7 +22,7 @@ from ..judge.lens_choice import choose_lens
 from ..judge.noise import noise_from, noise_of
 from ..judge.selection import Selection, refine, refine_roughly, select
 from ..judge.still import Motion, fit_the_scene, moving, thawed
-from ..judge.uncertainty import Uncertainty, uncertainty_in_depth
+from ..judge.uncertainty import Uncertainty, uncertainty
 from ..scene.estimate import Estimate
 from ..scene.observations import ByFrame, is_same
 from ..scene.report import SolveReport
@@ -194,4 +194,4 @@ def judge(estimate: Estimate, selection: Selection, bends: Bends, random: Random
         anew = bends_of(estimate, random)
         if not (bends.turns and MOST_GAIN**2 * anew.focal < bends.focal):
             bends = anew
-    return Judged(residuals, uncertainty_in_depth(estimate, noise, bends))
+    return Judged(residuals, uncertainty(estimate, noise, bends))

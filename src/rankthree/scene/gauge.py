@@ -27,7 +27,7 @@ def in_gauge(cameras: Cameras, unknowns: Unknowns, homogeneous: Array, in_first_
     placed = cameras.placed
     cameras = Cameras(np.where(placed[:, None], cameras.table, np.nan))
     at = int(placed.argmax())
-    first, axes = cameras.table[at], cameras.rotations[at]
+    axes = cameras.rotations[at]
     lens = lens_of(cameras, at, unknowns.prior, unknowns.zooms) if unknowns.has_perspective else None
     if lens is not None and unknowns.at_infinity:
         directions, rotations = np.einsum("ij,pj->pi", axes, homogeneous[:, :3]), cameras.rotations @ axes.T
@@ -37,7 +37,7 @@ def in_gauge(cameras: Cameras, unknowns: Unknowns, homogeneous: Array, in_first_
         )
     points = homogeneous[:, :3] / homogeneous[:, 3:]
     if lens is None:
-        return _without_perspective(cameras, first, *_centered(cameras.poses, points), unknowns.pose)
+        return without_perspective(cameras, points, unknowns.pose)
     is_in_first = np.bincount(in_first_frame, minlength=len(points)) > 0
     batch = pinholes_in_gauge(cameras.table[None], points[None], is_in_first[None], np.array([at]))
     points, matrices, rotations, scales, unit = (part[0] for part in batch)
@@ -80,7 +80,9 @@ def _centered(poses: Array, points: Array) -> tuple[Array, Array]:
     return points - centroid, np.einsum("...ij,...j->...i", poses[..., :3], centroid) + poses[..., 3]
 
 
-def _without_perspective(cameras: Cameras, first: Array, points: Array, origins: Array, pose: PoseModel) -> Gauged:
+def without_perspective(cameras: Cameras, points: Array, pose: PoseModel) -> Gauged:
+    """The rows of the cameras that are not placed are NaN."""
+    first, (points, origins) = cameras.table[cameras.placed.argmax()], _centered(cameras.poses, points)
     placed, rotations, scales, unit, rows = cameras.placed, None, None, 1.0, cameras.poses[:, :2, :3]
     if pose.is_metric:
         axes, unit = cameras.rotations[placed.argmax()], cameras.scales[placed.argmax()]

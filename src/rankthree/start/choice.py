@@ -11,23 +11,27 @@ from .._kernels.dense.random import Random
 from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import Array, compact
 from .._kernels.runtime.routines import NothingFitsError, routine, succeeds
+from .._kernels.runtime.span import Span
 from .._kernels.runtime.structs import Ints, struct
 from ..camera.cameras import Cameras
 from ..camera.poses import PINHOLE
 from ..judge.lens_choice import shows_perspective
+from ..judge.noise import noise_of
 from ..judge.outliers import median
 from ..judge.selection import refine_roughly
-from ..scene.estimate import Estimate, change_model, estimate_of, on_frames
+from ..scene.estimate import Estimate, change_model, copy_of, estimate_of, on_frames
 from ..scene.observations import ByFrame
 from ..scene.points import POSITION
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Unknowns, under
 from . import affine
 from .growth import cameras_among, grow
+from .keyframes import compare
 from .two_view import Seed, best_seed, seeds_of
 from .windows import Windows, frames_in, windows_of
 
 OTHER_SEEDS, MOST_PIECES = 4, 4
+PLAIN_DRIFT = 0.3  # the share of the variance that may persist, as that of a false minimum does
 ARM = 0.3  # a first guess at the radius of a pan, over the scene's distance
 
 
@@ -39,7 +43,7 @@ class DeepStart:
     grown: Estimate  # the seed's own, unless it `is_grown`
     is_weak: bool  # whether the seed has too little relief to be worth growing at once
     is_grown: bool = False
-    has_perspective: bool = False  # so plainly that no camera without it need be tried
+    is_plain: bool = False  # whether it shows so plainly that there is perspective, or none, that it needs no rival
 
 
 @routine
@@ -48,8 +52,21 @@ def deep_start(seen: ByFrame, frames: Ints, windows: Windows, unknowns: Unknowns
     start = DeepStart(seed, seed.estimate, not seed.exists or relief(seed.estimate) < THRESHOLDS.weak_relief)
     if not start.is_weak:
         start.grown, start.is_grown = grown_from(seed.estimate, frames)
-        start.has_perspective = start.is_grown and (unknowns.has_given_focal or is_deep(start.grown))
+        start.is_plain = start.is_grown and (unknowns.has_given_focal or is_deep(start.grown))
+    may_lack_it = seed.exists and not (start.is_plain or unknowns.has_given_focal) and _lasts_through(seen, frames)
+    if may_lack_it and relief(start.grown) < THRESHOLDS.weak_relief:
+        flat = copy_of(start.grown)
+        change_model(flat, unknowns.pose)
+        flat, is_grown = grown_from(flat, frames)
+        if is_grown and flat.cameras.count_placed == len(frames) and noise_of(flat, flat.kept).slow < PLAIN_DRIFT:
+            start.grown, start.is_plain = flat, True
     return start
+
+
+@compact
+def _lasts_through(seen: ByFrame, frames: Span) -> bool:
+    """Whether many tracks do. No part of the `frames` can then be mirrored against another."""
+    return compare(seen, frames[0], frames[len(frames) - 1], 1.0)[0] >= THRESHOLDS.few_points
 
 
 @routine
@@ -143,7 +160,7 @@ def _piece(
     if not unknowns.pose.is_metric:
         return _from_window(seen, frames, among, unknowns, random)
     start = deep_start(seen, frames, windows, unknowns, random)
-    if start.has_perspective:
+    if start.is_plain:
         return start.grown
     flat, deep = _from_window(seen, frames, among, unknowns, random), start.grown if start.is_grown else None
     if start.is_weak and start.seed.exists and _count(flat) < len(frames):
