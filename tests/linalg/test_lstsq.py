@@ -176,11 +176,36 @@ def test_kahan(count, method):
 @methods
 def test_float32_rank(method, rng):
     products = rng.standard_normal((500, 20, 2), "f4") @ rng.standard_normal((500, 2, 5), "f4")
-    assert (r3.lstsq(products, np.ones(20, "f4"), method=method).rank == 2).all()
+    assert (r3.lstsq(products, np.ones(20, "f4"), method=method, rcond=1e-6).rank == 2).all()
     t = np.linspace(0, 1, 10**6, dtype="f4")
     fit = r3.lstsq(np.column_stack([t**0, t, t**2]), 1 + 2 * t + 3 * t**2, method=method)
     assert fit.rank == 3
     np.testing.assert_allclose(fit.x, [1, 2, 3], rtol=1e-5)
+
+
+@methods
+@pytest.mark.parametrize("count", [1, 9])
+@pytest.mark.parametrize(
+    ("start", "stop", "rows", "degree"), [(0, 1, 100_000, 6), (0, 1, 300, 9), (1990, 2020, 360, 2), (2015, 2020, 6, 2)]
+)
+def test_float32_data_count_as_exact(start, stop, rows, degree, count, method, rng):
+    a = np.vander(np.linspace(start, stop, rows), degree + 1).astype("f4")
+    b = (np.cos(np.linspace(0, 3, rows)) + rng.normal(0, 0.01, rows)).astype("f4")
+    x, rss, _ = naive.lstsq(a / np.linalg.norm(a.astype(float), axis=0), b, rcond=0)
+    x /= np.linalg.norm(a.astype(float), axis=0)
+    fit = r3.lstsq(np.tile(a, (count, 1, 1)), b, method=method)
+    assert (fit.status == r3.Status.OK).all()
+    np.testing.assert_allclose(fit.x[-1], x, rtol=1e-6)
+    np.testing.assert_allclose(fit.rss, rss, rtol=1e-6)
+    np.testing.assert_allclose(r3.pinv(a), r3.pinv(a.astype(float)), rtol=1e-6)
+
+
+def test_float32_columns_that_depend_exactly_on_others_are_found(rng):
+    groups = np.eye(3, dtype="f4")[rng.integers(0, 3, 100_000)]
+    a = np.column_stack([np.ones(100_000, "f4"), groups])
+    fit = r3.lstsq(a, groups @ np.float32([1, 2, 5]))
+    assert fit.rank == 3
+    np.testing.assert_allclose(fit.x, [2, -1, 0, 3], atol=1e-6)
 
 
 def test_rcond(rng):

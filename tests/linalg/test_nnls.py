@@ -67,3 +67,10 @@ def test_rounding_never_passes_for_a_new_direction(dtype, tol, rng):
     b = rng.normal(size=(5000, 20)).astype(dtype)
     result = r3.nnls(a, b)
     np.testing.assert_allclose(result.rss, np.square((a @ result.x[..., None])[..., 0] - b).sum(axis=1), rtol=tol)
+
+
+def test_a_long_float32_fit_keeps_all_its_columns():
+    t = np.linspace(0, 1, 100_000)
+    a = (np.vander(t, 7) * (-1) ** np.arange(7)).astype("f4")
+    truth = np.array([32, 96, 108, 56, 14, 2, 1.0])
+    np.testing.assert_allclose(r3.nnls(a, (a @ truth).astype("f4")).x, truth, rtol=1e-4)

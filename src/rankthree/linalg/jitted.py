@@ -78,8 +78,9 @@ def _options(a: Array, epsilon: float, method: str, rcond: float | None, refine:
     if method != "qr" and method != "normal":
         raise ValueError('method must be "qr" or "normal"')
     m, n = a.shape[-2:]
-    rounding = 4 * epsilon * max(min(m, n), np.sqrt(max(m, n)))
-    cutoff = rounding if rcond is None else float(rcond)
+    default = 4 * 2.0**-52 * max(min(m, n), np.sqrt(max(m, n)))
+    rounding = max(default, 4 * epsilon * min(m, n))
+    cutoff = default if rcond is None else float(rcond)
     if not 0 <= cutoff < 1:
         raise ValueError("rcond must be at least 0 and below 1")
     return Options(method == "normal" and not refine, bool(refine), max(cutoff, 2.0**-52), rounding)

@@ -86,7 +86,7 @@ def lstsq(
             fast and loses at most six digits, since a problem that would lose more goes to QR.
         weights: The non-negative wᵢ, (..., m). A row of weight 0 is ignored, even if it holds NaN.
         rcond: Singular values up to `rcond` times the largest count as zero, after scaling A's columns
-            to unit length. The default is a small multiple of the rounding error of A's dtype.
+            to unit length. The default is a small multiple of float64's rounding error, for every dtype.
         refine: Iterate in doubled precision, to the exact solution of the data as given.
         errors: Also find `stderr`, `covariance` and `dof`, with the noise estimated from the residuals.
         loss: `"linear"` squares the residuals. `"huber"` limits the pull of large ones, and `"tukey"`
@@ -129,7 +129,7 @@ def lstsq(
     if refine and loss != "linear":
         raise ValueError(f"refine=True cannot be combined with loss={loss!r}")
     normal = method == "normal" and not refine and plan.batch.sides == 1 and ridge is None
-    options = Options(normal, bool(refine), cutoff_for(rcond, plan.rounding), plan.rounding)
+    options = Options(normal, bool(refine), cutoff_for(rcond, plan.cutoff), plan.rounding)
     answers = _solve(plan, problems, options, loss, errors)
     if weights is not None and _may_have_left_range(problems, answers):
         moderate, units = problems.with_moderate_weights()
@@ -149,7 +149,7 @@ def _fit_alone(a: Any, b: Any, normal: bool, rcond: float | None) -> LeastSquare
     if not (a.dtype is b.dtype is _FLOAT64 and (plan := plan_for(a, b, None)).regime == "rows"):
         return None
     x, rss, rank, status = solve_alone(
-        plan, a, b, Options(normal, False, cutoff_for(rcond, plan.rounding), plan.rounding)
+        plan, a, b, Options(normal, False, cutoff_for(rcond, plan.cutoff), plan.rounding)
     )
     return LeastSquares(x, rss[0], rank[0], status=settle(status, (), _REASONS))
 

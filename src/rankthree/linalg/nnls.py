@@ -74,8 +74,10 @@ def nnls(A: ArrayLike, b: ArrayLike, *, weights: ArrayLike | None = None, nan_po
     problems, units = Problems.of(A, b, weights, nan_policy).with_moderate_weights()
     plan = problems.plan(share=False)
     x, rss, status = np.empty((plan.size, plan.batch.n)), np.empty(plan.size), np.empty(plan.size, np.int8)
+    # A direction under the rounding of x's dtype would need an x that this dtype cannot hold.
+    cutoff = max(plan.cutoff, float(np.finfo(plan.dtype).eps))
     for places, triangles, valid_rows in slabs(plan, problems):
-        _solve_triangles(triangles, plan.rounding, (x[places], rss[places], status[places]))
+        _solve_triangles(triangles, cutoff, (x[places], rss[places], status[places]))
         status[places][valid_rows == 0] = Status.DEGENERATE
     with np.errstate(over="ignore"):
         rss = rss if units is None else (rss.reshape(plan.shape) * units).ravel()

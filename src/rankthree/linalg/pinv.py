@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from .._kernels.lstsq.outputs import Options
 from .._kernels.runtime.jit import Array
-from .plan import cutoff_for, default_cutoff
+from .plan import cutoff_for, default_cutoff, rounding_of
 from .problems import Problems, operand
 from .routes import solve
 
@@ -37,8 +37,7 @@ def pinv(A: ArrayLike, *, rcond: float | None = None) -> Array:
     if a.ndim < 2:
         raise ValueError(f"A must have shape (..., rows, columns), not {a.shape}")
     (m, n), dtype = a.shape[-2:], np.float32 if a.dtype == np.float32 else np.float64
-    rounding = default_cutoff(a.dtype, m, n)
-    options = Options(False, False, cutoff_for(rcond, rounding), rounding)
+    options = Options(False, False, cutoff_for(rcond, default_cutoff(m, n)), rounding_of(a.dtype, m, n))
     if not a.size:
         return np.zeros((*a.shape[:-2], n, m), dtype)
     with np.errstate(all="ignore"):

@@ -37,7 +37,8 @@ class Plan(NamedTuple):
     batch: Batch
     regime: str  # "lanes", "rows", "tall" or "lapack"
     work: int  # arithmetic operations for each item
-    rounding: float  # the default cutoff
+    cutoff: float  # the default
+    rounding: float  # as in `Options`
 
 
 def plan_for(a: Array, b: Array | None, weights: Array | None, share: bool = True, refine: bool = False) -> Plan:
@@ -51,13 +52,14 @@ def plan_for(a: Array, b: Array | None, weights: Array | None, share: bool = Tru
     )
 
 
-def default_cutoff(dtype: Any, m: int, n: int) -> float:
-    """NumPy's ε·max(m, n) would take the rank of a million float32 rows."""
-    return (
-        4
-        * float(np.finfo(np.float32 if dtype == np.float32 else np.float64).eps)
-        * max(min(m, n), math.sqrt(max(m, n)))
-    )
+def default_cutoff(m: int, n: int) -> float:
+    """What our own float64 arithmetic may do to A. The data count as exact, whatever their dtype."""
+    return 4 * 2.0**-52 * max(min(m, n), math.sqrt(max(m, n)))
+
+
+def rounding_of(dtype: Any, m: int, n: int) -> float:
+    """The same, or what storing A as float32 may have done to it. That does not grow with its length."""
+    return max(default_cutoff(m, n), 4 * 2.0**-23 * min(m, n) if dtype == np.float32 else 0.0)
 
 
 def cutoff_for(rcond: float | None, default: float) -> float:
@@ -102,7 +104,7 @@ def _plan(a: Layout, b: Layout | None, weights: Layout | None, share: bool, refi
     )
     dtype = np.float32 if all(layout[2] == np.float32 for layout in (a, b) if layout) else np.float64
     work = 2 * (m // parts + n) * (n + 4) * (n + 2 * sides) + 200
-    return Plan(shape, size, dtype, batch, regime, work, default_cutoff(a[2], m, n))
+    return Plan(shape, size, dtype, batch, regime, work, default_cutoff(m, n), rounding_of(a[2], m, n))
 
 
 def _choose_regime(count: int, m: int, n: int, groups: int, refine: bool) -> str:

@@ -18,7 +18,7 @@ class Options(NamedTuple):
     normal: bool
     refine: bool
     cutoff: float  # singular values up to this share of the largest count as zero, on unit columns
-    rounding: float  # the default cutoff, which is what rounding may have done to A
+    rounding: float  # what rounding may have done to A, in its own dtype or in our arithmetic
 
 
 class Outputs(NamedTuple):
