@@ -240,11 +240,12 @@ def test_nnls_takes_maxiter_by_position(rng):
 
 def test_patches_nest_count_and_are_undone(rng):
     a, b, before = matrix(rng, (50, 3)), matrix(rng, (50,)), (np.linalg.lstsq, scipy.optimize.nnls)
+    real, imaginary = np.linalg.lstsq(a, b), np.linalg.lstsq(1j * a, b)
     compat.stats(reset=True)
     with pytest.raises(KeyError), compat.patch():  # noqa: PT012
         with compat.patch():
-            assert_alike(np.linalg.lstsq(a, b), before[0](a, b))
-        assert_alike(np.linalg.lstsq(1j * a, b), before[0](1j * a, b))
+            assert_alike(np.linalg.lstsq(a, b), real)
+        assert_alike(np.linalg.lstsq(1j * a, b), imaginary)
         assert_alike(scipy.optimize.nnls(a, b), before[1](a, b))
         raise KeyError
     assert (np.linalg.lstsq, scipy.optimize.nnls) == before

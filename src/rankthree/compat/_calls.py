@@ -2,23 +2,24 @@
 
 import importlib.util
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .._kernels.runtime.overloads import register_numpy_linalg
 from ..extras import require
+from ._replacing import Function, replace_attribute, replace_implementation
 
 
 class DropIn:
     def __init__(self, name: str) -> None:
         self.module, _, self.function = name.rpartition(".")
         self.package = name.partition(".")[0]  # also the name of our module for it
-        self.replaced: Callable[..., Any] | None = None
+        self.aliases = ALIASES.get(name, ())
+        self.replaced: Function | None = None
         self.kernels = self.handed_over = 0
 
-    def original(self) -> Callable[..., Any]:
+    def original(self) -> Function:
         return self.replaced or getattr(require(self.module), self.function)
 
-    def hand_over(self) -> Callable[..., Any]:
+    def hand_over(self) -> Function:
         """The original, for a whole call."""
         self.handed_over += 1
         return self.original()
@@ -26,6 +27,37 @@ class DropIn:
     def count(self, took_kernels: bool) -> None:
         self.kernels, self.handed_over = self.kernels + bool(took_kernels), self.handed_over + (not took_kernels)
 
+    def load(self) -> Function:
+        """Import all that `install` touches, and give the drop-in itself."""
+        for module in (self.module, *(module for module, _ in self.aliases)):
+            require(module)
+        return getattr(require(f"{__package__}.{self.package}"), self.function)
+
+    def install(self, ours: Function) -> Callable[[], None]:
+        """Put `ours` in the original's place, and give the function that undoes that."""
+        original = self.original()
+        if hasattr(original, "_implementation"):
+            self.replaced, restore = replace_implementation(original, ours)
+        else:
+            self.replaced, restore = original, replace_attribute(require(self.module), self.function, ours)
+        aliases = [(require(module), name) for module, name in self.aliases]
+        restores = [restore, *(replace_attribute(*alias, ours) for alias in aliases if hasattr(*alias))]
+
+        def undo() -> None:
+            for each in restores:
+                each()
+            self.replaced = None
+
+        return undo
+
+
+# Where a library calls an original by a private name, with the same arguments.
+ALIASES = {
+    "sklearn.utils.extmath.randomized_svd": (
+        ("sklearn.decomposition._pca", "_randomized_svd"),
+        ("sklearn.decomposition._truncated_svd", "_randomized_svd"),
+    )
+}
 
 DROP_INS = {
     name: DropIn(name)
@@ -45,16 +77,16 @@ class Patch:
     """What `patch` returns. It is undone at the end of a `with` block, or by `undo`.
 
     Examples:
-        >>> import numpy as np
+        >>> import scipy.linalg
         >>> from rankthree import compat
-        >>> original, patched = np.linalg.lstsq, compat.patch()
+        >>> original, patched = scipy.linalg.lstsq, compat.patch()
         >>> patched.undo()
-        >>> np.linalg.lstsq is original
+        >>> scipy.linalg.lstsq is original
         True
     """
 
     def __init__(self) -> None:
-        self._changed: list[tuple[DropIn, Callable[..., Any]]] = []
+        self._undos: list[Callable[[], None]] = []
 
     def undo(self) -> None:
         """Put back the functions that this patch replaced.
@@ -63,10 +95,8 @@ class Patch:
             >>> from rankthree import compat
             >>> compat.patch().undo()
         """
-        while self._changed:
-            drop_in, original = self._changed.pop()
-            setattr(require(drop_in.module), drop_in.function, original)
-            drop_in.replaced = None
+        while self._undos:
+            self._undos.pop()()
 
     def __enter__(self) -> "Patch":
         return self
@@ -78,8 +108,9 @@ class Patch:
 def patch() -> Patch:
     """Put the drop-ins in the place of their originals, in the whole process, for the libraries that are installed.
 
-    It reaches code that says `np.linalg.lstsq(...)`, and names that are imported after it. It imports SciPy,
-    scikit-learn, OpenCV and pycolmap. A patch inside another changes nothing.
+    It reaches NumPy's functions under any name. Of the other libraries it reaches code that says
+    `scipy.linalg.lstsq(...)`, and names that are imported after it. It imports SciPy, scikit-learn, OpenCV and
+    pycolmap. A patch inside another changes nothing.
 
     Returns:
         A `Patch`, for a `with` block or to `undo`.
@@ -91,15 +122,12 @@ def patch() -> Patch:
         ...     np.linalg.lstsq(np.ones((50, 1)), np.full(50, 3.0))[0].round(6)
         array([3.])
     """
-    register_numpy_linalg()
     installed = [each for each in DROP_INS.values() if not each.replaced and importlib.util.find_spec(each.package)]
     # Everything is imported first, or one library could keep a drop-in under a name of its own for good.
-    pairs = [(each.original(), getattr(require(f"{__package__}.{each.package}"), each.function)) for each in installed]
+    functions = [each.load() for each in installed]
     result = Patch()
-    for drop_in, (original, ours) in zip(installed, pairs, strict=True):
-        drop_in.replaced = original
-        setattr(require(drop_in.module), drop_in.function, ours)
-        result._changed.append((drop_in, original))
+    for drop_in, ours in zip(installed, functions, strict=True):
+        result._undos.append(drop_in.install(ours))
     return result
 
 

@@ -10,7 +10,6 @@ from .._kernels.runtime.jit import Array
 from .._kernels.runtime.overloads import array_ndim, has_dtype, jitable
 from .._kernels.runtime.raw import FLOAT64
 from ..linalg.jitted import address
-from ._calls import DROP_INS
 from ._least_squares import FEW_COLUMNS, FEW_SIDES
 
 EPSILON = 2.0**-52
@@ -19,9 +18,8 @@ _solve_by_svd = solve_by_svd.serial
 
 
 def lstsq(a: Any, b: Any, rcond: Any = -1.0) -> Callable[..., Any]:
-    original = DROP_INS["numpy.linalg.lstsq"].original()
     if not (has_dtype(a, "float64") and has_dtype(b, "float64") and array_ndim(a, "a", 2) == 2):
-        return lambda a, b, rcond=-1.0: original(a, b, rcond)
+        return lambda a, b, rcond=-1.0: np.linalg.lstsq(a, b, rcond)
 
     def solve(a: Any, b: Any, rcond: Any = -1.0) -> Any:
         (m, n), k = a.shape, b.size // max(len(b), 1)
@@ -29,7 +27,7 @@ def lstsq(a: Any, b: Any, rcond: Any = -1.0) -> Callable[..., Any]:
             x, rss, s, rank = _solve(a, b, k, 2 * max(rcond, 0.0) + 1000 * EPSILON)
             if rank != UNCLEAR:
                 return x.reshape((n, *b.shape[1:])), rss[: k * (m > n)].copy(), rank, s
-        x_found, rss, rank, s = original(a, b, rcond)
+        x_found, rss, rank, s = np.linalg.lstsq(a, b, rcond)
         return np.ascontiguousarray(x_found), np.ascontiguousarray(rss), rank, s
 
     return solve
@@ -48,5 +46,4 @@ def _solve(a: Array, b: Array, k: int, ratio: float) -> tuple[Array, Array, Arra
 
 
 def pinv(a: Any, rcond: Any = 1e-15) -> Callable[..., Any]:
-    original = DROP_INS["numpy.linalg.pinv"].original()
-    return lambda a, rcond=1e-15: original(a, rcond)
+    return lambda a, rcond=1e-15: np.linalg.pinv(a, rcond)
