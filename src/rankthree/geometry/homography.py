@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
+from ..linalg.labels import check_batch_names
 from ..linalg.records import Record
 from .dlt import fit_projection
 from .fitting import Problems, shaped
@@ -60,6 +61,7 @@ def fit_homography(source: ArrayLike, target: ArrayLike) -> Homography:
         >>> r3.transform(H, [0.5, 0.5]).round(6)
         array([11., 21.])
     """
+    check_batch_names(source=(source, 2), target=(target, 2))
     problems = Problems(2, source=shaped(source, "source", "N", 2), target=shaped(target, "target", "N", 2))
     reason = "the {} points are collinear, so they fix no homography"
     matrices, rms = fit_projection(problems, reason.format("source"), reason.format("target"))

@@ -8,6 +8,7 @@ from .._kernels.lstsq.problems import OMIT_BY_ALL, OMIT_BY_B, Batch
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.raw import KINDS, address_of
 from ..storage.inputs import check_choice, numeric_array, with_mask
+from .labels import matched
 from .plan import Plan, batch_shape, plan_for
 
 NOT_FINITE = (
@@ -32,6 +33,7 @@ class Problems(NamedTuple):
         if _is_ready(A) and _is_ready(b) and weights is None and nan_policy == "propagate" and ridge is None:
             return cls(A, b)
         check_choice(nan_policy, "nan_policy", ("propagate", "omit", "raise"))
+        A, b, weights = matched(A, b=b, weights=weights)
         given = {"A": A} | {name: value for name, value in [("b", b), ("weights", weights)] if value is not None}
         masked = {name: with_mask(value, name) for name, value in given.items()}
         arrays = {name: _in_a_known_kind(array) for name, (array, _) in masked.items()}
