@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dense.cholesky import back_substitute
 from ..dense.vectors import peak
 from ..runtime.jit import Array, compact, inline, step
 from ..runtime.parallel import block_kernel, share
 from ..runtime.simd import LANES
 from ..runtime.span import Span, as_lanes, section, span
 from ..status import Status
-from .deficient import minimum_norm, reveal_rank
+from .deficient import Pivoted, reveal_rank
+from .minimum_norm import minimum_norm
 from .outputs import PENDING, Options, Outputs, is_representable, put_count, put_failure, put_solution, put_triangle
 from .problems import OUT, Batch, Cursor, chunk_count, chunk_height, locate, penalty
 from .reduce import (
@@ -22,7 +22,6 @@ from .reduce import (
     Work,
     columns_in_range,
     full_rank_limit,
-    inverse_size,
     read_chunk,
     read_sides,
     reduce_by_qr,
@@ -30,16 +29,19 @@ from .reduce import (
     solve_by_gram,
 )
 from .refine import refine
+from .strips import inverse_squares, solve_columns
 
 
 class Scratch(NamedTuple):
     chunk: Array
-    triangles: Array  # the triangle itself, and its rotated rows
+    triangle: Array
+    pivoted: Array  # its rows as in `Pivoted`, and their columns' squares
     reflectors: Array
-    vectors: Array  # sizes, scales, norms, squares, x, count
+    vectors: Array  # sizes, scales, norms, scratch, x, count
     solutions: Array
     refinement: Array
     starts: Array
+    order: Array
 
 
 @block_kernel
@@ -51,12 +53,14 @@ def by_rows(
     solutions = batch.sides + (n if options.refine or len(out.inverses) else 0)  # R⁺ is the solutions for c = I
     scratch = Scratch(
         np.zeros((n + 3, (batch.chunk | 1) * LANES)),
-        np.empty((2, n + 2, n + solutions + 1)),
+        np.empty((n + 2, n + solutions + 1)),
+        np.empty((n + 1, ((n + solutions + LANES - 1) // LANES | 1) * LANES)),
         np.empty((n, 3)),
         np.empty((6, n + solutions + 1)),
         np.empty((solutions, n)),
         np.empty((4, n * LANES)),
         np.empty((4, LANES), np.int64),
+        np.empty(n, np.int64),
     )
     start, stop = share(batch.items, block, blocks)
     for item in range(start, stop):
@@ -71,7 +75,7 @@ def _solve_item(
     cursor = Cursor(starts, locate(batch, origins, first + item, starts, 0), True)
     if not _is_pending(batch, out, item, starts[OUT, 0]):
         return
-    r, x, scales = span(scratch.triangles)[0], section(vectors[4], 0, n), section(vectors[1], 0, n + batch.sides)
+    r, x, scales = span(scratch.triangle), section(vectors[4], 0, n), section(vectors[1], 0, n + batch.sides)
     work = Work(as_lanes(scratch.chunk), r, span(scratch.reflectors), vectors[0], x, vectors[5])
     _reduce(batch, cursor, options.normal, scales, work)
     if len(out.triangles):
@@ -179,13 +183,13 @@ def _solve_triangle(batch: Batch, options: Options, scales: Span, work: Work, sc
         for k in range(batch.sides, len(solutions)):
             r[j, n + k] = 1.0 if j == k - batch.sides else 0.0
 
-    rows, rank = section(span(scratch.triangles)[1], 0, n), n
+    rows, strip, rank = section(span(scratch.pivoted), 0, n), as_lanes(scratch.refinement)[0], n
+    pivoted = Pivoted(rows, span(scratch.pivoted)[n], span(scratch.order), strip)
     most = n if batch.ridge[0] else int(work.rows[0])
-    if most < n or not inverse_size(work, n) < full_rank_limit(options.cutoff, n):
-        rank = reveal_rank(r, work.sizes, options.cutoff, most, rows, vectors[3])
+    if most < n or not inverse_squares(r, work.sizes, strip) < full_rank_limit(options.cutoff, n):
+        rank = reveal_rank(r, work.sizes, n + len(solutions), options.cutoff, options.rounding, most, pivoted)
     if rank == n:
-        for k in range(len(solutions)):
-            back_substitute(r, n + k, solutions[k])
+        solve_columns(r, strip, solutions)
         return rank
 
     for side in range(batch.sides):
@@ -194,7 +198,7 @@ def _solve_triangle(batch: Batch, options: Options, scales: Span, work: Work, sc
     norms, noise = section(vectors[2], 0, n), min(options.cutoff, options.rounding) / math.sqrt(n)
     for j in range(n):
         norms[j] = math.sqrt(work.sizes[j]) / scales[j]
-    minimum_norm(section(rows, 0, rank), norms, noise, solutions)
+    minimum_norm(section(rows, 0, rank), pivoted.order, norms, noise, solutions, vectors[3])
     for k in range(len(solutions)):
         for j in range(n):
             solutions[k, j] /= scales[j]
