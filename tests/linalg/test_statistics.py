@@ -11,7 +11,9 @@ import xarray as xr
 from sklearn.linear_model import Ridge
 
 import rankthree as r3
-from rankthree.linalg import one_matrix, plan, robust, routes
+from rankthree.linalg import direct, plan, robust
+
+MANY = 4096  # problems with one matrix, for which it pays to form Q
 
 # (problems, rows, columns), one for each route.
 SHAPES = [(19, 41, 3), (2, 50, 7), (2, 2 * plan.PART_ROWS + 5, 3), (2, 700, plan.KERNEL_COLUMNS + 1)]
@@ -47,7 +49,7 @@ def test_errors_are_statsmodels(shape, options, rng):
         assert (fit.dof[k], fit.rss[k]) == (expected.df_resid, pytest.approx(expected.ssr))
 
 
-@pytest.mark.parametrize("sides", [3, 300, one_matrix.LEAST_PROBLEMS + 3])
+@pytest.mark.parametrize("sides", [3, 300, MANY + 3])
 @pytest.mark.parametrize("n", [1, 4, 5])
 def test_right_hand_sides_of_one_matrix(sides, n, rng):
     a, b = rng.standard_normal((13, n)), rng.standard_normal((13, sides)).T
@@ -65,7 +67,7 @@ def test_right_hand_sides_of_one_matrix(sides, n, rng):
 
 @pytest.mark.parametrize(("m", "n"), [(7, 2), (60, 8), (200, 5)])
 def test_rss_of_one_matrix_keeps_ten_digits_where_a_difference_of_squares_would_cancel(m, n, rng):
-    count, a = one_matrix.LEAST_PROBLEMS, rng.standard_normal((m, n))
+    count, a = MANY, rng.standard_normal((m, n))
     residuals = rng.standard_normal((count, m - n)) @ np.linalg.qr(a, mode="complete").Q[:, n:].T
     residuals *= 10 ** rng.uniform(-3, 1, (count, 1)) / np.linalg.norm(residuals, axis=1, keepdims=True)
     fit = r3.lstsq(a, rng.standard_normal((count, n)) @ a.T + residuals)
@@ -75,7 +77,7 @@ def test_rss_of_one_matrix_keeps_ten_digits_where_a_difference_of_squares_would_
 @pytest.mark.parametrize("n", [1, 3, 6])
 @pytest.mark.parametrize("nan_policy", ["omit", "propagate"])
 def test_one_matrix_under_many_weightings_is_solved_as_each_alone(n, nan_policy, rng):
-    count, a = one_matrix.LEAST_PROBLEMS + 3, np.vander(np.linspace(1, 3, 29), n)
+    count, a = MANY + 3, np.vander(np.linspace(1, 3, 29), n)
     b, weights = rng.standard_normal((count, 29)), rng.uniform(0.5, 2, (count, 29))
     gaps = rng.random(b.shape) < np.linspace(1, 0, count)[:, None]  # from no valid row to all of them
     b[gaps], weights[gaps & (nan_policy == "propagate")] = np.nan, 0
@@ -93,9 +95,9 @@ def test_one_matrix_under_many_weightings_is_solved_as_each_alone(n, nan_policy,
 
 def test_a_shared_matrix_loses_no_digits_to_its_condition_or_to_a_huge_masked_row(rng, monkeypatch):
     a = np.vander(np.linspace(0, 1, 80), 10)  # the normal equations would keep two digits
-    masks = rng.random((one_matrix.LEAST_PROBLEMS, 80)) < 0.9
+    masks = rng.random((MANY, 80)) < 0.9
     with monkeypatch.context() as patch:
-        patch.setattr(routes, "run_kernels", lambda *_: None)  # what is left pending keeps that status
+        patch.setattr(direct, "run_kernels", lambda *_: None)  # what is left pending keeps that status
         fit = r3.lstsq(a, a.sum(axis=1), weights=masks)
     assert fit.status.tolist().count(r3.Status.OK) > 0.95 * len(masks)
     assert np.abs(fit.x[fit.status == r3.Status.OK] - 1).max() < 1e-8
@@ -153,6 +155,8 @@ def test_robust_fits_of_hard_data(loss, rng):
     twins = r3.lstsq(a[:, [0, 0, 1]], b[4], loss=loss)
     np.testing.assert_allclose(twins.x, fit.x[4, [0, 0, 1]] * [0.5, 0.5, 1], rtol=1e-6)
     assert twins.status == r3.Status.RANK_DEFICIENT
+    mix = np.array([[1, 0, 0.3], [0, 1, 0.7]])
+    np.testing.assert_allclose(r3.lstsq(a @ mix, b[4], loss=loss).x, np.linalg.pinv(mix) @ fit.x[4], rtol=1e-6)
 
 
 def test_an_unknown_whose_rows_are_all_rejected(rng):
@@ -169,7 +173,7 @@ def test_short_series_settle_wherever_they_stand(loss, m, rng, monkeypatch):
     assert fit.ok.mean() > 0.998
     np.testing.assert_allclose(fit.scale, np.median(np.abs(b - fit.x @ a.T), axis=-1) / 0.6744897501960817, 1e-9, 1e-13)
     monkeypatch.setattr(robust, "SLAB_ITEMS", 9000)
-    np.testing.assert_array_equal(r3.lstsq(a, b[:, ::-1], loss=loss).x[:, ::-1], fit.x)
+    np.testing.assert_array_equal(r3.lstsq(a, b[:, ::-1].copy(), loss=loss).x[:, ::-1], fit.x)
 
 
 @pytest.mark.parametrize("shape", [*SHAPES, (9, 8, 12), (2, 9, 60)], ids=str)

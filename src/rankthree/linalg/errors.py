@@ -6,7 +6,7 @@ from .._kernels.lstsq.covariance import to_covariances
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.parallel import independent_blocks
 from .._kernels.status import Status
-from .routes import Answers
+from .answers import Answers
 
 
 def standard_errors(answers: Answers, ridge: Array | None) -> tuple[Array, Array, Array]:

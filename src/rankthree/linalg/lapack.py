@@ -13,7 +13,7 @@ from .._kernels.status import Status
 from .problems import Problems
 
 PANEL = 32  # columns that LAPACK's recursive QR takes at a time
-ESTIMATE_MARGIN = 1e4  # LAPACK's estimate of an inverse's norm is seldom ten times too low
+ESTIMATE_MARGIN = 100  # LAPACK's estimate of an inverse's norm is seldom ten times too low
 
 
 def scipy_linalg() -> ModuleType:

@@ -12,12 +12,13 @@ from .._kernels.runtime.overloads import in_numba
 from .._kernels.status import Status
 from ..storage.inputs import check_choice
 from . import jitted
+from .answers import Answers
 from .errors import standard_errors
 from .plan import Plan, cutoff_for, plan_for
 from .problems import NO_ROWS, NOT_FINITE, Problems
 from .records import Record, settle, unflatten
 from .robust import fit_robustly
-from .routes import Answers, solve, solve_alone
+from .routes import choose_shortcut, solve, solve_alone
 
 MAX_REFINED_COLUMNS = 2048
 
@@ -147,6 +148,8 @@ def _fit_alone(a: Any, b: Any, normal: bool, rcond: float | None) -> LeastSquare
     if not (type(a) is type(b) is np.ndarray and a.ndim == 2 and b.ndim == 1):
         return None
     if not (a.dtype is b.dtype is _FLOAT64 and (plan := plan_for(a, b, None)).regime == "rows"):
+        return None
+    if a.shape[0] < a.shape[1] and choose_shortcut(plan, Problems(a, b), False):
         return None
     x, rss, rank, status = solve_alone(
         plan, a, b, Options(normal, False, cutoff_for(rcond, plan.cutoff), plan.rounding)

@@ -1,59 +1,79 @@
 """Many problems with one matrix, whose QR is found once: as a design matrix serves every pixel of a picture."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from .._kernels.lstsq.by_products import Basis, by_products
 from .._kernels.lstsq.by_projection import AT_ONCE, by_projection
-from .._kernels.lstsq.outputs import PENDING, Options, Outputs
+from .._kernels.lstsq.outputs import Options
 from .._kernels.lstsq.reduce import LARGEST, SMALLEST, full_rank_limit
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import round_up
 from .._kernels.runtime.parallel import independent_blocks
+from .._kernels.runtime.simd import LANES
+from .answers import Answers
+from .costs import Route, cost
 from .plan import Plan
 from .problems import Problems
+from .triangles import BLOCK_WORK
 
-LEAST_PROBLEMS = 4096  # from this many on, it pays to form Q
 MOST_PRODUCTS = 2**18  # of pairs of Q's columns, over all rows: their table must stay in cache
+MOST_ROWS = 2**15  # eight right-hand sides must stay in cache
 
 
-def solve_with_one_matrix(plan: Plan, problems: Problems, options: Options, out: Outputs) -> bool:
-    """Solve what is plainly healthy, if there is a single matrix. Tells whether nothing is left pending."""
-    batch, a = plan.batch, problems.a
-    is_shared = all(length == 1 or not stride for length, stride in zip(a.shape[:-2], a.strides, strict=False))
-    is_plain = problems.weights is None and batch.all_sides == plan.size
-    is_weighted = problems.weights is not None and batch.all_sides == 1 and batch.m * batch.n**2 <= 2 * MOST_PRODUCTS
-    if plan.regime != "lanes" or problems.ridge is not None or not (is_shared and (is_plain or is_weighted)):
-        return False
-    a = a[(0,) * (a.ndim - 2)].astype(np.float64)
+def routes(plan: Plan, problems: Problems) -> Iterator[Route]:
+    m, n, size = plan.batch.m, plan.batch.n, plan.size
+    if not n <= m <= MOST_ROWS or problems.ridge is not None or problems.only_matrix() is None:
+        return
+    forming_q = cost(calls=30, factoring=2 * m * n**2 + n**3, items=10 * m * n)
+    if problems.weights is None and plan.batch.all_sides == size:
+        yield Route(forming_q + cost(kernel=round_up(size, LANES) * _projection_operations(m, n)), _project)
+    is_weighted = problems.weights is not None and plan.batch.all_sides == 1
+    if is_weighted and plan.regime == "lanes" and m * n**2 <= 2 * MOST_PRODUCTS:
+        yield Route(forming_q + cost(calls=30 + 4 * n, kernel=size * plan.work / 2, items=4 * m * n**2), _weigh)
+
+
+def _projection_operations(m: int, n: int) -> int:
+    return (3 * m + 2 * n) * (n + 6) // 2
+
+
+def _healthy_qr(a: Array, cutoff: float) -> tuple[Array, Array, Array] | None:
+    """Q, R and R⁻¹, if the rank is plainly full."""
+    with np.errstate(all="ignore"):
+        sizes = np.einsum("ij,ij->j", a, a)
+        if not (sizes.min() > SMALLEST**2 and sizes.max() < LARGEST**2):
+            return None
+        q, r = np.linalg.qr(a)
+        if not r.diagonal().all():
+            return None
+        inverse = np.linalg.inv(r)
+        is_healthy = np.einsum("i,ij,ij->", sizes, inverse, inverse) < full_rank_limit(cutoff, len(r))
+    return (q, np.ascontiguousarray(r), inverse) if is_healthy else None
+
+
+def _matrix(problems: Problems) -> Array:
+    return problems.a[(0,) * (problems.a.ndim - 2)].astype(np.float64, copy=False)
+
+
+def _project(plan: Plan, problems: Problems, options: Options, answers: Answers) -> None:
+    if (factors := _healthy_qr(_matrix(problems), options.cutoff)) is None:
+        return
+    q, r, inverse = factors
+    each = _projection_operations(*q.shape)
+    blocks = independent_blocks(plan.size, max(4 * LANES, BLOCK_WORK // each), each * plan.size)
+    arguments = plan.batch.b, problems.addresses()[1], _padded(q.T), r, answers.as_outputs()
+    by_projection(blocks, *arguments, work=2 * each * plan.size, types_key=())
+    if len(answers.inverses):
+        answers.counts[:], answers.inverses[:] = len(q), inverse.T
+
+
+def _weigh(plan: Plan, problems: Problems, options: Options, answers: Answers) -> None:
+    a = _matrix(problems)
     if (factors := _healthy_qr(a, options.cutoff)) is None:
-        return False
-    if is_plain:
-        _project(plan, problems, *factors, out)
-    else:
-        _weigh(plan, problems, _basis(a, factors[1]), options, out)
-    return out.status.min() != PENDING
-
-
-def _healthy_qr(a: Array, cutoff: float) -> tuple[Array, Array] | None:
-    peaks, n = np.abs(a).max(axis=0), a.shape[1]
-    if not ((peaks > SMALLEST) & (peaks < LARGEST)).all():
-        return None
-    q, r = np.linalg.qr(a)
-    least = np.linalg.svd(r / np.linalg.norm(r, axis=0), compute_uv=False)[-1]
-    return (q, np.ascontiguousarray(r)) if least**2 * full_rank_limit(cutoff, n) > n else None
-
-
-def _project(plan: Plan, problems: Problems, q: Array, r: Array, out: Outputs) -> None:
-    work = 4 * plan.size * sum(q.shape) * (len(r) + 4)
-    arguments = plan.batch.b, problems.addresses()[1], _padded(q.T), r, out
-    by_projection(independent_blocks(plan.size, 256, work), *arguments, work=work, types_key=())
-    if len(out.inverses):
-        out.counts[:], out.inverses[:] = len(q), np.linalg.inv(r).T
-
-
-def _weigh(plan: Plan, problems: Problems, basis: Basis, options: Options, out: Outputs) -> None:
-    batch, work = plan.batch._replace(chunk=plan.batch.m), plan.work * plan.size
-    arguments = batch, problems.addresses(), basis, options, out
+        return
+    batch, work = problems.batch(plan)._replace(chunk=plan.batch.m), plan.work * plan.size
+    arguments = batch, problems.addresses(), _basis(a, factors[1]), options, answers.as_outputs()
     by_products(independent_blocks(plan.size, 256, work), *arguments, work=work, types_key=())
 
 

@@ -6,6 +6,7 @@ a small problem. docs/guide/solvers.md gives the measurements behind the crossov
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +17,12 @@ from .._kernels.runtime.jit import Array
 from .._kernels.runtime.parallel import count_blocks
 from .._kernels.runtime.raw import KINDS
 from .._kernels.runtime.simd import LANES
+from .costs import qr_operations
 
 LANE_COLUMNS = 128  # beyond this, eight triangles are far out of the cache
 LANE_ROWS = 4096  # beyond this, vectors along the rows do as well
 KERNEL_COLUMNS = 256  # beyond this, LAPACK's blocked QR wins
-UNDERDETERMINED_COLUMNS = 48  # these all need an SVD, and beyond this LAPACK's wins
+UNDERDETERMINED_COLUMNS = 48  # these all need pivoting, and beyond this LAPACK's wins
 
 PART_ROWS = 8192  # the least rows in a part of a tall problem
 ENOUGH_ITEMS = 64  # to keep all threads busy without cutting problems into parts
@@ -103,8 +105,19 @@ def _plan(a: Layout, b: Layout | None, weights: Layout | None, share: bool, refi
         NO_RIDGE,
     )
     dtype = np.float32 if all(layout[2] == np.float32 for layout in (a, b) if layout) else np.float64
-    work = 2 * (m // parts + n) * (n + 4) * (n + 2 * sides) + 200
+    work = qr_operations(m // parts, n, sides)
     return Plan(shape, size, dtype, batch, regime, work, default_cutoff(m, n), rounding_of(a[2], m, n))
+
+
+def batch_parts(shape: tuple[int, ...], most: int) -> Iterator[tuple[Any, ...]]:
+    """Indices of even parts of a batch, in its order, with about `most` problems or fewer."""
+    if math.prod(shape) <= most:
+        yield ()
+    elif (inner := math.prod(shape[1:])) > most:
+        yield from ((k, *rest) for k in range(shape[0]) for rest in batch_parts(shape[1:], most))
+    else:
+        count = -(-shape[0] * inner // most)
+        yield from ((slice(shape[0] * k // count, shape[0] * (k + 1) // count),) for k in range(count))
 
 
 def _choose_regime(count: int, m: int, n: int, groups: int, refine: bool) -> str:

@@ -81,6 +81,11 @@ class Problems(NamedTuple):
         stride = 8 * plan.batch.n if self.ridge.ndim > 1 else 0
         return plan.batch._replace(omit=self.omit, ridge=(address_of(self.ridge), stride))
 
+    def only_matrix(self) -> Array | None:
+        """A, (m, n), if all the problems have the same."""
+        a = stored(self.a, 2)
+        return a.reshape(a.shape[-2:]) if a.size == a.shape[-2] * a.shape[-1] else None
+
     def addresses(self) -> tuple[int, int, int]:
         a, b, weights = self[:3]
         return address_of(a), 0 if b is None else address_of(b), 0 if weights is None else address_of(weights)
@@ -114,6 +119,11 @@ def operand(value: Any, name: str) -> Array:
     return value if _is_ready(value) else _in_a_known_kind(numeric_array(value, name))
 
 
+def stored(array: Array, own_axes: int = 0) -> Array:
+    """What is in memory, not what broadcasting makes of it: each batch axis that only repeats gets length 1."""
+    return array[tuple(slice(None) if stride else slice(1) for stride in array.strides[: array.ndim - own_axes])]
+
+
 def _is_ready(value: Any) -> bool:
     return type(value) is np.ndarray and value.dtype in KINDS
 
@@ -121,7 +131,5 @@ def _is_ready(value: Any) -> bool:
 def _in_a_known_kind(array: Array) -> Array:
     if array.dtype in KINDS:
         return array
-    # Convert what is stored, not what broadcasting makes of it.
-    stored = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
     native = array.dtype.newbyteorder("=")
-    return np.broadcast_to(stored.astype(native if native in KINDS else np.float64), array.shape)
+    return np.broadcast_to(stored(array).astype(native if native in KINDS else np.float64), array.shape)

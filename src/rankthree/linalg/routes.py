@@ -1,6 +1,4 @@
-"""From a plan to its answers: through the kernels, one shared QR, parts of tall problems, or LAPACK."""
-
-from typing import Any, NamedTuple
+"""From a plan to its answers. The cheapest shortcut solves what is plainly healthy, and a direct route the rest."""
 
 import numpy as np
 
@@ -8,78 +6,51 @@ from .._kernels.lstsq.by_rows import by_rows
 from .._kernels.lstsq.outputs import PENDING, Options, Outputs
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.raw import address_of
-from .._kernels.status import Status
-from . import lapack
-from .one_matrix import LEAST_PROBLEMS, solve_with_one_matrix
+from . import one_matrix, ridge_path, wide
+from .answers import Answers, in_precision
+from .costs import Route, cost
+from .direct import direct_cost, finish
 from .plan import Plan
 from .problems import Problems
-from .triangles import NO_DOUBLES, NO_MATRICES, NO_SINGLES, reduce_items, run_kernels
+from .triangles import NO_DOUBLES, NO_MATRICES, NO_SINGLES
+
+CHEAPEST_SHORTCUT = cost(calls=40)
 
 _ONE_PENDING = np.array([PENDING], np.int8)
 
 
-class Answers(NamedTuple):
-    """With the batch flattened. `counts` and `inverses` are as in `Outputs`."""
-
-    x: Array
-    rss: Array
-    rank: Array
-    status: Array
-    counts: Array
-    inverses: Array
-    scale: Array | None = None  # of a robust fit
-    deviation: Array | None = None  # likewise
-
-    @classmethod
-    def pending(cls, size: int, n: int, dtype: type, with_inverses: bool) -> "Answers":
-        status = np.empty(size, np.int8)
-        status.fill(PENDING)
-        extras = (np.empty(size), np.empty((size, n, n))) if with_inverses else (NO_DOUBLES, NO_MATRICES)
-        return cls(np.empty((size, n), dtype), np.empty(size, dtype), np.empty(size, np.int64), status, *extras)
-
-    def as_outputs(self) -> Outputs:
-        x, rss, rank, status, counts, inverses, _, _ = self
-        if x.itemsize == 8:
-            return Outputs(x.ravel(), rss, NO_SINGLES, NO_SINGLES, rank, status, NO_MATRICES, counts, inverses)
-        return Outputs(NO_DOUBLES, NO_DOUBLES, x.ravel(), rss, rank, status, NO_MATRICES, counts, inverses)
-
-
 def solve(plan: Plan, problems: Problems, options: Options, with_inverses: bool = False) -> Answers:
+    shortcut = None if options.refine else choose_shortcut(plan, problems, with_inverses)
+    return solve_by(shortcut, plan, problems, options, with_inverses)
+
+
+def solve_by(shortcut: Route | None, plan: Plan, problems: Problems, options: Options, with_inverses: bool) -> Answers:
+    dtype = plan.dtype if problems.ridge is None else np.float64
+    answers = Answers.pending(plan.size, plan.batch.n, dtype, with_inverses)
+    if shortcut:
+        shortcut.run(plan, problems, options, answers)
+        if answers.status.min() != PENDING:
+            return answers if dtype == plan.dtype else in_precision(answers, plan.dtype)
     if problems.ridge is None:
-        return _solve_penalized(plan, problems, options, with_inverses)
-    answers = _solve_penalized(plan._replace(dtype=np.float64), problems, options, with_inverses)
+        finish(plan, problems, options, answers)
+        return answers
+    pending = answers.status == PENDING
+    finish(plan, problems, options, answers)
     with np.errstate(all="ignore"):
         penalty = np.square(np.sqrt(problems.ridge.reshape(-1, plan.batch.n)) * answers.x).sum(axis=1)
-        return in_precision(answers._replace(rss=np.maximum(answers.rss - penalty, 0)), plan.dtype)
+        np.maximum(answers.rss - penalty, 0, out=answers.rss, where=pending)
+    return in_precision(answers, plan.dtype)
 
 
-@np.errstate(over="ignore")
-def in_precision(answers: Answers, dtype: Any) -> Answers:
-    """With x and `rss` as `dtype`, and NaN for every problem that has failed or overflows."""
-    x, rss, status = answers.x.astype(dtype, copy=False), answers.rss.astype(dtype, copy=False), answers.status
-    if not np.isfinite(x).all():
-        status[(status <= Status.RANK_DEFICIENT) & ~np.isfinite(x).all(axis=1)] = Status.NOT_FINITE
-    failed = np.flatnonzero(status > Status.RANK_DEFICIENT)
-    x[failed], rss[failed], answers.rank[failed] = np.nan, np.nan, 0
-    return answers._replace(x=x, rss=rss)
-
-
-def _solve_penalized(plan: Plan, problems: Problems, options: Options, with_inverses: bool) -> Answers:
-    """Here `rss` includes the ridge's penalty."""
-    if plan.size and plan.regime in ("tall", "lapack"):
-        route, indices = _solve_tall if plan.regime == "tall" else _solve_wide, _output_indices(plan)
-        order = np.argsort(indices, axis=None)
-        x, rss, rank, status, counts, inverses = (
-            part[order] if len(part) else part for part in route(plan, problems, options, indices, with_inverses)
-        )
-        return in_precision(Answers(x, rss, rank, status.astype(np.int8), counts, inverses), plan.dtype)
-    answers = Answers.pending(plan.size, plan.batch.n, plan.dtype, with_inverses)
-    out = answers.as_outputs()
-    if problems.omit or problems.ridge is not None:
-        plan = plan._replace(batch=problems.batch(plan))
-    if plan.size and not (plan.size >= LEAST_PROBLEMS and solve_with_one_matrix(plan, problems, options, out)):
-        run_kernels(plan, problems.addresses(), 0, options, out)
-    return answers
+def choose_shortcut(plan: Plan, problems: Problems, with_inverses: bool) -> Route | None:
+    """The cheapest one that takes these problems, if it is cheaper than the direct route."""
+    direct = direct_cost(plan, problems)
+    if direct <= CHEAPEST_SHORTCUT or not plan.batch.m:
+        return None
+    routes = list(one_matrix.routes(plan, problems))
+    if not with_inverses:
+        routes += [*wide.routes(plan, problems), *ridge_path.routes(plan, problems)]
+    return min((route for route in routes if route.cost < direct), key=lambda route: route.cost, default=None)
 
 
 def solve_alone(plan: Plan, a: Array, b: Array, options: Options) -> tuple[Array, Array, Array, Array]:
@@ -88,38 +59,3 @@ def solve_alone(plan: Plan, a: Array, b: Array, options: Options) -> tuple[Array
     out = Outputs(x, rss, NO_SINGLES, NO_SINGLES, rank, status, NO_MATRICES, NO_DOUBLES, NO_MATRICES)
     by_rows(1, plan.batch, (address_of(a), address_of(b), 0), 0, options, out, work=0, types_key=())
     return x, rss, rank, status
-
-
-def _output_indices(plan: Plan) -> Array:
-    """The flat index of each matrix's each right-hand side, (matrices, sides)."""
-    indices = np.zeros(1, np.int64)
-    for *_, stride, length in [*plan.batch.axes.tolist(), (plan.batch.side_stride, plan.batch.all_sides)]:
-        indices = np.add.outer(indices, stride * np.arange(length))
-    return indices.reshape(-1, plan.batch.all_sides)
-
-
-def _solve_tall(
-    plan: Plan, problems: Problems, options: Options, indices: Array, with_inverses: bool
-) -> tuple[Array, ...]:
-    """TSQR: the parts' triangles, stacked, are a short problem with the same answers."""
-    n, parts, sides = plan.batch.n, plan.batch.parts, plan.batch.sides
-    triangles, counts = reduce_items(plan, problems, 0, plan.batch.items, options.normal)
-    stacked, ridge = triangles.reshape(-1, parts * (n + 1), n + sides), problems.ridge
-    if ridge is not None and ridge.ndim > 1:
-        ridge = ridge.reshape(-1, n)[indices]
-    short = Problems(stacked[:, None, :, :n], stacked[..., n:].mT, ridge=ridge)
-    answers = _solve_penalized(short.plan(), short, options._replace(normal=False), with_inverses)
-    counts = counts.reshape(-1, parts).sum(axis=1).repeat(sides)
-    answers.status[counts == 0] = Status.DEGENERATE
-    return *answers[:4], counts, answers.inverses
-
-
-def _solve_wide(
-    plan: Plan, problems: Problems, options: Options, indices: Array, with_inverses: bool
-) -> tuple[Array, ...]:
-    shape, answers = plan.shape or (1,), []
-    sides = np.broadcast_to(problems.b, (*shape, plan.batch.m))  # type: ignore[arg-type]
-    for places in indices:
-        problem = problems.pick(shape, np.unravel_index(places[0], shape))
-        answers.append(lapack.solve(problem._replace(b=sides[np.unravel_index(places, shape)]), options, with_inverses))
-    return tuple(np.concatenate(values) for values in zip(*answers, strict=True))

@@ -9,13 +9,16 @@ import numpy as np
 
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
+from ..runtime.raw import FLOAT32, FLOAT64, Addresses
 from ..runtime.simd import LANES, Vector, any_lane, broadcast, fma, where
-from ..runtime.span import Span, as_lanes, prefetch, section, span, span_at
+from ..runtime.span import Span, as_lanes, load, prefetch, section, span, span_at
+from ..runtime.transpose import transpose_lanes
 from .gather import Operand, copy_lanes, spaced
 from .outputs import Outputs, Sums, put_lanes
 
 AT_ONCE = 4  # columns of Q, whose sums fill half of the registers
 MOST_CANCELLATION = 1e4  # |b|² over `rss`, up to which their difference keeps ten digits
+PIXELS_AHEAD = 4 * LANES
 
 Four = tuple[Vector, Vector, Vector, Vector]
 
@@ -23,7 +26,12 @@ Four = tuple[Vector, Vector, Vector, Vector]
 @block_kernel
 def by_projection(block: int, blocks: int, b: Operand, origin: int, qt: Array, r: Array, out: Outputs) -> None:
     """`qt` is Qᵀ, padded with zero rows to a multiple of `AT_ONCE`. A lane that is out of range stays pending."""
-    scratch = np.empty((1, qt.shape[1] * LANES)), np.empty(len(qt) * LANES), np.empty(LANES, np.int64)
+    scratch = (
+        np.empty((1, qt.shape[1] * LANES)),
+        np.empty(len(qt) * LANES),
+        np.empty(LANES, np.int64),
+        np.empty(LANES * LANES),
+    )
     start, stop = share((len(out.status) + LANES - 1) // LANES, block, blocks)
     for tile in range(start, stop):
         _solve_tile(b, origin, tile * LANES, span(qt), span(r), out, scratch)
@@ -35,7 +43,14 @@ def _solve_tile(
 ) -> None:
     sides, c, lanes = as_lanes(scratch[0]), as_lanes(scratch[1]), min(LANES, len(out.status) - first)
     addresses = spaced(origin + first * b.column_stride, b.column_stride, lanes)
-    copy_lanes(b, addresses, 0, 0 if b.row_stride == 8 else LANES * b.column_stride, qt.shape[1], sides)
+    if lanes == LANES and b.kind == FLOAT64 and b.column_stride == 8:
+        _copy_neighbours(addresses[0], b.row_stride, span(out.x64), sides[0])
+    elif lanes == LANES and b.kind == FLOAT32 and b.column_stride == 4:
+        _copy_neighbours(addresses[0], b.row_stride, span(out.x32), sides[0])
+    elif b.kind == FLOAT32 and b.row_stride == 4 and len(sides[0]) >= LANES:
+        _copy_transposed(addresses, span(out.x32), as_lanes(scratch[3]), sides[0])
+    else:
+        copy_lanes(b, addresses, 0, 0 if b.row_stride == 8 else LANES * b.column_stride, qt.shape[1], sides)
     squares = rss = _project(qt, sides[0], c, span_at(addresses[0] + 2 * LANES * b.column_stride, 0, r))
     for j in range(len(r)):
         rss -= c[j] * c[j]
@@ -47,6 +62,25 @@ def _solve_tile(
     for lane in range(lanes):
         indices[lane] = lane
     put_lanes(out, indices, first, x, Sums(rss, math.sqrt(squares), broadcast(qt.shape[1], rss)), rss >= 0)
+
+
+@step
+def _copy_neighbours(start: int, stride: int, like: Span, out: Span) -> None:
+    """For sides that lie next to each other, as the pixels of a stack of pictures do. Their dtype is that of `like`."""
+    for i in range(len(out)):
+        items = span_at(start + i * stride, LANES, like)
+        prefetch(items, PIXELS_AHEAD)
+        out[i] = load(items, 0, out[i])
+
+
+@step
+def _copy_transposed(addresses: Addresses, like: Span, square: Span, out: Span) -> None:
+    """For contiguous sides, a square of items at a time. The last square overlaps."""
+    for first in range(0, len(out), LANES):
+        i = min(first, len(out) - LANES)
+        for lane in range(LANES):
+            square[lane] = load(span_at(addresses[lane], len(out), like), i, out[0])
+        transpose_lanes(square, section(out, i, i + LANES))
 
 
 @step

@@ -12,6 +12,7 @@ import numpy as np
 
 from ..dense.cholesky import cholesky
 from ..dense.order import order_statistic
+from ..dense.vectors import add_multiple, dot
 from ..runtime.jit import Array, compact, inline, step
 from ..runtime.parallel import block_kernel, share
 from ..runtime.simd import LANES, Vector, any_lane, broadcast, fma, lane_max, lane_sum, where
@@ -29,6 +30,7 @@ ROUNDING = 4 * 2.0**-52
 MAX_ROUNDS = 2_000
 UNDAMPED_ROUNDS = 25  # after these, σ's steps are halved whenever they reverse, which ends a cycle
 STALE = 0.25  # the relative change of a weight that calls for a new inverse
+SHRUNK = 1e-3  # of an earlier x, whose rounding then begins to show
 UNSUPPORTED = 1e-12  # the share of a direction's information under which the weights have rejected it all
 
 
@@ -81,7 +83,7 @@ def _fit_item(
     if fits.status[index] > Status.RANK_DEFICIENT.value:
         return
     work = _load(batch, span(starts), span(rows), span(long), span(short), span(system))
-    scale, settled = _iterate(work, tukey, span(fits.inverses)[index], span(fits.x)[index])
+    scale, settled = _iterate(work, tukey, fits.rank[index] < n, span(fits.inverses)[index], span(fits.x)[index])
     supported = 0
     for j in range(n):
         supported += work.system[j, j] ** 2 > 100 * UNSUPPORTED
@@ -106,25 +108,52 @@ def _load(batch: Batch, starts: Span, rows: Span, long: Span, short: Span, syste
 
 
 @compact
-def _iterate(work: Work, tukey: bool, inverse: Span, x: Span) -> tuple[float, bool]:
+def _iterate(work: Work, tukey: bool, deficient: bool, inverse: Span, x: Span) -> tuple[float, bool]:
     """Gives the σ of the last weights, and whether x settled."""
     for i in range(len(work.weights)):
         work.weights[i], work.factored[i] = 1.0, math.nan
     scale, change, gain, guess, resolution = 0.0, 0.0, 1.0, math.nan, _least_magnitude(work, len(x))
+    earlier_size = _size(work, x)
     for rounds in range(MAX_ROUNDS):
+        size = _size(work, x)
+        if deficient and 0 < size < SHRUNK * earlier_size:
+            _shorten(work, inverse, size, x)
+            earlier_size = size
         _find_residuals(work, x)
         median, guess = _median(work, guess)
         previous, change = change, median / MEDIAN_OF_GAUSSIAN - scale
         gain *= 0.5 if rounds > UNDAMPED_ROUNDS and change * previous < 0 else 1.0
-        rounding = resolution
-        for j in range(len(x)):
-            rounding += abs(x[j]) * work.peaks[j]
+        rounding = resolution + size
         scale = max((1 - gain) * scale + gain * median / MEDIAN_OF_GAUSSIAN, ROUNDING * rounding, 1e-300)
         if _find_weights(work, tukey, scale):
             _renew_inverse(work, inverse)
         if _take_step(work, scale, TOLERANCE + math.sqrt(work.rows) * ROUNDING * rounding / scale, x):
             return scale, True
     return scale, False
+
+
+@inline
+def _size(work: Work, x: Span) -> float:
+    """A bound on the terms of A x."""
+    size = 0.0
+    for j in range(len(x)):
+        size += abs(x[j]) * work.peaks[j]
+    return size
+
+
+@compact
+def _shorten(work: Work, inverse: Span, size: float, x: Span) -> None:
+    """x becomes FᵀF AᵀA x. That takes out what the rounding of larger steps has left in A's null space."""
+    for j in range(len(x)):
+        total = zero_item(work.residuals)
+        for i in range(0, len(work.residuals), 2):
+            first, second = _combine_two(work.columns, i, x)
+            total += work.columns[j, i] * (first / size) + work.columns[j, i + 1] * (second / size)
+        work.gradient[j] = lane_sum(total)
+    for j in range(len(x)):
+        x[j] = 0.0
+    for k in range(len(x)):
+        add_multiple(x, size * dot(inverse[k], section(work.gradient, 0, len(x))), inverse[k])
 
 
 @inline
