@@ -7,11 +7,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rankthree as r3
-from rankthree.linalg import subspace
+from rankthree.linalg import squared, subspace, svd
+from rankthree.linalg.costs import Route
 from tests import naive
 
 orders = pytest.mark.parametrize("order", ["C", "F"])
+cheapest_only = pytest.mark.parametrize("route", ["cheapest"], indirect=True)
 dtypes = pytest.mark.parametrize("dtype", [np.float64, np.float32])
+
+
+@pytest.fixture(autouse=True, params=["cheapest", "gram", "lanczos", "krylov"])
+def route(request, monkeypatch):
+    """Each must keep the same promises, so small matrices are sent down all of them."""
+    if request.param != "cheapest":
+        run = {"gram": squared._by_gram, "lanczos": squared._by_lanczos, "krylov": lambda *_: None}[request.param]
+        monkeypatch.setattr(svd, "_whole_solver", lambda *_: None)
+        monkeypatch.setattr(squared, "routes", lambda *_: [Route(0, run)])
+    return request.param
 
 
 def check(matrix, rank=3, center=False, tol=None):
@@ -33,6 +45,7 @@ def noisy_rank_three(shape, rng, noise=1e-3):
     return rng.standard_normal((shape[0], 3)) @ rng.standard_normal((3, shape[1])) + rng.normal(0, noise, shape)
 
 
+@cheapest_only
 @given(
     shape=st.tuples(st.integers(2, 70), st.integers(3, 70)),
     rank=st.integers(1, 8),
@@ -50,6 +63,7 @@ def test_matches_the_full_svd(shape, rank, decay, center, order, dtype, seed):
 @orders
 @dtypes
 @pytest.mark.parametrize("shape", [(1201, 1503), (5000, 40), (40, 5000)])
+@cheapest_only
 def test_a_clear_gap_takes_few_passes(shape, dtype, order, rng):
     matrix = noisy_rank_three(shape, rng) + rng.normal(0, 5, (shape[0], 1))
     assert check(np.asarray(matrix, dtype, order), center=True).passes <= 2
@@ -59,6 +73,35 @@ def test_a_clear_gap_takes_few_passes(shape, dtype, order, rng):
 @pytest.mark.parametrize("values", [0.99 ** np.arange(300), 1 / np.sqrt(1 + np.arange(300))])
 def test_slow_decay(values, dtype, rng):
     check(naive.with_spectrum((300, 500), values, rng).astype(dtype))
+
+
+@dtypes
+@pytest.mark.parametrize("rank", [10, 40])
+def test_higher_ranks(rank, dtype, rng):
+    check(naive.with_spectrum((500, 400), 1 / np.sqrt(1 + np.arange(400)), rng).astype(dtype), rank, center=True)
+
+
+def test_a_value_that_repeats_more_often_than_a_block_is_wide(rng):
+    check(naive.with_spectrum((500, 400), np.r_[np.full(7, 10.0), np.geomspace(9, 1, 393)], rng), 8)
+
+
+@cheapest_only
+@pytest.mark.parametrize("shape", [(4, 4), (12, 7), (6, 40), (70, 60)])
+@pytest.mark.parametrize("center", [False, True])
+def test_a_batch_of_small_matrices(shape, center, rng):
+    batch = rng.standard_normal((19, *shape))
+    batch[1], batch[2], batch[3, 1, 1] = 0, np.outer(batch[2, :, 0], batch[2, 0]), np.nan
+    units = np.r_[np.ones(17), 1e200, 1e-200][:, None]
+    result = r3.truncated_svd(batch * units[..., None], 2, center=center)
+    assert result.status.tolist() == [r3.Status.OK, *[r3.Status.RANK_DEFICIENT] * 2, r3.Status.NOT_FINITE, *[0] * 15]
+    for k in np.flatnonzero(result.ok):
+        u, s, vt = naive.svd(batch[k], 2, center)
+        np.testing.assert_allclose((result.u[k] * result.s[k] / units[k]) @ result.vt[k], (u * s) @ vt, atol=1e-8)
+        np.testing.assert_allclose(result.mean[k] / units[k], batch[k].mean(axis=1) * center, atol=1e-14)
+        np.testing.assert_allclose(
+            [result.u[k].T @ result.u[k], result.vt[k] @ result.vt[k].T], [np.eye(2)] * 2, atol=1e-13
+        )
+        assert (result.u[k].max(axis=0) >= -result.u[k].min(axis=0)).all()
 
 
 def test_pure_noise(rng):
@@ -143,19 +186,20 @@ def test_a_bad_matrix_in_a_batch_leaves_the_rest(rng):
     result = r3.truncated_svd(batch, 2)
     assert result.status.tolist() == [[r3.Status.OK, r3.Status.NOT_FINITE], [r3.Status.OK] * 2]
     assert np.isnan(result.u[0, 1]).all()
-    np.testing.assert_array_equal(result.vt[1, 1], r3.truncated_svd(batch[1, 1], 2).vt)
+    np.testing.assert_allclose(result.vt[1, 1], r3.truncated_svd(batch[1, 1], 2).vt, atol=1e-13)
     assert r3.truncated_svd(batch[:0], 2).u.shape == (0, 2, 12, 2)
 
 
 def test_unconverged_factors_are_not_an_answer(monkeypatch, rng):
     monkeypatch.setattr(subspace, "MAX_PASSES", 4)
-    matrix = rng.standard_normal((100, 100))
+    matrix = naive.with_spectrum((300, 300), np.r_[1e7, np.linspace(2, 1, 299)], rng)  # too graded to be squared
     with pytest.raises(np.linalg.LinAlgError, match="did not reach tol"):
         r3.truncated_svd(matrix)
     assert np.isnan(r3.truncated_svd(matrix[None]).s).all()
 
 
 @orders
+@cheapest_only
 def test_makes_no_copy(order, rng):
     matrix = np.asarray(noisy_rank_three((2000, 3000), rng), order=order)
     r3.truncated_svd(matrix, center=True)

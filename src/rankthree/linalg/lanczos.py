@@ -8,13 +8,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import round_up
 from .._kernels.svd.bounds import is_in_range
 from .._kernels.svd.ritz import orthonormalize, rayleigh_ritz, settle_signs
 from ..storage.passes import ArraySource
+from .lapack import scipy_linalg
 
 BLOCK = 3  # vectors: what one sweep of the fused pass takes
 MARGIN = 0.03  # of the rival's error
@@ -30,6 +30,20 @@ TILE_ITEMS = 2**18
 class Rival(NamedTuple):
     width: int
     iterations: int
+
+
+class Goal(NamedTuple):
+    rank: int
+    spare: int  # further eigenvalues whose residuals `is_reached` wants to see
+    most: int  # vectors in the basis
+    is_reached: Callable[[Array, Array], bool]  # given all the values, and the leading ones' residuals
+
+
+class RitzPairs(NamedTuple):
+    values: Array
+    residuals: Array
+    weights: Array  # the leading eigenvectors are `weights @ basis`
+    basis: Array
 
 
 @np.errstate(all="ignore")
@@ -78,19 +92,34 @@ def _by_passes(matrix: Array, rank: int, rival: Rival) -> tuple[Array, Array] | 
     y, z = source.multiply(basis, source.precision)
     left = y.copy()
     orthonormalize(left, 0)
-    return left, _mix(np.linalg.inv(_products(y, left)), z)
+    return left, mix(np.linalg.inv(_products(y, left)), z)
 
 
 def _eigenvectors(
-    multiply: Callable[[Array], Array | None], length: int, rank: int, rival: Rival, epsilon: float, block: int = BLOCK
+    multiply: Callable[[Array], Array | None], length: int, rank: int, rival: Rival, epsilon: float
 ) -> Array | None:
-    """The leading ones, as rows, of the symmetric matrix that `multiply` applies to rows."""
+    """The leading ones, as rows, more accurate than the `rival`'s."""
+
+    def is_reached(values: Array, residuals: Array) -> bool:
+        return bool((residuals <= _tolerances(values, rank, rival, epsilon)).all())
+
     # Where the spectrum is flat, no residual gets small; but by this size the rival is far behind.
-    most = min(round_up(rival.width * (rival.iterations + 1) // 3 + 2 * rank + 2 * block + 18, block), length)
-    basis, projected = (
-        np.random.default_rng(0).standard_normal((min(block, length), length)),
-        np.zeros((most + block, most)),
-    )
+    goal = Goal(rank, 0, rival.width * (rival.iterations + 1) // 3 + 2 * rank + 18, is_reached)
+    found = ritz_pairs(multiply, length, goal, epsilon, np.random.default_rng(0))
+    return None if found is None else mix(found.weights, found.basis)
+
+
+def ritz_pairs(
+    multiply: Callable[[Array], Array | None],
+    length: int,
+    goal: Goal,
+    epsilon: float,
+    rng: np.random.Generator,
+    block: int = BLOCK,
+) -> RitzPairs | None:
+    """Of the symmetric matrix that `multiply` applies to rows. None if that fails, or the last one is all but zero."""
+    rank, most = goal.rank, min(round_up(goal.most + 2 * block, block), length)
+    basis, projected = rng.standard_normal((min(block, length), length)), np.zeros((most + block, most))
     orthonormalize(basis, 0)
     next_check = min(rank + 2 * block, most)
     for start in range(0, most, block):
@@ -104,16 +133,18 @@ def _eigenvectors(
         projected[start:stop, start:size] = _products(basis[start:stop], product)
         if size < next_check:
             continue
-        values, vectors = _eigenpairs(projected[:size, :size], block, rank)
+        values, vectors = _eigenpairs(projected[:size, :size], block, min(rank + goal.spare, size))
         residuals = np.linalg.norm(projected[size:stop, start:size] @ vectors[start:size], axis=0)
-        if size == most or (residuals <= _tolerances(values, rank, rival, epsilon)).all():
+        if size == most or goal.is_reached(values, residuals):
             break
         next_check = min(size + size // 6, most)
     if not values[rank - 1] > max(SMALLEST_SHARE, 1000 * epsilon) ** 2 * values[0]:
         return None
-    if block < rank and _may_repeat(values[: rank - 1], residuals[:-1] + 64 * epsilon * values[: rank - 1], block):
-        return _eigenvectors(multiply, length, rank, rival, epsilon, round_up(rank, BLOCK))
-    return _mix(vectors.T, basis[:size])
+    if block < rank and _may_repeat(
+        values[: rank - 1], residuals[: rank - 1] + 64 * epsilon * values[: rank - 1], block
+    ):
+        return ritz_pairs(multiply, length, goal, epsilon, rng, round_up(rank, BLOCK))
+    return RitzPairs(values, residuals, vectors.T[:rank], basis[:size])
 
 
 def _lengthened(rows: Array, count: int) -> Array:
@@ -127,13 +158,13 @@ def _products(first: Array, second: Array) -> Array:
     return np.einsum("ik,jk->ij", first, second)
 
 
-def _mix(weights: Array, rows: Array) -> Array:
+def mix(weights: Array, rows: Array) -> Array:
     return ArraySource(rows, None).combine(weights)
 
 
 def _eigenpairs(banded: Array, bands: int, rank: int) -> tuple[Array, Array]:
     """All values and the leading vectors, largest first. The band solver uses no threads."""
-    size = len(banded)
+    size, linalg = len(banded), scipy_linalg()
     packed = np.zeros((min(bands + 1, size), size))
     for offset, band in enumerate(packed):
         band[: size - offset] = banded.diagonal(-offset)

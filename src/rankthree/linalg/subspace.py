@@ -66,6 +66,12 @@ def estimates(source: Source, rank: int, tol: float, rng: np.random.Generator, c
         yield from _block_krylov(source, start, tol, rng, last.passes)
 
 
+def by_power_steps(source: Source, rank: int, tol: float, rng: np.random.Generator, checked: bool) -> Estimate:
+    """The last estimate of the first stage alone."""
+    *_, last = _power_steps(source, rank, tol, rng, checked)
+    return last
+
+
 def _power_steps(
     source: Source, rank: int, tol: float, rng: np.random.Generator, checked: bool
 ) -> Generator[Estimate, None, tuple[Array, Estimate]]:

@@ -1,7 +1,10 @@
 """The leading singular vectors of a large matrix, in a few passes over it."""
 
 import collections
+import functools
 import math
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +14,14 @@ from numpy.typing import ArrayLike
 from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
 from ..storage.inputs import real_array, whole_number
+from ..storage.passes import Source
 from ..storage.stores import Store, is_stored
 from ..storage.tiled import Measurements, largest_magnitude, open_store, source_for
+from . import small_svd, squared
 from .records import Record, settle, unflatten
-from .subspace import MAX_PASSES, OutOfRangeError, estimates
+from .subspace import MAX_PASSES, Estimate, OutOfRangeError, by_power_steps, estimates
 
+_COST = operator.attrgetter("cost")
 _REASONS = {
     Status.NOT_FINITE: "W holds NaN or infinity, or its norm overflows",
     Status.NOT_CONVERGED: (
@@ -60,10 +66,10 @@ def default_tolerance(dtype: np.dtype[Any]) -> float:
 def truncated_svd(
     W: ArrayLike, rank: int = 3, *, center: bool = False, tol: float | None = None, seed: int | None = 0
 ) -> TruncatedSVD:
-    """Find the leading singular values and vectors of a matrix, by randomized iteration.
+    """Find the leading singular values and vectors of a matrix.
 
-    It is meant for a small rank. Two passes over `W` are enough when the other singular values are far
-    smaller; a slowly decaying spectrum takes dozens.
+    Two passes over `W` are enough when the rank is small and the other singular values are far smaller; a
+    slowly decaying spectrum takes dozens. Small matrices are decomposed whole, many at a time.
 
     Args:
         W: The matrices, (..., m, n), read in place in any memory order. A memory-mapped, HDF5, Zarr or
@@ -100,17 +106,38 @@ def truncated_svd(
     if not 0 < tol < 1:
         raise ValueError(f"tol must be between 0 and 1, not {tol}")
 
-    indices = list(np.ndindex(batch))
-    outputs = [np.full((len(indices), *shape), np.nan, dtype) for shape in [(m, rank), (rank,), (rank, n), (m,)]]
-    passes, status = np.zeros(len(indices), np.int64), np.zeros(len(indices), np.int8)
-    for k, index in enumerate(indices):
-        matrix = array if isinstance(array, Store) else array[index]
-        with np.errstate(all="ignore"):
-            answer, passes[k], status[k] = _decompose(matrix, rank, center, tol, seed)
-        for output, part in zip(outputs, answer, strict=False):
-            output[k] = part
+    count = math.prod(batch)
+    outputs = [np.empty((count, *shape), dtype) for shape in [(m, rank), (rank,), (rank, n), (m,)]]
+    passes, status = np.ones(count, np.int64), np.zeros(count, np.int8)
+    if isinstance(array, np.ndarray) and count and (solver := _whole_solver(count, m, n, rank)):
+        small_svd.decompose_all(array.reshape(count, m, n), center, solver, outputs)
+    else:
+        for k, index in enumerate(np.ndindex(batch)):
+            with np.errstate(all="ignore"):
+                matrix = array if isinstance(array, Store) else array[index]
+                answer, passes[k], status[k] = _decompose(matrix, rank, center, tol, seed)
+                for output, part in zip(outputs, answer or [np.nan] * 4, strict=True):
+                    output[k] = part
+    _judge(outputs, status)
     u, s, vt, mean = (unflatten(output, batch) for output in outputs)
     return TruncatedSVD(u, s, vt, mean, unflatten(passes, batch), status=settle(status, batch, _REASONS))
+
+
+@functools.lru_cache(256)
+def _whole_solver(count: int, m: int, n: int, rank: int) -> Callable[..., Any] | None:
+    """For `small_svd`, unless it costs more than to take the matrices one by one."""
+    whole = min(small_svd.routes(count, m, n), key=_COST)
+    return whole.run if whole.cost <= count * min(squared.routes(m, n, rank), key=_COST).cost else None
+
+
+def _judge(outputs: list[Array], status: Array) -> None:
+    """Mark singular values that are not finite or end in zeros, and blank what has failed."""
+    values = outputs[1]
+    status[values[:, -1] <= 32 * np.finfo(values.dtype).eps * values[:, 0]] = Status.RANK_DEFICIENT.value
+    if not (finite := np.isfinite(values[:, 0])).all():
+        status[~finite & (status <= Status.RANK_DEFICIENT)] = Status.NOT_FINITE
+        for output in outputs:
+            output[~finite] = np.nan
 
 
 def _decompose(
@@ -122,8 +149,7 @@ def _decompose(
         upright, transposed = matrix.T, True
     source = source_for(upright, ("columns" if transposed else "rows") if center else None)
     try:
-        steps = estimates(source, rank, tol, np.random.default_rng(seed), checked=exponent is not None)
-        (last,) = collections.deque(steps, maxlen=1)
+        last = _estimate(upright, source, rank, tol, np.random.default_rng(seed), checked=exponent is not None)
     except OutOfRangeError:
         if not math.isfinite(largest := largest_magnitude(matrix)):
             return (), 1, Status.NOT_FINITE
@@ -135,9 +161,23 @@ def _decompose(
 
     ut, vt = (last._replace(y=last.z, z=last.y) if transposed else last).factors()
     values = np.minimum.accumulate(last.values)  # rounding can disorder ties
-    deficient = values[-1] <= 32 * np.finfo(matrix.dtype).eps * values[0]
     mean = source.mean if center else np.zeros(len(matrix))
-    answer = ut.T, np.ldexp(values, exponent or 0), vt, np.ldexp(mean, exponent or 0)
-    if answer[1][0] > np.finfo(matrix.dtype).max:
-        return (), last.passes, Status.NOT_FINITE
-    return answer, last.passes, Status.RANK_DEFICIENT if deficient else Status.OK
+    return (ut.T, np.ldexp(values, exponent or 0), vt, np.ldexp(mean, exponent or 0)), last.passes, Status.OK
+
+
+def _estimate(
+    matrix: Measurements, source: Source, rank: int, tol: float, rng: np.random.Generator, checked: bool
+) -> Estimate:
+    """By the cheapest route that reaches `tol`. A matrix in a store keeps to the one that reads it least often."""
+    passes = 0
+    if isinstance(matrix, np.ndarray):
+        route = min(squared.routes(*matrix.shape, rank), key=_COST)
+        if squared.is_worth_power_steps(route, *matrix.shape, rank):
+            last = by_power_steps(source, rank, tol, rng, checked)
+            if last.error <= tol:
+                return last
+            passes = last.passes
+        if found := route.run(matrix, source, rank, tol, rng):
+            return found._replace(passes=passes + found.passes)
+    (last,) = collections.deque(estimates(source, rank, tol, rng, checked), maxlen=1)
+    return last._replace(passes=passes + last.passes)
