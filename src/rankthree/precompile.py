@@ -19,12 +19,13 @@ from . import synthetic
 from ._kernels.runtime.parallel import always_parallel
 from ._kernels.runtime.routines import ROUTINES
 from .compat import numpy as compat_numpy
-from .geometry import fit_homography, triangulate
+from .geometry import fit_homography, fit_line, triangulate
 from .io.footage.tracker import Picture, Tracker
 from .linalg.lstsq import lstsq
 from .linalg.metric import metric_matrix
 from .linalg.nnls import nnls
 from .linalg.null_vector import null_vector
+from .linalg.svd import truncated_svd
 from .linalg.transform import transform
 from .pipeline.factorize import factorize
 from .pipeline.many import factorize_many
@@ -99,19 +100,22 @@ def _least_squares() -> None:
 
 
 def _small_problems() -> None:
-    a = np.eye(9, 3)
+    a = np.eye(60, 8)
     compat_numpy.lstsq(np.tile(a, (2048, 1, 1)), a)
     for nan_policy in ("propagate", "omit"):
-        lstsq(a, np.ones((8192, 9)), errors=True, nan_policy=nan_policy)
+        lstsq(a, np.ones((8192, 60)), errors=True, nan_policy=nan_policy)
 
 
 def _from_triangles() -> None:
     for a in (np.ones((2048, 9, 3)), np.ones((1, 2, 64))):
         nnls(a, a[..., 0])
         null_vector(a)
+    nnls(np.eye(9, 3), np.ones(9))
     lstsq(np.eye(9, 3), np.ones((2048, 9)), loss="huber")
     points = np.random.default_rng(0).random((2048, 32, 2))
     fit_homography(points, points)
+    fit_line(points)
+    truncated_svd(points, 1)
 
 
 def _geometry() -> None:

@@ -20,6 +20,19 @@ def test_lines(rng):
         np.testing.assert_allclose((fit.line * np.stack([x, y, x**0], axis=-1)).sum(axis=-1), 0, atol=1e-8)
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_lines_in_every_direction(unit, rng):
+    angles = np.radians(np.arange(-89, 90, 7))
+    along = np.column_stack([np.cos(angles), np.sin(angles)])
+    points = unit * (rng.normal(size=(len(angles), 9, 1)) * along[:, None] + [2, 3])
+    points[0, 0, 0] = np.inf
+    for method in ("total", "ordinary"):
+        fit = g.fit_line(points, method=method)
+        assert fit.status.tolist() == [r3.Status.NOT_FINITE] + [r3.Status.OK] * (len(angles) - 1)
+        np.testing.assert_allclose(fit.line[1:, :2], along[1:, ::-1] * [1, -1], atol=1e-13)
+        np.testing.assert_allclose(fit.intercept[1:] / unit, 3 - 2 * np.tan(angles[1:]), rtol=1e-10)
+
+
 def test_a_vertical_line_under_total_least_squares():
     fit = g.fit_line([[0.1, 0], [0.1, 1], [0.1, 7]])
     np.testing.assert_allclose(fit.line, [1, 0, -0.1])

@@ -58,3 +58,5 @@ def test_matches_with_their_batch_axes_in_another_order_are_an_error(rng):
     points = xr.DataArray(rng.random((3, 3, 5, 2)), dims=("shot", "frame", "point", "xy"))
     with pytest.raises(ValueError, match="different places"):
         r3.geometry.fit_homography(points, points.transpose("frame", ...))
+    with pytest.raises(ValueError, match="different places"):
+        r3.transform(xr.DataArray(rng.random((3, 3, 3, 3)), dims=("frame", "shot", "row", "column")), points)

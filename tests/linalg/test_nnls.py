@@ -74,3 +74,17 @@ def test_a_long_float32_fit_keeps_all_its_columns():
     a = (np.vander(t, 7) * (-1) ** np.arange(7)).astype("f4")
     truth = np.array([32, 96, 108, 56, 14, 2, 1.0])
     np.testing.assert_allclose(r3.nnls(a, (a @ truth).astype("f4")).x, truth, rtol=1e-4)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (20, 4), (3, 9), (12, 12), (300, 20)])
+def test_one_problem_gets_the_answer_that_it_gets_in_a_batch(size, rng):
+    a, b = rng.standard_normal((30, *size)), rng.standard_normal((30, size[0]))
+    a[0], a[1, :, -1], a[2], b[3] = 0, a[1, :, 0], a[2] * 1e200, 0
+    batch = r3.nnls(a, b)
+    for k in range(30):
+        alone = r3.nnls(a[k], b[k])
+        np.testing.assert_allclose(a[k] @ alone.x, a[k] @ batch.x[k], atol=1e-9)
+        assert (alone.rss, alone.status) == (pytest.approx(batch.rss[k], abs=1e-12), r3.Status.OK)
+        assert alone.x.min() >= 0
+    with pytest.raises(ValueError, match="overflows"):
+        r3.nnls(np.full(size, 1e-200), np.full(size[0], 1e200))

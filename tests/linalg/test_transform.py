@@ -79,3 +79,9 @@ def test_awkward_sizes(before, after, dtype, rng):
         h = rng.uniform(1, 2, (*shape[:-1], after + 1, before + 1))
         points = rng.random((*shape, before)).astype(dtype)
         np.testing.assert_allclose(r3.transform(h, points), naive.transform(h, points), rtol=8 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("view", [np.s_[..., :3], np.s_[:, ::-2, 1:], np.s_[..., :0:-1]], ids=str)
+def test_many_strided_points(view, rng):
+    h, points = rng.random((4, 4)), rng.random((2, 900, 4))[view]
+    np.testing.assert_array_equal(r3.transform(h, points), r3.transform(h, points.copy()))

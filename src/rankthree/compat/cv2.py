@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..linalg.transform import ONE_SET, run_transform
+from ..linalg.transform import ONE_SET, c_ordered, run_transform
 from ._calls import DROP_INS
 
 __all__ = ["perspectiveTransform"]
@@ -38,7 +38,7 @@ def perspectiveTransform(src: Any, m: Any, dst: Any = None) -> Any:
         (height, width, before), (rows, columns) = src.shape, m.shape
         if src.size and columns == before + 1 and rows > 2 and m.dtype.char in "dfil":
             result = np.empty((height, width, rows - 1), src.dtype)
-            matrix, points = np.ascontiguousarray(m, _DOUBLE), np.ascontiguousarray(src)
+            matrix, points = np.ascontiguousarray(m, _DOUBLE), c_ordered(src)
             if dst is not None and _can_take(dst, result):
                 result, points = dst, points.copy() if np.may_share_memory(dst, points) else points
             run_transform((height * width, before, rows - 1), matrix, points, ONE_SET, result)

@@ -1,13 +1,15 @@
 """The pinhole camera."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
 from ..linalg.transform import transform
-from .fitting import Problems, shaped, unit
+from .fitting import Problems, broadcast, common_shape, shaped, unit
 
 # Loose enough for a rotation that was printed with three decimals.
 ROTATION_TOLERANCE = 0.01
@@ -42,16 +44,16 @@ class Camera:
 
     def __init__(self, K: ArrayLike, R: ArrayLike, t: ArrayLike) -> None:
         K, R, t = shaped(K, "K", 3, 3), shaped(R, "R", 3, 3), shaped(t, "t", 3)
-        try:
-            batch = np.broadcast_shapes(K.shape[:-2], R.shape[:-2], t.shape[:-1])
-        except ValueError:
-            raise ValueError(f"the batch axes of K {K.shape}, R {R.shape} and t {t.shape} do not broadcast") from None
-        if (np.abs(R @ R.mT - np.eye(3)) > ROTATION_TOLERANCE).any() or (determinant(R) < 0).any():
+        if (batch := common_shape(K.shape[:-2], R.shape[:-2], t.shape[:-1])) is None:
+            raise ValueError(f"the batch axes of K {K.shape}, R {R.shape} and t {t.shape} do not broadcast")
+        if _holds_for_any(_is_no_rotation, R):
             raise ValueError("R must be a rotation: orthonormal, with a determinant of +1")
-        if (np.abs(K[..., [1, 2, 2], [0, 0, 1]]) > 1e-9 * np.abs(K[..., [1, 2, 2], [1, 2, 2]])).any():
+        if _holds_for_any(_is_not_upper, K):
             raise ValueError("K must be upper triangular, with the centre in its last column. If it is not, try K.T")
         for name, value, axes in [("K", K, (3, 3)), ("R", R, (3, 3)), ("t", t, (3,))]:
-            object.__setattr__(self, name, np.broadcast_to(value.copy(), batch + axes))
+            own = value.copy()
+            own.setflags(write=False)
+            object.__setattr__(self, name, broadcast(own, batch + axes))
 
     @classmethod
     @np.errstate(all="ignore")
@@ -110,6 +112,28 @@ class Camera:
             array([[0.5, 1. ]])
         """
         return transform(self.matrix, points)
+
+
+def _holds_for_any(test: Callable[[Any], Any], matrices: Array) -> bool:
+    """`test` takes rows of entries: arrays for a batch, and for one matrix numbers, which are far quicker."""
+    if matrices.ndim == 2:
+        return test(matrices.tolist())
+    return test(np.moveaxis(matrices, (-2, -1), (0, 1))).any()
+
+
+def _is_no_rotation(rows: Any) -> Any:
+    (a, b, c), (d, e, f), (g, h, i) = rows
+    lengths = a * a + b * b + c * c - 1, d * d + e * e + f * f - 1, g * g + h * h + i * i - 1
+    angles = a * d + b * e + c * f, a * g + b * h + c * i, d * g + e * h + f * i
+    is_wrong = a * (e * i - f * h) + b * (f * g - d * i) + c * (d * h - e * g) < 0
+    for error in lengths + angles:
+        is_wrong |= abs(error) > ROTATION_TOLERANCE
+    return is_wrong
+
+
+def _is_not_upper(rows: Any) -> Any:
+    _, (d, e, _), (g, h, i) = rows
+    return (abs(d) > 1e-9 * abs(e)) | (abs(g) > 1e-9 * abs(i)) | (abs(h) > 1e-9 * abs(i))
 
 
 def determinant(matrices: Array) -> Array:

@@ -2,18 +2,13 @@
 
 import numpy as np
 
+from .._kernels.lstsq.projections import FLAT_SOURCE, FLAT_TARGET, SINGULAR, finish_projections
 from .._kernels.minimal.dlt import dlt_equations
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import frozen
 from .._kernels.runtime.parallel import count_blocks
 from ..linalg.null_vector import smallest_singular
-from ..linalg.transform import transform
-from .camera import determinant
 from .fitting import Problems
-from .transforms import compose, scaling, translation
-
-# Points thinner than this share of their extent count as flat, unless the fit is sharper still.
-THIN = 0.01
 
 
 def fit_projection(problems: Problems, flat_source: str, flat_target: str) -> tuple[Array, Array]:
@@ -29,30 +24,19 @@ def fit_projection(problems: Problems, flat_source: str, flat_target: str) -> tu
         return np.empty((count, 3, size + 1)), np.empty(count)
 
     frames, rows = (np.empty((count, size + 1)), np.empty((count, 3))), np.empty((count, 2 * matches, 3 * size + 3))
-    dlt_equations(count_blocks(count, 64), source, target, frames, rows, work=4 * rows.size)
+    blocks = count_blocks(count, 64)
+    dlt_equations(blocks, source, target, frames, rows, work=4 * rows.size, types_key=())
     entries, values = smallest_singular(rows)
-    normalized = entries.reshape(count, 3, size + 1)
-    matrices = compose(
-        translation(-frames[0][:, :-1]),
-        scaling(np.repeat(1 / frames[0][:, -1:], size, axis=1)),
-        normalized,
-        scaling(np.repeat(frames[1][:, -1:], 2, axis=1)),
-        translation(frames[1][:, :-1]),
+    out = matrices, rms, outcomes = entries.reshape(count, 3, size + 1), np.empty(count), np.empty(count, np.int8)
+    finish_projections(
+        blocks, (source, target), frames, values, problems.epsilon, out, work=8 * rows.size, types_key=()
     )
-    misses = transform(matrices, source) - target
-    rms = np.sqrt(np.einsum("bpk,bpk->b", misses, misses) / (2 * matches))
-
-    rounding = sum(problems.rounding(np.abs(frame[:, :-1]).max(axis=1), frame[:, -1]) for frame in frames)
-    least_thickness = np.maximum(np.fmin(3 * rms / frames[1][:, -1], THIN), rounding)
-    # The equations already hold the normalised points: the source, and the negated target.
-    for points, reason in [(rows[:, ::2, :size], flat_source), (rows[..., -1].reshape(count, matches, 2), flat_target)]:
-        extents = smallest_singular(points)[1]
-        problems.refuse(~(extents[:, 0] > least_thickness * extents[:, 2]), reason)
-    unique = values[:, 1] > rounding * values[:, 2]
-    invertible = np.abs(determinant(normalized[..., :3])) * values[:, 1] > rounding * values[:, 2] / 16
-    problems.refuse(
-        ~(unique & invertible),
-        "the matches fit no single, non-singular projection: too many of the points are "
-        + ("collinear or repeated" if size == 2 else "coplanar or repeated, or the view has no perspective"),
-    )
+    if outcomes.any():
+        problems.refuse(outcomes == FLAT_SOURCE, flat_source)
+        problems.refuse(outcomes == FLAT_TARGET, flat_target)
+        problems.refuse(
+            outcomes == SINGULAR,
+            "the matches fit no single, non-singular projection: too many of the points are "
+            + ("collinear or repeated" if size == 2 else "coplanar or repeated, or the view has no perspective"),
+        )
     return matrices, rms

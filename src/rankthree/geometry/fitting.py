@@ -1,5 +1,6 @@
 """What every geometric fit shares: flat batches of float64 in, and named failures out."""
 
+import functools
 import math
 from typing import Any
 
@@ -15,10 +16,33 @@ from ..storage.inputs import real_array
 def shaped(value: ArrayLike, name: str, *axes: int | str) -> Array:
     """`value` as a real array that ends in `axes`, where a string stands for any length."""
     array = real_array(value, name)
-    tail = array.shape[-len(axes) :]
-    if array.ndim < len(axes) or any(isinstance(a, int) and a != b for a, b in zip(axes, tail, strict=True)):
+    if not _ends_in(array.shape, axes):
         raise ValueError(f"{name} must have shape (..., {', '.join(map(str, axes))}), not {array.shape}")
     return array
+
+
+@functools.lru_cache(256)
+def _ends_in(shape: tuple[int, ...], axes: tuple[int | str, ...]) -> bool:
+    tail = shape[-len(axes) :]
+    return len(shape) >= len(axes) and all(isinstance(a, str) or a == b for a, b in zip(axes, tail, strict=True))
+
+
+@functools.lru_cache(256)
+def common_shape(*shapes: tuple[int, ...]) -> tuple[int, ...] | None:
+    """What they broadcast to, if they do. NumPy takes longer over that than a small fit takes."""
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        return None
+
+
+def broadcast(array: Array, shape: tuple[int, ...]) -> Array:
+    return array if array.shape == shape else np.broadcast_to(array, shape)
+
+
+def epsilon_of(array: Array) -> float:
+    """For float32 or float64."""
+    return 2.0**-23 if array.itemsize == 4 else 2.0**-52
 
 
 def unit(vectors: Array) -> Array:
@@ -30,30 +54,31 @@ class Problems:
     """Named inputs, each with `ndim` axes of its own and equally long along the first, as one flat batch."""
 
     def __init__(self, ndim: int, **inputs: Array) -> None:
-        shapes = " and ".join(f"{name} {array.shape}" for name, array in inputs.items())
-        if len({array.shape[-ndim] for array in inputs.values()}) > 1:
+        shape = common_shape(*[array.shape[:-ndim] for array in inputs.values()])
+        has_equal_rows = len({array.shape[-ndim] for array in inputs.values()}) == 1
+        if shape is None or not has_equal_rows:
+            shapes = " and ".join(f"{name} {array.shape}" for name, array in inputs.items())
+            if has_equal_rows:
+                raise ValueError(f"the batch axes of {shapes} do not broadcast")
             raise ValueError(f"{shapes} must have equally many rows")
-        try:
-            self.shape = np.broadcast_shapes(*(array.shape[:-ndim] for array in inputs.values()))
-        except ValueError:
-            raise ValueError(f"the batch axes of {shapes} do not broadcast") from None
-        count = math.prod(self.shape)
+        self.shape, count = shape, math.prod(shape)
         self.dtype = np.result_type(*inputs.values())
-        self.epsilon = max(float(np.finfo(array.dtype).eps) for array in inputs.values())
+        self.epsilon = max(map(epsilon_of, inputs.values()))
         self.arrays = [
-            np.broadcast_to(array, self.shape + array.shape[-ndim:])
-            .reshape(count, *array.shape[-ndim:])
-            .astype(float, copy=False)
+            broadcast(array, shape + array.shape[-ndim:]).reshape(count, *array.shape[-ndim:]).astype(float, copy=False)
             for array in inputs.values()
         ]
         self._status = np.zeros(count, np.int8)
         for name, array in zip(inputs, self.arrays, strict=True):
-            finite = np.isfinite(array).all(axis=tuple(range(1, ndim + 1)))
-            self.refuse(~finite, f"there is NaN or infinity in {name}", Status.NOT_FINITE)
+            if not (finite := np.isfinite(array)).all():
+                failed = ~finite.all(axis=tuple(range(1, ndim + 1)))
+                self.refuse(failed, f"there is NaN or infinity in {name}", Status.NOT_FINITE)
 
     def refuse(self, failed: Any, reason: str, status: Status = Status.DEGENERATE) -> None:
         """Raise for a single problem. In a batch, the first cause stands."""
-        if not self.shape and np.any(failed):
+        if failed is False or not np.count_nonzero(failed):
+            return
+        if not self.shape:
             raise (np.linalg.LinAlgError if status == Status.NOT_CONVERGED else ValueError)(reason)
         self._status[failed & (self._status == Status.OK)] = status
 
@@ -74,5 +99,6 @@ class Problems:
 
         Float32 cannot hold a model of points far from the origin, even if it holds the points.
         """
-        values[self._status > Status.RANK_DEFICIENT] = np.nan
+        if self.shape:  # a single problem has raised instead
+            values[self._status > Status.RANK_DEFICIENT] = np.nan
         return unflatten(values, self.shape, dtype)

@@ -1,17 +1,28 @@
 """Straight lines through points."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._kernels.lstsq.lines import COINCIDENT, FITTED, NOT_FINITE, ROUND, TOO_FEW, VERTICAL, fit_lines
 from .._kernels.runtime.jit import Array
-from ..linalg.lstsq import lstsq
-from ..linalg.null_vector import smallest_singular
-from ..linalg.records import Record
+from .._kernels.runtime.memory import frozen
+from .._kernels.runtime.parallel import independent_blocks
+from .._kernels.status import Status
+from ..linalg.records import Record, unflatten
 from ..storage.inputs import check_choice
-from .fitting import Problems, shaped, unit
+from .fitting import epsilon_of, shaped
+
+_REASONS = {
+    NOT_FINITE: "there is NaN or infinity in points",
+    TOO_FEW: "too few points: a line needs at least 2, and there are {count}",
+    COINCIDENT: "the points coincide, so they fix no line",
+    VERTICAL: "the line is vertical, so y = m x + b cannot describe it; use method='total'",
+    ROUND: "the points spread alike in every direction",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +46,6 @@ class Line(Record):
     intercept: Any
 
 
-@np.errstate(all="ignore")
 def fit_line(points: ArrayLike, *, method: str = "total") -> Line:
     """Fit a straight line to points in the plane.
 
@@ -58,29 +68,16 @@ def fit_line(points: ArrayLike, *, method: str = "total") -> Line:
         y = 2.0 x + 1.0
     """
     check_choice(method, "method", ("total", "ordinary"))
-    problems = Problems(2, points=shaped(points, "points", "N", 2))
-    (flat,) = problems.arrays
-    count = flat.shape[1]
-    problems.refuse(count < 2, f"too few points: a line needs at least 2, and there are {count}")
-    center = flat.sum(axis=1) / count
-    offsets = flat - center[:, None]
-    extent = np.abs(offsets).max(axis=1, initial=0)
-    constant = extent <= 4 * problems.epsilon * np.abs(center)
-    problems.refuse(constant.all(axis=1), "the points coincide, so they fix no line")
-    offsets = np.where(constant[:, None], 0.0, offsets)
-
-    if method == "ordinary":
-        problems.refuse(constant[:, 0], "the line is vertical, so y = m x + b cannot describe it; use method='total'")
-        normal = unit(np.column_stack([lstsq(offsets[..., :1], offsets[..., 1]).x, -np.ones(len(flat))]))
-    else:
-        normal, values = smallest_singular(offsets)
-        rounding = problems.rounding(np.abs(center).max(axis=1), extent.max(axis=1))
-        problems.refuse(values[:, 0] >= (1 - rounding) * values[:, 1], "the points spread alike in every direction")
-        normal[normal[:, 1] > 0] *= -1
-    (a, b), c = normal.T, -(normal * center).sum(axis=1)
-    return Line(
-        problems.output(np.column_stack([a, b, c])),
-        problems.output(np.where(b == 0, np.inf, -a / b)),
-        problems.output(np.where(b == 0, np.nan, -c / b)),
-        status=problems.status,
-    )
+    points = shaped(points, "points", "N", 2)
+    shape, count = points.shape[:-2], points.shape[-2]
+    size, work = math.prod(shape), 50 * points.size
+    out, outcomes = np.empty((size, 5)), np.empty(size, np.int8)
+    arguments = frozen(points.reshape(size, count, 2)), epsilon_of(points), method == "total", out, outcomes
+    fit_lines(independent_blocks(size, 64, work) if shape else 1, *arguments, work=work, types_key=())
+    if not shape:
+        if (outcome := outcomes.item()) != FITTED:
+            raise ValueError(_REASONS[outcome].format(count=count))
+        return Line(out[0, :3], out[0, 3], out[0, 4], status=Status.OK)
+    status = np.select([outcomes == FITTED, outcomes == NOT_FINITE], [Status.OK, Status.NOT_FINITE], Status.DEGENERATE)
+    fields = (unflatten(np.ascontiguousarray(part), shape) for part in (out[:, :3], out[:, 3], out[:, 4]))
+    return Line(*fields, status=status.astype(np.int8).reshape(shape))

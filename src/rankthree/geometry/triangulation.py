@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 
 from .._kernels.minimal.intersect import Points, Views, intersect_rays
 from .._kernels.runtime.jit import Array
-from .._kernels.runtime.memory import frozen
 from .._kernels.runtime.parallel import independent_blocks
 from .._kernels.runtime.raw import address_of
 from .._kernels.status import Status
+from ..linalg.labels import check_batch_names
 from ..linalg.records import Record, settle, unflatten
 from .camera import Camera
-from .fitting import shaped
+from .fitting import broadcast, common_shape, shaped
 
 _REASONS = {
     Status.NOT_FINITE: "there is infinity in pixels, or a camera that sees the point is not finite or has a zero row",
@@ -71,19 +71,21 @@ def triangulate(cameras: ArrayLike | Camera, pixels: ArrayLike) -> Triangulation
         >>> r3.geometry.triangulate([left, right], [[0.25, 0.5], [0, 0.5]]).points.round(6)
         array([1., 2., 4.])
     """
-    matrices = frozen(shaped(cameras.matrix if isinstance(cameras, Camera) else cameras, "cameras", "V", 3, 4))
+    check_batch_names(cameras=(cameras, 3), pixels=(pixels, 2))
+    matrices = shaped(cameras.matrix if isinstance(cameras, Camera) else cameras, "cameras", "V", 3, 4)
+    matrices = np.ascontiguousarray(matrices, np.float64)
     pixels, count = shaped(pixels, "pixels", matrices.shape[-3], 2), matrices.shape[-3]
     if not count:
         raise ValueError("there are no views")
-    try:
-        shape = np.broadcast_shapes(matrices.shape[:-3], pixels.shape[:-2])
-    except ValueError:
-        raise ValueError(
-            f"the batch axes of cameras {matrices.shape} and pixels {pixels.shape} do not broadcast"
-        ) from None
-    size, pixels = math.prod(shape), frozen(np.broadcast_to(pixels, (*shape, count, 2)))
-    picks = np.broadcast_to(np.arange(math.prod(matrices.shape[:-3])).reshape(matrices.shape[:-3]), shape).flatten()
+    if (shape := common_shape(matrices.shape[:-3], pixels.shape[:-2])) is None:
+        raise ValueError(f"the batch axes of cameras {matrices.shape} and pixels {pixels.shape} do not broadcast")
+    size, pixels = math.prod(shape), np.ascontiguousarray(broadcast(pixels, (*shape, count, 2)), np.float64)
+    picks = np.zeros(size, np.int64)
+    if rigs := matrices.shape[:-3]:
+        picks.reshape(shape)[...] = np.arange(math.prod(rigs)).reshape(rigs)
     out = Points(np.empty((size, 3)), np.empty(size), np.empty(size, bool), np.empty(size, np.int8))
     views, work = Views(address_of(matrices), address_of(pixels), count, picks), 500 * size * count
     intersect_rays(independent_blocks(size, 256, work), views, out, work=work, types_key=())
+    if not shape:
+        return Triangulation(out[0][0], out[1][0], out[2][0], status=settle(out.status, shape, _REASONS))
     return Triangulation(*(unflatten(values, shape) for values in out[:3]), status=settle(out.status, shape, _REASONS))

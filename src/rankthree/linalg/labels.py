@@ -31,6 +31,8 @@ def check_batch_names(**inputs: tuple[Any, int]) -> None:
     """Each input comes with its number of own axes. A batch axis's name must stand in one place in all of them."""
     places: dict[Any, int] = {}
     for value, own_axes in inputs.values():
+        if not hasattr(value, "dims"):
+            continue
         for place, dim in enumerate(reversed(_names(value)[:-own_axes])):
             if places.setdefault(dim, place) != place:
                 listed = " and ".join(f"{name} {dims}" for name, (each, _) in inputs.items() if (dims := _names(each)))

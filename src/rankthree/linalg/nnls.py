@@ -1,16 +1,20 @@
 """Batched non-negative least squares."""
 
+import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.lstsq.nnls import Progress, Results, nonnegative
+from .._kernels.lstsq.nnls import Progress, Results, nonnegative, nonnegative_alone
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.parallel import UNINTERRUPTED_WORK, count_blocks
 from .._kernels.status import Status
-from .problems import NO_ROWS, NOT_FINITE, Problems
+from .costs import cost
+from .plan import default_cutoff
+from .problems import NO_ROWS, NOT_FINITE, Problems, is_one_matrix
 from .records import Record, settle, unflatten
 from .triangles import slabs
 
@@ -71,6 +75,8 @@ def nnls(A: ArrayLike, b: ArrayLike, *, weights: ArrayLike | None = None, nan_po
         array([[3., 0.],
                [0., 2.]])
     """
+    if weights is None and nan_policy == "propagate" and (fit := _fit_alone(A, b)):
+        return fit
     problems, units = Problems.of(A, b, weights, nan_policy).with_moderate_weights()
     plan = problems.plan(share=False)
     x, rss, status = np.empty((plan.size, plan.batch.n)), np.empty(plan.size), np.empty(plan.size, np.int8)
@@ -87,6 +93,29 @@ def nnls(A: ArrayLike, b: ArrayLike, *, weights: ArrayLike | None = None, nan_po
     x[status != Status.OK] = rss[status != Status.OK] = np.nan
     return NonNegative(
         unflatten(x, plan.shape), unflatten(rss, plan.shape), status=settle(status, plan.shape, _REASONS)
+    )
+
+
+def _fit_alone(a: Any, b: Any) -> NonNegative | None:
+    """For one float64 problem so small that a triangle would cost more than it saves. None if it fails, too."""
+    if not (is_one_matrix(a) and type(b) is np.ndarray and b.dtype == a.dtype and b.shape == a.shape[:1]):
+        return None
+    m, n = a.shape
+    if (cutoff := _cutoff_if_small(m, n)) is None:
+        return None
+    system, x = np.empty((m, n + 1)), np.empty(n)
+    system[:, :n], system[:, n] = a, b
+    rss = nonnegative_alone(system, cutoff, STEPS_PER_UNKNOWN * n + 1, x)
+    return None if math.isnan(rss) else NonNegative(x, np.float64(rss), status=Status.OK)
+
+
+@functools.lru_cache(256)
+def _cutoff_if_small(m: int, n: int) -> float | None:
+    rotating = cost(factoring=10 * max(m - n, 0) * n * (n + 12))
+    return (
+        default_cutoff(m, n)
+        if rotating < cost(calls=25) and STEPS_PER_UNKNOWN * m * n**2 < UNINTERRUPTED_WORK
+        else None
     )
 
 

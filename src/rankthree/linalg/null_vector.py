@@ -11,10 +11,10 @@ from .._kernels.runtime.jit import Array
 from .._kernels.runtime.parallel import count_blocks
 from .._kernels.runtime.simd import LANES
 from .._kernels.status import Status
-from .plan import Plan
-from .problems import NO_ROWS, Problems
+from .plan import Plan, plan_for
+from .problems import NO_ROWS, Problems, is_one_matrix
 from .records import Record, settle, unflatten
-from .triangles import slabs
+from .triangles import slabs, triangle_alone
 
 JACOBI_COLUMNS = 48  # beyond this, LAPACK's SVD of the triangle is faster
 
@@ -63,6 +63,8 @@ def null_vector(A: ArrayLike, *, weights: ArrayLike | None = None) -> NullVector
         >>> (line / line[2]).round(6)  # 2x − y + 1 = 0
         array([ 2., -1.,  1.])
     """
+    if weights is None and is_one_matrix(A) and (fit := _fit_alone(A)):
+        return fit
     problems, units = Problems.of(A, None, weights).with_moderate_weights()
     plan, x, values, count = _decompose(problems)
     least, second, largest = values.T
@@ -75,9 +77,31 @@ def null_vector(A: ArrayLike, *, weights: ArrayLike | None = None) -> NullVector
     return NullVector(unflatten(x, plan.shape, plan.dtype), rss, status=settle(status, plan.shape, _REASONS))
 
 
+def _fit_alone(a: Any) -> NullVector | None:
+    """Without the arrays of a batch, which cost more than a small problem does. None unless all is well."""
+    plan = plan_for(a, None, None)
+    if not _is_alone(plan):
+        return None
+    x, values = _decompose_alone(plan, a)
+    ((least, second, largest),) = values.tolist()
+    is_unique = second - least > plan.rounding * largest
+    return NullVector(x[0], np.float64(least * least), status=Status.OK) if is_unique else None
+
+
+def _is_alone(plan: Plan) -> bool:
+    return plan.size == 1 and plan.regime == "rows" and plan.batch.n <= JACOBI_COLUMNS
+
+
+def _decompose_alone(plan: Plan, a: Array) -> tuple[Array, Array]:
+    x, values = np.empty((1, plan.batch.n)), np.empty((1, 3))
+    null_vectors(1, triangle_alone(plan, a), x, values, work=0, types_key=())
+    return x, values
+
+
 def smallest_singular(a: Array) -> tuple[Array, Array]:
     """For each problem in flat order: x, and the least, second least and largest singular values."""
-    return _decompose(Problems(a))[1:3]
+    plan = plan_for(a, None, None)
+    return _decompose_alone(plan, a) if _is_alone(plan) else _decompose(Problems(a))[1:3]
 
 
 def _decompose(problems: Problems) -> tuple[Plan, Array, Array, Array]:

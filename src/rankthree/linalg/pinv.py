@@ -1,10 +1,13 @@
 """Batched pseudo-inverses."""
 
+import functools
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.lstsq.outputs import Options
 from .._kernels.runtime.jit import Array
+from .._kernels.status import Status
 from .plan import cutoff_for, default_cutoff, rounding_of
 from .problems import Problems, operand
 from .routes import solve
@@ -40,20 +43,35 @@ def pinv(A: ArrayLike, *, rcond: float | None = None) -> Array:
     options = Options(False, False, cutoff_for(rcond, default_cutoff(m, n)), rounding_of(a.dtype, m, n))
     if not a.size:
         return np.zeros((*a.shape[:-2], n, m), dtype)
-    with np.errstate(all="ignore"):
-        if m > max(IDENTITY_ROWS, n):
-            q, r = np.linalg.qr(a.astype(np.float64, copy=False))
-            inverse = (_solve_for_identity(r, options) @ q.mT).astype(dtype, copy=False)
-        else:
-            inverse = _solve_for_identity(a, options)
-    failed = ~np.isfinite(inverse).all(axis=(-2, -1))
-    if a.ndim == 2 and failed:
+    if m > max(IDENTITY_ROWS, n):
+        return _through_triangle(a, options, dtype)
+    inverse, status = _solve_for_identity(a, options)
+    return inverse if status.max() <= Status.RANK_DEFICIENT.value else _without_failures(inverse)
+
+
+@np.errstate(all="ignore")
+def _through_triangle(a: Array, options: Options, dtype: type) -> Array:
+    q, r = np.linalg.qr(a.astype(np.float64, copy=False))
+    inverse = (_solve_for_identity(r, options)[0] @ q.mT).astype(dtype, copy=False)
+    return inverse if np.isfinite(inverse).all() else _without_failures(inverse)
+
+
+def _without_failures(inverse: Array) -> Array:
+    if inverse.ndim == 2:
         raise ValueError("A holds NaN or infinity, or its norm or its inverse overflows")
-    inverse[failed] = np.nan
+    inverse[~np.isfinite(inverse).all(axis=(-2, -1))] = np.nan
     return inverse
 
 
-def _solve_for_identity(a: Array, options: Options) -> Array:
-    problems = Problems(a[..., None, :, :], np.eye(a.shape[-2], dtype=np.float32))
+@functools.lru_cache(IDENTITY_ROWS)
+def _small_identity(size: int) -> Array:
+    return np.eye(size, dtype=np.float32)
+
+
+def _solve_for_identity(a: Array, options: Options) -> tuple[Array, Array]:
+    """The inverses, and the status of each of their columns."""
+    m = a.shape[-2]
+    problems = Problems(a[..., None, :, :], _small_identity(m) if m <= IDENTITY_ROWS else np.eye(m, dtype=np.float32))
     plan = problems.plan()
-    return solve(plan, problems, options).x.reshape(*plan.shape, -1).mT
+    answers = solve(plan, problems, options)
+    return answers.x.reshape(*plan.shape, -1).mT, answers.status

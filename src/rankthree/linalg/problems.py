@@ -19,6 +19,8 @@ NO_ROWS = "there is no valid row: each has weight 0, is masked, or was omitted f
 
 MODERATE_EXPONENT = 32  # of a problem's largest weight
 
+_FLOAT64 = np.dtype(np.float64)
+
 
 class Problems(NamedTuple):
     a: Array
@@ -117,6 +119,11 @@ class Problems(NamedTuple):
 def operand(value: Any, name: str) -> Array:
     """`value` in a dtype that the kernels read in place, with masked items as NaN."""
     return value if _is_ready(value) else _in_a_known_kind(numeric_array(value, name))
+
+
+def is_one_matrix(value: Any) -> bool:
+    """A plain float64 one with some items: what the quick ways for a single small problem take."""
+    return type(value) is np.ndarray and value.ndim == 2 and value.dtype is _FLOAT64 and value.size > 0
 
 
 def stored(array: Array, own_axes: int = 0) -> Array:

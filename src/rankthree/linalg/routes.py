@@ -12,11 +12,9 @@ from .costs import Route, cost
 from .direct import direct_cost, finish
 from .plan import Plan
 from .problems import Problems
-from .triangles import NO_DOUBLES, NO_MATRICES, NO_SINGLES
+from .triangles import NO_DOUBLES, NO_MATRICES, NO_SINGLES, ONE_PENDING
 
 CHEAPEST_SHORTCUT = cost(calls=40)
-
-_ONE_PENDING = np.array([PENDING], np.int8)
 
 
 def solve(plan: Plan, problems: Problems, options: Options, with_inverses: bool = False) -> Answers:
@@ -55,7 +53,7 @@ def choose_shortcut(plan: Plan, problems: Problems, with_inverses: bool) -> Rout
 
 def solve_alone(plan: Plan, a: Array, b: Array, options: Options) -> tuple[Array, Array, Array, Array]:
     """x, rss, rank and status of one small float64 problem, where each of Python's microseconds counts."""
-    x, rss, rank, status = np.empty(plan.batch.n), np.empty(1), np.empty(1, np.int64), _ONE_PENDING.copy()
+    x, rss, rank, status = np.empty(plan.batch.n), np.empty(1), np.empty(1, np.int64), ONE_PENDING.copy()
     out = Outputs(x, rss, NO_SINGLES, NO_SINGLES, rank, status, NO_MATRICES, NO_DOUBLES, NO_MATRICES)
     by_rows(1, plan.batch, (address_of(a), address_of(b), 0), 0, options, out, work=0, types_key=())
     return x, rss, rank, status

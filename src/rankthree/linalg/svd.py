@@ -171,8 +171,9 @@ def _estimate(
     """By the cheapest route that reaches `tol`. A matrix in a store keeps to the one that reads it least often."""
     passes = 0
     if isinstance(matrix, np.ndarray):
-        route = min(squared.routes(*matrix.shape, rank), key=_COST)
-        if squared.is_worth_power_steps(route, *matrix.shape, rank):
+        m, n = matrix.shape
+        route = min(squared.routes(m, n, rank), key=_COST)
+        if squared.is_worth_power_steps(route, m, n, rank):
             last = by_power_steps(source, rank, tol, rng, checked)
             if last.error <= tol:
                 return last

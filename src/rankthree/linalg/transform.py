@@ -13,6 +13,7 @@ from .._kernels.runtime.parallel import count_blocks
 from .._kernels.runtime.raw import address_of
 from ..storage.inputs import real_array
 from . import jitted
+from .labels import check_batch_names
 
 ITEMS_PER_BLOCK = 2**15
 
@@ -41,7 +42,9 @@ def transform(H: ArrayLike, points: ArrayLike, *, out: Array | None = None) -> A
     """
     matrices, source = np.ascontiguousarray(real_array(H, "H"), np.float64), real_array(points, "points")
     shape, batch, sizes = _plan(matrices.shape, source.shape)
-    source = np.ascontiguousarray(source)
+    if batch:
+        check_batch_names(H=(H, 2), points=(points, 2))
+    source = c_ordered(source)
     direct = out is not None and _is_direct(out, shape, source, matrices)
     result = out if out is not None and direct else np.empty(shape, source.dtype)
     if result.size:
@@ -54,6 +57,16 @@ def transform(H: ArrayLike, points: ArrayLike, *, out: Array | None = None) -> A
 
 
 in_numba(transform)(jitted.transform)
+
+
+def c_ordered(points: Array) -> Array:
+    """NumPy would copy a point at a time, which for many points is slower than a coordinate at a time."""
+    if points.size < 256 * points.shape[-1] or points.flags.c_contiguous or points.shape[-1] > 4:
+        return np.ascontiguousarray(points)
+    copy = np.empty(points.shape, points.dtype)
+    for k in range(points.shape[-1]):
+        copy[..., k] = points[..., k]
+    return copy
 
 
 def run_transform(sizes: tuple[int, int, int], matrices: Array, points: Array, picks: Array, out: Array) -> None:

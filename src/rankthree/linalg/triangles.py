@@ -9,6 +9,7 @@ from .._kernels.lstsq.by_rows import by_rows
 from .._kernels.lstsq.outputs import PENDING, Options, Outputs
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.parallel import independent_blocks
+from .._kernels.runtime.raw import address_of
 from .._kernels.runtime.simd import LANES
 from . import lapack
 from .plan import Plan
@@ -18,7 +19,9 @@ BLOCK_WORK = 200_000  # operations, to pay for the block's scratch space
 SLAB_BYTES = 2**22  # of triangles at a time
 
 NO_DOUBLES, NO_SINGLES, NO_MATRICES = np.empty(0), np.empty(0, np.float32), np.empty((0, 0, 0))
+ONE_PENDING = np.array([PENDING], np.int8)
 _NO_RANKS = np.empty(0, np.int64)
+_ONLY_REDUCE = Options(False, False, 0.0, 0.0)
 
 
 def run_kernels(plan: Plan, origins: tuple[int, int, int], first: int, options: Options, out: Outputs) -> None:
@@ -44,6 +47,24 @@ def reduce_items(plan: Plan, problems: Problems, first: int, count: int, normal:
     out = Outputs(NO_DOUBLES, NO_DOUBLES, NO_SINGLES, NO_SINGLES, _NO_RANKS, status, triangles, counts, NO_MATRICES)
     run_kernels(plan._replace(batch=batch), problems.addresses(), first, Options(normal, False, 0.0, 0.0), out)
     return triangles, counts
+
+
+def triangle_alone(plan: Plan, a: Array) -> Array:
+    """`reduce_items` for a plan of one item in the "rows" regime, where each of Python's microseconds counts."""
+    triangles = np.empty((1, plan.batch.n + 1, plan.batch.n))
+    out = Outputs(
+        NO_DOUBLES,
+        NO_DOUBLES,
+        NO_SINGLES,
+        NO_SINGLES,
+        _NO_RANKS,
+        ONE_PENDING.copy(),
+        triangles,
+        NO_DOUBLES,
+        NO_MATRICES,
+    )
+    by_rows(1, plan.batch, (address_of(a), 0, 0), 0, _ONLY_REDUCE, out, work=0, types_key=())
+    return triangles
 
 
 def slabs(plan: Plan, problems: Problems) -> Iterator[tuple[slice, Array, Array]]:

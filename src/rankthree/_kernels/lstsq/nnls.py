@@ -7,7 +7,9 @@ are kept triangular, in the order of `order`, by plane rotations of the rows.
 import math
 from typing import NamedTuple
 
-from ..runtime.jit import Array, compact, inline
+import numpy as np
+
+from ..runtime.jit import Array, compact, inline, kernel, step
 from ..runtime.parallel import block_kernel, share
 from ..runtime.span import Span, span
 from ..status import Status
@@ -44,6 +46,22 @@ def nonnegative(
                 r, cutoff, span(x)[item], vectors, order, progress.used[item], steps
             )
             status[item] = Status.NOT_CONVERGED if math.isnan(rss[item]) else Status.OK
+
+
+@kernel
+def nonnegative_alone(system: Array, cutoff: float, steps: int, x: Array) -> float:
+    """For one small [A | b], which need not be a triangle, and is overwritten. Gives the `rss`, or NaN if it fails."""
+    return _solve_alone(system, cutoff, steps, x, np.empty((3, len(x) + 1)), np.empty(len(x), np.int64))
+
+
+@step
+def _solve_alone(system: Array, cutoff: float, steps: int, x: Array, vectors: Array, order: Array) -> float:
+    if _start(span(system), span(x), span(vectors), span(order)) == Status.NOT_FINITE:
+        return math.nan
+    rss, _ = _advance(span(system), cutoff, span(x), span(vectors), span(order), 0, (0, steps))
+    for j in range(len(x)):
+        rss += 0 * x[j]  # NaN if it has overflowed
+    return rss
 
 
 @compact

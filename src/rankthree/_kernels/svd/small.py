@@ -17,7 +17,7 @@ Factors = tuple[Array, Array, Array]  # the left vectors in rows, (count, rank, 
 @block_kernel
 def small_svds(block: int, blocks: int, matrices: Array, out: Factors) -> None:
     """For finite `matrices`, (count, m, n) with m ≤ n, whose squares are in range."""
-    (count, m, n), (left, values, right) = matrices.shape, out
+    (count, m, n), (_, values, right) = matrices.shape, out
     rows, squares = np.empty((m, (n + m) * LANES)), np.empty(m * LANES)
     start, stop = share((count + LANES - 1) // LANES, block, blocks)
     for first in range(start * LANES, min(stop * LANES, count), LANES):

@@ -1,0 +1,72 @@
+"""Straight lines through points, from the second moments about their centroid."""
+
+import math
+
+from ..runtime.jit import Array, step
+from ..runtime.parallel import block_kernel, share
+from ..runtime.span import Span, span
+
+FITTED, NOT_FINITE, TOO_FEW, COINCIDENT, VERTICAL, ROUND = range(6)  # the outcomes
+
+
+@block_kernel
+def fit_lines(block: int, blocks: int, points: Array, epsilon: float, total: bool, out: Array, outcomes: Array) -> None:
+    """`points`, (B, N, 2), were stored with this `epsilon`. `out`, (B, 5), gets a, b, c, slope and intercept."""
+    start, stop = share(len(points), block, blocks)
+    for item in range(start, stop):
+        outcomes[item] = _fit(span(points)[item], epsilon, total, span(out)[item])
+        for k in range(5 if outcomes[item] != FITTED else 0):
+            out[item, k] = math.nan
+
+
+@step
+def _fit(points: Span, epsilon: float, total: bool, out: Span) -> int:
+    if len(points) < 2:
+        return TOO_FEW
+    (x, width), (y, height) = _center_and_extent(points, 0, epsilon), _center_and_extent(points, 1, epsilon)
+    if not (math.isfinite(x) and math.isfinite(y)):
+        return NOT_FINITE
+    if width == 0 and height == 0:
+        return COINCIDENT
+    xx, xy, yy = _moments(points, x, y, width, height)
+    if total:
+        extent = max(width, height)
+        xx, xy, yy = xx * (width / extent) ** 2, xy * (width / extent) * (height / extent), yy * (height / extent) ** 2
+        half_gap = (xx - yy) / 2
+        radius = math.hypot(half_gap, xy)  # half the difference of the squared singular values
+        rounding = (epsilon / 2 + 16 * 2.0**-52) * (1 + max(abs(x), abs(y)) / extent)
+        if (xx + yy) / 2 - radius >= max(1 - rounding, 0.0) ** 2 * ((xx + yy) / 2 + radius):
+            return ROUND
+        run, rise = (half_gap + radius, xy) if half_gap >= 0 else (xy, radius - half_gap)
+    elif width == 0:
+        return VERTICAL
+    else:
+        run, rise = width, height * (xy / xx)
+    length = math.hypot(run, rise) if run >= 0 else -math.hypot(run, rise)
+    out[0], out[1] = rise / length, -run / length
+    out[2] = -(out[0] * x + out[1] * y)
+    out[3], out[4] = (rise / run, -out[2] / out[1]) if run else (math.inf, math.nan)
+    return FITTED
+
+
+@step
+def _center_and_extent(points: Span, axis: int, epsilon: float) -> tuple[float, float]:
+    """The extent is 0 where the coordinates differ by rounding only."""
+    center = extent = 0.0
+    for p in range(len(points)):
+        center += points[p, axis] - points[0, axis]
+    center = points[0, axis] + center / len(points)
+    for p in range(len(points)):
+        extent = max(extent, abs(points[p, axis] - center))
+    return center, extent if extent > 4 * epsilon * abs(center) else 0.0
+
+
+@step
+def _moments(points: Span, x: float, y: float, width: float, height: float) -> tuple[float, float, float]:
+    """In units of the width and the height, so that no square leaves the range."""
+    x_factor, y_factor = 1 / width if width else 0.0, 1 / height if height else 0.0
+    xx = xy = yy = 0.0
+    for p in range(len(points)):
+        dx, dy = (points[p, 0] - x) * x_factor, (points[p, 1] - y) * y_factor
+        xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
+    return xx, xy, yy
