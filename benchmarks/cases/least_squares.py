@@ -16,6 +16,7 @@ TARGETS = {
     (1, 2_000_000, 6): (6, 2),
 }
 GATED_ROWS = {"qr": (8, 100, 2_000_000), "normal": (100, 2_000_000)}
+RIDGES = np.geomspace(0.01, 100, 100)[:, None]
 
 
 def make_problems(count, m, n):
@@ -34,6 +35,24 @@ def make_shared(noise, count=200_000, m=60, n=8):
     rng = np.random.default_rng(0)
     a = rng.standard_normal((m, n))
     return a, rng.standard_normal((count, n)) @ a.T + noise * rng.standard_normal((count, m))
+
+
+def make_deficient(count, m, n, rank):
+    rng = np.random.default_rng(0)
+    return rng.standard_normal((count, m, rank)) @ rng.standard_normal((count, rank, n)), rng.standard_normal(
+        (count, m)
+    )
+
+
+def scipy_gelsy(a, b):
+    from scipy.linalg import lstsq
+
+    return [lstsq(*problem, 1e-12, check_finite=False, lapack_driver="gelsy")[0] for problem in zip(a, b, strict=True)]
+
+
+def ridges_by_svd(a, b):
+    u, s, vt = np.linalg.svd(a, full_matrices=False)
+    return (s / (s**2 + RIDGES) * (b @ u)) @ vt
 
 
 def numpy_qr(a, b):
@@ -138,6 +157,27 @@ CASES = [
         peers=(Peer("NumPy lstsq", lambda a, b: np.linalg.lstsq(a, b)[0]),),
         speedup=1,
         calls=500,
+    ),
+    *(
+        Case(
+            f"lstsq {kind} {'x'.join(map(str, shape))}",
+            partial(make_deficient, *shape, rank),
+            lambda a, b: r3.lstsq(a, b),
+            solution_error,
+            1e-12,
+            peers=(Peer("SciPy gelsy", scipy_gelsy),),
+            speedup=target,
+        )
+        for kind, shape, rank, target in [("wide", (1000, 20, 40), 20, 3), ("rank-deficient", (1, 1000, 250), 200, 1)]
+    ),
+    Case(
+        "lstsq 1000x50, 100 ridges",
+        lambda: tuple(array[0] for array in make_problems(1, 1000, 50)),
+        lambda a, b: r3.lstsq(a, b, ridge=RIDGES).x,
+        lambda result, a, b: np.abs(result[0] - np.linalg.solve(a.T @ a + RIDGES[0] * np.eye(50), b @ a)).max(),
+        1e-13,
+        peers=(Peer("NumPy svd", ridges_by_svd),),
+        speedup=1,
     ),
     Case(
         "null_vector 100000x16x9",

@@ -48,7 +48,7 @@ def test_wide_problems(a, b, dtype, rng):
 
 
 @pytest.mark.usefixtures("either_route")
-@pytest.mark.parametrize("n", [12, 70])
+@pytest.mark.parametrize("n", [12, 110])
 @pytest.mark.parametrize("nan_policy", ["propagate", "omit"])
 def test_wide_problems_in_trouble(n, nan_policy, rng):
     a, b, weights = rng.standard_normal((20, 6, n)), rng.standard_normal((20, 6)), rng.uniform(0.5, 2, (20, 6))

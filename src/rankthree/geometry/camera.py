@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
+from ..linalg.plan import common_shape
 from ..linalg.transform import transform
-from .fitting import Problems, broadcast, common_shape, shaped, unit
+from .fitting import Problems, broadcast, shaped, unit
 
 # Loose enough for a rotation that was printed with three decimals.
 ROTATION_TOLERANCE = 0.01

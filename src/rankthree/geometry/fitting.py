@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
+from ..linalg.plan import common_shape
 from ..linalg.records import unflatten
 from ..storage.inputs import real_array
 
@@ -25,15 +26,6 @@ def shaped(value: ArrayLike, name: str, *axes: int | str) -> Array:
 def _ends_in(shape: tuple[int, ...], axes: tuple[int | str, ...]) -> bool:
     tail = shape[-len(axes) :]
     return len(shape) >= len(axes) and all(isinstance(a, str) or a == b for a, b in zip(axes, tail, strict=True))
-
-
-@functools.lru_cache(256)
-def common_shape(*shapes: tuple[int, ...]) -> tuple[int, ...] | None:
-    """What they broadcast to, if they do. NumPy takes longer over that than a small fit takes."""
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        return None
 
 
 def broadcast(array: Array, shape: tuple[int, ...]) -> Array:

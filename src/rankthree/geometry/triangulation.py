@@ -13,9 +13,10 @@ from .._kernels.runtime.parallel import independent_blocks
 from .._kernels.runtime.raw import address_of
 from .._kernels.status import Status
 from ..linalg.labels import check_batch_names
+from ..linalg.plan import common_shape
 from ..linalg.records import Record, settle, unflatten
 from .camera import Camera
-from .fitting import broadcast, common_shape, shaped
+from .fitting import broadcast, shaped
 
 _REASONS = {
     Status.NOT_FINITE: "there is infinity in pixels, or a camera that sees the point is not finite or has a zero row",

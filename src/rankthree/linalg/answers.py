@@ -54,6 +54,6 @@ def in_precision(answers: Answers, dtype: Any) -> Answers:
     x, rss, status = answers.x.astype(dtype, copy=False), answers.rss.astype(dtype, copy=False), answers.status
     if not np.isfinite(x).all():
         status[(status <= Status.RANK_DEFICIENT) & ~np.isfinite(x).all(axis=1)] = Status.NOT_FINITE
-    failed = np.flatnonzero(status > Status.RANK_DEFICIENT)
-    x[failed], rss[failed], answers.rank[failed] = np.nan, np.nan, 0
-    return answers._replace(x=x, rss=rss)
+    if np.count_nonzero(failed := status > Status.RANK_DEFICIENT.value):
+        x[failed], rss[failed], answers.rank[failed] = np.nan, np.nan, 0
+    return Answers(x, rss, *answers[2:])

@@ -12,12 +12,12 @@ from .plan import Plan
 from .problems import Problems
 from .triangles import reduce_items, run_kernels
 
-LAPACK_CALLS = 100  # of NumPy, around each problem
+LAPACK_CALLS = 140  # of NumPy, around each problem
 
 
 def direct_cost(plan: Plan, problems: Problems) -> float:
     m, n = plan.batch.m, plan.batch.n
-    pivoting = 4 * m * n * (n + 10 * plan.batch.sides) if m < n and problems.ridge is None else 0
+    pivoting = 3 * m * n * (n + 10 * plan.batch.sides) if m < n and problems.ridge is None else 0
     return plan.batch.items * cost(calls=LAPACK_CALLS * (plan.regime == "lapack"), kernel=plan.work, factoring=pivoting)
 
 

@@ -9,8 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.lstsq.nnls import Progress, Results, nonnegative, nonnegative_alone
+from .._kernels.lstsq.outputs import LARGEST_SINGLE
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.parallel import UNINTERRUPTED_WORK, count_blocks
+from .._kernels.runtime.raw import KINDS
 from .._kernels.status import Status
 from .costs import cost
 from .plan import default_cutoff
@@ -80,8 +82,7 @@ def nnls(A: ArrayLike, b: ArrayLike, *, weights: ArrayLike | None = None, nan_po
     problems, units = Problems.of(A, b, weights, nan_policy).with_moderate_weights()
     plan = problems.plan(share=False)
     x, rss, status = np.empty((plan.size, plan.batch.n)), np.empty(plan.size), np.empty(plan.size, np.int8)
-    # A direction under the rounding of x's dtype would need an x that this dtype cannot hold.
-    cutoff = max(plan.cutoff, float(np.finfo(plan.dtype).eps))
+    cutoff = _cutoff(plan.batch.m, plan.batch.n, plan.dtype)
     for places, triangles, valid_rows in slabs(plan, problems):
         _solve_triangles(triangles, cutoff, (x[places], rss[places], status[places]))
         status[places][valid_rows == 0] = Status.DEGENERATE
@@ -97,26 +98,29 @@ def nnls(A: ArrayLike, b: ArrayLike, *, weights: ArrayLike | None = None, nan_po
 
 
 def _fit_alone(a: Any, b: Any) -> NonNegative | None:
-    """For one float64 problem so small that a triangle would cost more than it saves. None if it fails, too."""
-    if not (is_one_matrix(a) and type(b) is np.ndarray and b.dtype == a.dtype and b.shape == a.shape[:1]):
+    """For one problem so small that a triangle would cost more than it saves. None if it fails, too."""
+    if not (is_one_matrix(a) and type(b) is np.ndarray and b.dtype in KINDS and b.shape == a.shape[:1]):
         return None
-    m, n = a.shape
-    if (cutoff := _cutoff_if_small(m, n)) is None:
+    (m, n), dtype = a.shape, np.float32 if a.dtype.char == b.dtype.char == "f" else np.float64
+    if not _is_small(m, n):
         return None
     system, x = np.empty((m, n + 1)), np.empty(n)
     system[:, :n], system[:, n] = a, b
-    rss = nonnegative_alone(system, cutoff, STEPS_PER_UNKNOWN * n + 1, x)
-    return None if math.isnan(rss) else NonNegative(x, np.float64(rss), status=Status.OK)
+    rss = nonnegative_alone(system, _cutoff(m, n, dtype), STEPS_PER_UNKNOWN * n + 1, x)
+    fits = not math.isnan(rss) if dtype is np.float64 else rss + x.max() < LARGEST_SINGLE
+    return NonNegative(x.astype(dtype, copy=False), dtype(rss), status=Status.OK) if fits else None
 
 
 @functools.lru_cache(256)
-def _cutoff_if_small(m: int, n: int) -> float | None:
-    rotating = cost(factoring=10 * max(m - n, 0) * n * (n + 12))
-    return (
-        default_cutoff(m, n)
-        if rotating < cost(calls=25) and STEPS_PER_UNKNOWN * m * n**2 < UNINTERRUPTED_WORK
-        else None
-    )
+def _is_small(m: int, n: int) -> bool:
+    rotating = cost(factoring=4 * max(m - n, 0) * n * (n + 25))  # the rows that a triangle would not have
+    return rotating < cost(calls=25) and STEPS_PER_UNKNOWN * m * n**2 < UNINTERRUPTED_WORK
+
+
+@functools.lru_cache(256)
+def _cutoff(m: int, n: int, dtype: Any) -> float:
+    """A direction under the rounding of x's dtype would need an x that this dtype cannot hold."""
+    return max(default_cutoff(m, n), float(np.finfo(dtype).eps))
 
 
 def _solve_triangles(triangles: Array, cutoff: float, out: Results) -> None:

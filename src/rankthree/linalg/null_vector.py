@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.lstsq.null_vector import normalize_rows, null_vectors
+from .._kernels.lstsq.outputs import LARGEST_SINGLE
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.parallel import count_blocks
 from .._kernels.runtime.simd import LANES
@@ -84,8 +85,9 @@ def _fit_alone(a: Any) -> NullVector | None:
         return None
     x, values = _decompose_alone(plan, a)
     ((least, second, largest),) = values.tolist()
-    is_unique = second - least > plan.rounding * largest
-    return NullVector(x[0], np.float64(least * least), status=Status.OK) if is_unique else None
+    if not (second - least > plan.rounding * largest and least * least < LARGEST_SINGLE):
+        return None
+    return NullVector(x[0].astype(plan.dtype, copy=False), plan.dtype(least * least), status=Status.OK)
 
 
 def _is_alone(plan: Plan) -> bool:

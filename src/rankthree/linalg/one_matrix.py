@@ -26,12 +26,12 @@ def routes(plan: Plan, problems: Problems) -> Iterator[Route]:
     m, n, size = plan.batch.m, plan.batch.n, plan.size
     if not n <= m <= MOST_ROWS or problems.ridge is not None or problems.only_matrix() is None:
         return
-    forming_q = cost(calls=30, factoring=2 * m * n**2 + n**3, items=10 * m * n)
+    forming_q = cost(calls=45, factoring=2 * m * n**2 + n**3, items=10 * m * n)
     if problems.weights is None and plan.batch.all_sides == size:
         yield Route(forming_q + cost(kernel=round_up(size, LANES) * _projection_operations(m, n)), _project)
     is_weighted = problems.weights is not None and plan.batch.all_sides == 1
     if is_weighted and plan.regime == "lanes" and m * n**2 <= 2 * MOST_PRODUCTS:
-        yield Route(forming_q + cost(calls=30 + 4 * n, kernel=size * plan.work / 2, items=4 * m * n**2), _weigh)
+        yield Route(forming_q + cost(calls=30 + 4 * n, kernel=0.6 * size * plan.work, items=4 * m * n**2), _weigh)
 
 
 def _projection_operations(m: int, n: int) -> int:

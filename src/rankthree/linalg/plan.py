@@ -157,6 +157,16 @@ def _stride(layout: Layout | None, back: int) -> int:
     return layout[1][-back] if layout and back <= len(layout[0]) and layout[0][-back] > 1 else 0
 
 
+@functools.lru_cache(256)
+def common_shape(*shapes: tuple[int, ...]) -> tuple[int, ...] | None:
+    """What they broadcast to, if they do. NumPy takes longer over that than a small fit takes."""
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        return None
+
+
+@functools.lru_cache(256)
 def batch_shape(a: tuple[int, ...], b: tuple[int, ...] | None, weights: tuple[int, ...] | None) -> tuple[int, ...]:
     if len(a) < 2 or a[-1] == 0:
         raise ValueError(f"A must have shape (..., rows, columns), with at least one column, not {a}")

@@ -9,7 +9,7 @@ from .._kernels.runtime.jit import Array
 from .._kernels.runtime.raw import KINDS, address_of
 from ..storage.inputs import check_choice, numeric_array, with_mask
 from .labels import matched
-from .plan import Plan, batch_shape, plan_for
+from .plan import Plan, batch_shape, common_shape, plan_for
 
 NOT_FINITE = (
     "A, b or weights hold NaN or infinity, a weight is negative, or the solution overflows. "
@@ -18,8 +18,6 @@ NOT_FINITE = (
 NO_ROWS = "there is no valid row: each has weight 0, is masked, or was omitted for its NaN"
 
 MODERATE_EXPONENT = 32  # of a problem's largest weight
-
-_FLOAT64 = np.dtype(np.float64)
 
 
 class Problems(NamedTuple):
@@ -57,20 +55,17 @@ class Problems(NamedTuple):
 
     def _with_ridge(self, ridge: Array, shape: tuple[int, ...]) -> "Problems":
         m, n = self.a.shape[-2:]
-        if not (np.isfinite(ridge) & (ridge >= 0)).all():
+        if ridge.size and not (ridge.min() >= 0 and ridge.max() < np.inf):
             raise ValueError("ridge must be finite and not negative")
-        try:
-            whole = np.broadcast_shapes(ridge.shape, (*shape, n))
-        except ValueError:
-            whole = ()
+        whole = common_shape(ridge.shape, (*shape, n)) or ()
         if whole[-1:] != (n,):
             raise ValueError(
                 f"ridge must be a number, or broadcast with the solutions' shape {(*shape, n)}, not {ridge.shape}"
             )
-        b = None if self.b is None else np.broadcast_to(self.b, (*whole[:-1], m))
-        return self._replace(
-            b=b, ridge=np.ascontiguousarray(np.broadcast_to(ridge, whole if ridge.ndim > 1 else n), float)
-        )
+        penalties = np.empty(whole if ridge.ndim > 1 else n)
+        penalties[...] = ridge
+        b = self.b if self.b is None or whole[:-1] == shape else np.broadcast_to(self.b, (*whole[:-1], m))
+        return Problems(self.a, b, self.weights, self.omit, penalties)
 
     def plan(self, share: bool = True, refine: bool = False) -> Plan:
         """With `share`, right-hand sides whose problems differ in nothing else are solved together."""
@@ -122,8 +117,8 @@ def operand(value: Any, name: str) -> Array:
 
 
 def is_one_matrix(value: Any) -> bool:
-    """A plain float64 one with some items: what the quick ways for a single small problem take."""
-    return type(value) is np.ndarray and value.ndim == 2 and value.dtype is _FLOAT64 and value.size > 0
+    """A plain one with some items: what the quick ways for a single small problem take."""
+    return type(value) is np.ndarray and value.ndim == 2 and value.dtype in KINDS and value.size > 0
 
 
 def stored(array: Array, own_axes: int = 0) -> Array:

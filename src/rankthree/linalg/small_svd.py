@@ -8,6 +8,7 @@ from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import frozen, round_up
 from .._kernels.runtime.parallel import independent_blocks
 from .._kernels.runtime.simd import LANES
+from .._kernels.svd.ritz import settle_signs
 from .._kernels.svd.small import Factors, small_svds
 from .costs import Route, cost, svd_operations
 
@@ -44,17 +45,16 @@ def _decompose_slab(
         right, values, left = solver(matrices.mT, rank)
     else:
         left, values, right = solver(matrices, rank)
-    vectors = left.reshape(-1, left.shape[2])
-    largest = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
-    signs = np.sign(largest).reshape(-1, rank, 1)
-    return (left * signs).mT, values * units, right * signs, mean * units
+    left, right = np.ascontiguousarray(left), np.ascontiguousarray(right)
+    settle_signs(left.reshape(-1, left.shape[2]), right.reshape(-1, right.shape[2]))
+    return (left.mT, values, right, mean) if units is None else (left.mT, values * units, right, mean * units)
 
 
-def _in_range(matrices: Array) -> tuple[Array, Array]:
-    """Matrices that are safe to square, and what each was divided by: NaN where it had to give way to zeros."""
+def _in_range(matrices: Array) -> tuple[Array, Array | None]:
+    """Matrices that are safe to square, and what each was divided by, if any was: NaN where it had to give way to zeros."""
     squares = np.einsum("bij,bij->b", matrices, matrices)
     if squares.min() > SAFE_SQUARES[0] and squares.max() < SAFE_SQUARES[1]:
-        return matrices, np.ones(1)
+        return matrices, None
     peaks = np.abs(matrices).max(axis=(1, 2), keepdims=True)
     units = np.ldexp(0.5, np.frexp(peaks)[1]) + 0 * peaks
     return np.where(np.isnan(units), 0, matrices / units), units[:, 0]

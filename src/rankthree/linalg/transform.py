@@ -61,7 +61,7 @@ in_numba(transform)(jitted.transform)
 
 def c_ordered(points: Array) -> Array:
     """NumPy would copy a point at a time, which for many points is slower than a coordinate at a time."""
-    if points.size < 256 * points.shape[-1] or points.flags.c_contiguous or points.shape[-1] > 4:
+    if points.size < 1000 or points.flags.c_contiguous or points.shape[-1] > 4:
         return np.ascontiguousarray(points)
     copy = np.empty(points.shape, points.dtype)
     for k in range(points.shape[-1]):

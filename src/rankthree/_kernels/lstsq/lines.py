@@ -23,7 +23,7 @@ def fit_lines(block: int, blocks: int, points: Array, epsilon: float, total: boo
 def _fit(points: Span, epsilon: float, total: bool, out: Span) -> int:
     if len(points) < 2:
         return TOO_FEW
-    (x, width), (y, height) = _center_and_extent(points, 0, epsilon), _center_and_extent(points, 1, epsilon)
+    x, y, width, height = _center_and_extents(points, epsilon)
     if not (math.isfinite(x) and math.isfinite(y)):
         return NOT_FINITE
     if width == 0 and height == 0:
@@ -50,15 +50,15 @@ def _fit(points: Span, epsilon: float, total: bool, out: Span) -> int:
 
 
 @step
-def _center_and_extent(points: Span, axis: int, epsilon: float) -> tuple[float, float]:
-    """The extent is 0 where the coordinates differ by rounding only."""
-    center = extent = 0.0
+def _center_and_extents(points: Span, epsilon: float) -> tuple[float, float, float, float]:
+    """The extents are taken from the first point. One is 0 where the coordinates differ by rounding only."""
+    x = y = width = height = 0.0
     for p in range(len(points)):
-        center += points[p, axis] - points[0, axis]
-    center = points[0, axis] + center / len(points)
-    for p in range(len(points)):
-        extent = max(extent, abs(points[p, axis] - center))
-    return center, extent if extent > 4 * epsilon * abs(center) else 0.0
+        dx, dy = points[p, 0] - points[0, 0], points[p, 1] - points[0, 1]
+        x, y = x + dx, y + dy
+        width, height = width if width > abs(dx) else abs(dx), height if height > abs(dy) else abs(dy)
+    x, y = points[0, 0] + x / len(points), points[0, 1] + y / len(points)
+    return x, y, width if width > 4 * epsilon * abs(x) else 0.0, height if height > 4 * epsilon * abs(y) else 0.0
 
 
 @step
