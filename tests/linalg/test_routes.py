@@ -143,3 +143,32 @@ def test_a_cut_through_the_spectrum_is_the_svds(n, rng):
     fit, (x, rss, rank) = r3.lstsq(a, b, rcond=0.011), naive.lstsq(a, b, rcond=0.011)
     assert (fit.rank, fit.rss) == (rank, pytest.approx(rss))
     np.testing.assert_allclose(fit.x, x, atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_mix_of_options_and_broadcasting_gets_the_direct_routes_answer(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+
+    def some_axes(batch):
+        return tuple(length if rng.random() < 0.5 else 1 for length in batch[rng.integers(len(batch) + 1) :])
+
+    for _ in range(60):
+        (m, n), batch = rng.integers(1, 9, 2), tuple(rng.integers(1, 12, rng.integers(3)))
+        a = rng.standard_normal((*some_axes(batch), m, n)).astype(rng.choice(["f8", "f4"]))
+        b = rng.standard_normal((*some_axes(batch), m))
+        b[rng.random(b.shape) < rng.choice([0, 0.1])] = np.nan
+        if rng.random() < 0.3:
+            a, b = np.broadcast_to(a, (*batch, m, n)), np.broadcast_to(b, (*batch, m))
+        weights = [None, None, rng.random((*some_axes(batch), m)) < 0.8, rng.uniform(0.5, 2, (*some_axes(batch), m))]
+        ridges = [None, 0.5, rng.integers(0, 3, n), rng.integers(0, 9, (*some_axes(batch), 1)), rng.random((*batch, n))]
+        options = {
+            "weights": weights[rng.integers(4)],
+            "ridge": ridges[rng.integers(5)],
+            "nan_policy": str(rng.choice(["propagate", "omit"])),
+        }
+        fits = []
+        for cost in (0, np.inf):
+            monkeypatch.setattr(routes, "direct_cost", lambda *_, cost=cost: cost)
+            fits.append(r3.lstsq(a[None], b, **options))
+        for name in ("status", "rank", "x", "rss"):
+            np.testing.assert_allclose(*(getattr(fit, name) for fit in fits), rtol=1e-7, atol=1e-9, strict=True)

@@ -21,13 +21,13 @@ def routes(plan: Plan, problems: Problems) -> Iterator[Route]:
     ridge, m, n = problems.ridge, plan.batch.m, plan.batch.n
     if ridge is None or problems.weights is not None or problems.b is None or problems.only_matrix() is None:
         return
-    if (ridge == ridge[..., :1]).all():
-        sides = stored(problems.b, 1).size // m
+    sides = stored(problems.b, 1).size // m
+    if ridge.ndim > 1 and sides < plan.size and (ridge == ridge[..., :1]).all():
         shortens = _shortens(m, n, sides)
         kernel = qr_operations(m, n, sides) if shortens else 0
         factoring = svd_operations(n if shortens else m, n)
-        products, items = 2 * min(m, n) * (2 * m * sides + n * plan.size), 4 * m * sides + 12 * n * plan.size
-        yield Route(cost(calls=70, kernel=kernel, factoring=factoring, products=products, items=items), _solve)
+        products, items = 2 * min(m, n) * (2 * m * sides + n * plan.size), 16 * m * sides + 12 * n * plan.size
+        yield Route(cost(calls=85, kernel=kernel, factoring=factoring, products=products, items=items), _solve)
 
 
 def _shortens(m: int, n: int, sides: int) -> bool:
