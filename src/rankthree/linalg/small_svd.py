@@ -51,7 +51,7 @@ def _decompose_slab(
 
 
 def _in_range(matrices: Array) -> tuple[Array, Array | None]:
-    """Matrices that are safe to square, and what each was divided by, if any was: NaN where it had to give way to zeros."""
+    """Matrices that are safe to square, and their divisors if there are any: NaN where it had to give way to zeros."""
     squares = np.einsum("bij,bij->b", matrices, matrices)
     if squares.min() > SAFE_SQUARES[0] and squares.max() < SAFE_SQUARES[1]:
         return matrices, None
