@@ -12,12 +12,13 @@ from .._kernels.runtime.overloads import in_numba
 from .._kernels.status import Status
 from ..storage.inputs import check_choice
 from . import jitted
+from .answers import Answers
 from .errors import standard_errors
 from .plan import Plan, cutoff_for, plan_for
 from .problems import NO_ROWS, NOT_FINITE, Problems
 from .records import Record, settle, unflatten
 from .robust import fit_robustly
-from .routes import Answers, solve, solve_alone
+from .routes import choose_shortcut, solve, solve_alone
 
 MAX_REFINED_COLUMNS = 2048
 
@@ -86,7 +87,7 @@ def lstsq(
             fast and loses at most six digits, since a problem that would lose more goes to QR.
         weights: The non-negative wᵢ, (..., m). A row of weight 0 is ignored, even if it holds NaN.
         rcond: Singular values up to `rcond` times the largest count as zero, after scaling A's columns
-            to unit length. The default is a small multiple of the rounding error of A's dtype.
+            to unit length. The default is a small multiple of float64's rounding error, for every dtype.
         refine: Iterate in doubled precision, to the exact solution of the data as given.
         errors: Also find `stderr`, `covariance` and `dof`, with the noise estimated from the residuals.
         loss: `"linear"` squares the residuals. `"huber"` limits the pull of large ones, and `"tukey"`
@@ -129,7 +130,7 @@ def lstsq(
     if refine and loss != "linear":
         raise ValueError(f"refine=True cannot be combined with loss={loss!r}")
     normal = method == "normal" and not refine and plan.batch.sides == 1 and ridge is None
-    options = Options(normal, bool(refine), cutoff_for(rcond, plan.rounding), plan.rounding)
+    options = Options(normal, bool(refine), cutoff_for(rcond, plan.cutoff), plan.rounding)
     answers = _solve(plan, problems, options, loss, errors)
     if weights is not None and _may_have_left_range(problems, answers):
         moderate, units = problems.with_moderate_weights()
@@ -148,8 +149,10 @@ def _fit_alone(a: Any, b: Any, normal: bool, rcond: float | None) -> LeastSquare
         return None
     if not (a.dtype is b.dtype is _FLOAT64 and (plan := plan_for(a, b, None)).regime == "rows"):
         return None
+    if a.shape[0] < a.shape[1] and choose_shortcut(plan, Problems(a, b), False):
+        return None
     x, rss, rank, status = solve_alone(
-        plan, a, b, Options(normal, False, cutoff_for(rcond, plan.rounding), plan.rounding)
+        plan, a, b, Options(normal, False, cutoff_for(rcond, plan.cutoff), plan.rounding)
     )
     return LeastSquares(x, rss[0], rank[0], status=settle(status, (), _REASONS))
 

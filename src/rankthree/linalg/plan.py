@@ -6,6 +6,7 @@ a small problem. docs/guide/solvers.md gives the measurements behind the crossov
 
 import functools
 import math
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +17,12 @@ from .._kernels.runtime.jit import Array
 from .._kernels.runtime.parallel import count_blocks
 from .._kernels.runtime.raw import KINDS
 from .._kernels.runtime.simd import LANES
+from .costs import qr_operations
 
 LANE_COLUMNS = 128  # beyond this, eight triangles are far out of the cache
 LANE_ROWS = 4096  # beyond this, vectors along the rows do as well
 KERNEL_COLUMNS = 256  # beyond this, LAPACK's blocked QR wins
-UNDERDETERMINED_COLUMNS = 48  # these all need an SVD, and beyond this LAPACK's wins
+UNDERDETERMINED_COLUMNS = 48  # these all need pivoting, and beyond this LAPACK's wins
 
 PART_ROWS = 8192  # the least rows in a part of a tall problem
 ENOUGH_ITEMS = 64  # to keep all threads busy without cutting problems into parts
@@ -37,7 +39,8 @@ class Plan(NamedTuple):
     batch: Batch
     regime: str  # "lanes", "rows", "tall" or "lapack"
     work: int  # arithmetic operations for each item
-    rounding: float  # the default cutoff
+    cutoff: float  # the default
+    rounding: float  # as in `Options`
 
 
 def plan_for(a: Array, b: Array | None, weights: Array | None, share: bool = True, refine: bool = False) -> Plan:
@@ -51,13 +54,14 @@ def plan_for(a: Array, b: Array | None, weights: Array | None, share: bool = Tru
     )
 
 
-def default_cutoff(dtype: Any, m: int, n: int) -> float:
-    """NumPy's ε·max(m, n) would take the rank of a million float32 rows."""
-    return (
-        4
-        * float(np.finfo(np.float32 if dtype == np.float32 else np.float64).eps)
-        * max(min(m, n), math.sqrt(max(m, n)))
-    )
+def default_cutoff(m: int, n: int) -> float:
+    """What our own float64 arithmetic may do to A. The data count as exact, whatever their dtype."""
+    return 4 * 2.0**-52 * max(min(m, n), math.sqrt(max(m, n)))
+
+
+def rounding_of(dtype: Any, m: int, n: int) -> float:
+    """The same, or what storing A as float32 may have done to it. That does not grow with its length."""
+    return max(default_cutoff(m, n), 4 * 2.0**-23 * min(m, n) if dtype == np.float32 else 0.0)
 
 
 def cutoff_for(rcond: float | None, default: float) -> float:
@@ -101,8 +105,19 @@ def _plan(a: Layout, b: Layout | None, weights: Layout | None, share: bool, refi
         NO_RIDGE,
     )
     dtype = np.float32 if all(layout[2] == np.float32 for layout in (a, b) if layout) else np.float64
-    work = 2 * (m // parts + n) * (n + 4) * (n + 2 * sides) + 200
-    return Plan(shape, size, dtype, batch, regime, work, default_cutoff(a[2], m, n))
+    work = qr_operations(m // parts, n, sides)
+    return Plan(shape, size, dtype, batch, regime, work, default_cutoff(m, n), rounding_of(a[2], m, n))
+
+
+def batch_parts(shape: tuple[int, ...], most: int) -> Iterator[tuple[Any, ...]]:
+    """Indices of even parts of a batch, in its order, with about `most` problems or fewer."""
+    if math.prod(shape) <= most:
+        yield ()
+    elif (inner := math.prod(shape[1:])) > most:
+        yield from ((k, *rest) for k in range(shape[0]) for rest in batch_parts(shape[1:], most))
+    else:
+        count = -(-shape[0] * inner // most)
+        yield from ((slice(shape[0] * k // count, shape[0] * (k + 1) // count),) for k in range(count))
 
 
 def _choose_regime(count: int, m: int, n: int, groups: int, refine: bool) -> str:
@@ -142,6 +157,16 @@ def _stride(layout: Layout | None, back: int) -> int:
     return layout[1][-back] if layout and back <= len(layout[0]) and layout[0][-back] > 1 else 0
 
 
+@functools.lru_cache(256)
+def common_shape(*shapes: tuple[int, ...]) -> tuple[int, ...] | None:
+    """What they broadcast to, if they do. NumPy takes longer over that than a small fit takes."""
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        return None
+
+
+@functools.lru_cache(256)
 def batch_shape(a: tuple[int, ...], b: tuple[int, ...] | None, weights: tuple[int, ...] | None) -> tuple[int, ...]:
     if len(a) < 2 or a[-1] == 0:
         raise ValueError(f"A must have shape (..., rows, columns), with at least one column, not {a}")

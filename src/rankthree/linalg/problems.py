@@ -8,7 +8,8 @@ from .._kernels.lstsq.problems import OMIT_BY_ALL, OMIT_BY_B, Batch
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.raw import KINDS, address_of
 from ..storage.inputs import check_choice, numeric_array, with_mask
-from .plan import Plan, batch_shape, plan_for
+from .labels import matched
+from .plan import Plan, batch_shape, common_shape, plan_for
 
 NOT_FINITE = (
     "A, b or weights hold NaN or infinity, a weight is negative, or the solution overflows. "
@@ -32,6 +33,7 @@ class Problems(NamedTuple):
         if _is_ready(A) and _is_ready(b) and weights is None and nan_policy == "propagate" and ridge is None:
             return cls(A, b)
         check_choice(nan_policy, "nan_policy", ("propagate", "omit", "raise"))
+        A, b, weights = matched(A, b=b, weights=weights)
         given = {"A": A} | {name: value for name, value in [("b", b), ("weights", weights)] if value is not None}
         masked = {name: with_mask(value, name) for name, value in given.items()}
         arrays = {name: _in_a_known_kind(array) for name, (array, _) in masked.items()}
@@ -53,20 +55,17 @@ class Problems(NamedTuple):
 
     def _with_ridge(self, ridge: Array, shape: tuple[int, ...]) -> "Problems":
         m, n = self.a.shape[-2:]
-        if not (np.isfinite(ridge) & (ridge >= 0)).all():
+        if ridge.size and not (ridge.min() >= 0 and ridge.max() < np.inf):
             raise ValueError("ridge must be finite and not negative")
-        try:
-            whole = np.broadcast_shapes(ridge.shape, (*shape, n))
-        except ValueError:
-            whole = ()
+        whole = common_shape(ridge.shape, (*shape, n)) or ()
         if whole[-1:] != (n,):
             raise ValueError(
                 f"ridge must be a number, or broadcast with the solutions' shape {(*shape, n)}, not {ridge.shape}"
             )
-        b = None if self.b is None else np.broadcast_to(self.b, (*whole[:-1], m))
-        return self._replace(
-            b=b, ridge=np.ascontiguousarray(np.broadcast_to(ridge, whole if ridge.ndim > 1 else n), float)
-        )
+        penalties = np.empty(whole if ridge.ndim > 1 else n)
+        penalties[...] = ridge
+        b = self.b if self.b is None or whole[:-1] == shape else np.broadcast_to(self.b, (*whole[:-1], m))
+        return Problems(self.a, b, self.weights, self.omit, penalties)
 
     def plan(self, share: bool = True, refine: bool = False) -> Plan:
         """With `share`, right-hand sides whose problems differ in nothing else are solved together."""
@@ -78,6 +77,11 @@ class Problems(NamedTuple):
             return plan.batch._replace(omit=self.omit) if self.omit else plan.batch
         stride = 8 * plan.batch.n if self.ridge.ndim > 1 else 0
         return plan.batch._replace(omit=self.omit, ridge=(address_of(self.ridge), stride))
+
+    def only_matrix(self) -> Array | None:
+        """A, (m, n), if all the problems have the same."""
+        a = stored(self.a, 2)
+        return a.reshape(a.shape[-2:]) if a.size == a.shape[-2] * a.shape[-1] else None
 
     def addresses(self) -> tuple[int, int, int]:
         a, b, weights = self[:3]
@@ -112,6 +116,16 @@ def operand(value: Any, name: str) -> Array:
     return value if _is_ready(value) else _in_a_known_kind(numeric_array(value, name))
 
 
+def is_one_matrix(value: Any) -> bool:
+    """A plain one with some items: what the quick ways for a single small problem take."""
+    return type(value) is np.ndarray and value.ndim == 2 and value.dtype in KINDS and value.size > 0
+
+
+def stored(array: Array, own_axes: int = 0) -> Array:
+    """What is in memory, not what broadcasting makes of it: each batch axis that only repeats gets length 1."""
+    return array[tuple(slice(None) if stride else slice(1) for stride in array.strides[: array.ndim - own_axes])]
+
+
 def _is_ready(value: Any) -> bool:
     return type(value) is np.ndarray and value.dtype in KINDS
 
@@ -119,7 +133,5 @@ def _is_ready(value: Any) -> bool:
 def _in_a_known_kind(array: Array) -> Array:
     if array.dtype in KINDS:
         return array
-    # Convert what is stored, not what broadcasting makes of it.
-    stored = array[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
     native = array.dtype.newbyteorder("=")
-    return np.broadcast_to(stored.astype(native if native in KINDS else np.float64), array.shape)
+    return np.broadcast_to(stored(array).astype(native if native in KINDS else np.float64), array.shape)
