@@ -26,7 +26,7 @@ def settle_camera_model(choice: Choice, request: Request, is_flat: bool, random:
     best = estimate
     if estimate.unknowns.has_given_focal:
         estimate, change = constraints.hold_focal_length(estimate)
-        ambiguity = change
+        ambiguity = max(ambiguity, change)
     elif has_stray_perspective(estimate, bends):
         estimate = constraints.drop_perspective(estimate, request.first_model)[0]
     elif request.camera in WITHOUT_PERSPECTIVE and estimate.unknowns.has_perspective and bends.turns:

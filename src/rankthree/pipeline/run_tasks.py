@@ -37,6 +37,7 @@ from ..scene.observations import ByFrame
 from ..scene.thresholds import THRESHOLDS
 from ..scene.tracks import Observations, Size, Tracks
 from ..scene.unknowns import Unknowns, holding
+from ..start import bodies
 from ..start.keyframes import GOLDEN_RATIO, keyframes, thinned
 from ..storage.pieces import Rows
 from .request import Request, by_frame, picture_around
@@ -111,7 +112,7 @@ def sample_keyframes(run: Run, size: Size | None, budget: float, rows: Rows) -> 
     seen, core = seen_in(rows, run.frames, run.tracks), run.core
     keys = keyframes(seen, np.arange(len(run.frames)), picture_around(seen.xy, size).width)
     keys = np.union1d(keys, np.flatnonzero(core)[[0, -1]])  # the neighbours' keyframes fall elsewhere
-    sample = thinned(seen, keys, int(np.clip(budget / core[keys].sum(), LEAST_QUOTA, QUOTA)))
+    sample = thinned(seen, keys, int(np.clip(budget / core[keys].sum(), LEAST_QUOTA, bodies.QUOTA)))
     place = np.arange(len(run.frames)).repeat(np.diff(sample.starts))
     return run.frames[place[core[place]]], sample.track[core[place]], sample.xy[core[place]]
 

@@ -1,6 +1,5 @@
 """What lets users call public functions from their own `@njit` code."""
 
-import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -36,8 +35,3 @@ def has_dtype(kind: Any, name: str) -> bool:
 
 def is_none(kind: Any) -> bool:
     return kind is None or isinstance(kind, types.NoneType | types.Omitted)
-
-
-def register_numpy_linalg() -> None:
-    """numba looks `np.linalg`'s functions up on its first compilation, so it must see them before they are replaced."""
-    importlib.import_module("numba.np.linalg")
