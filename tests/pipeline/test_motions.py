@@ -1,5 +1,7 @@
 """Footage that is not one rigid body throughout: backgrounds, logos, stuck tracks, several bodies, cuts."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -151,3 +153,21 @@ def test_cuts_under_a_logo(rng):
     assert sorted(model.placed.argmax() for model in both) == [0, 60]
     assert any("turns on the spot" in other for other in both[0].others)
     check_residuals(longest, tracks)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_bodies_that_turn_about_one_axis_are_never_blended(seed):
+    turns = {"life": np.inf, "fov": 20, "shake": 0}
+    shots = [
+        synthetic.shot("orbit", 30, count, speed=speed, seed=3 * seed + k, **turns)
+        for k, (count, speed) in enumerate([(120, 2.0), (90, 2.6), (60, 1.3)])
+    ]
+    xy = np.hstack([shot.xy.reshape(30, -1, 2) for shot in shots])
+    with contextlib.suppress(r3.DegenerateSceneError):
+        assert r3.factorize(r3.Tracks.from_array(xy, size=shots[0].size)).rms < 1
+
+
+def test_three_bodies_on_one_axis_are_told_apart(data):
+    with np.load(data / "hard" / "bodies.npz") as shot:
+        tracks = r3.Tracks.from_observations(shot["frame"], shot["track"], shot["xy"], size=shot["size"])
+    assert [model.rms < 0.6 for model in r3.factorize_all(tracks)] == [True] * 3

@@ -317,15 +317,57 @@ def test_no_scale_is_carried_across_a_pause_that_ends_every_track(motion):
     assert synthetic.shape_error(model.points[model.used], shot.points[model.used]) < 2 * model.depth_uncertainty
 
 
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize("fov", [120, 170])
 @pytest.mark.parametrize("motion", ["walk", "dolly"])
-def test_a_fisheye_that_is_named_gets_its_focal_length(motion):
-    shot, lens = synthetic.shot(motion, 100, fov=140, noise=0), r3.Lens(450, (639.5, 359.5), model="fisheye")
+def test_a_fisheye_is_found(motion, fov, named):
+    shot = synthetic.shot(motion, 150, 300, fov=fov, noise=0)
+    lens = r3.Lens(640 / np.radians(fov / 2), (639.5, 359.5), model="fisheye")
     xy = np.random.default_rng(0).normal(lens.project(shot.lens.unproject(shot.xy)), 0.5)
-    tracks = r3.Tracks.from_observations(shot.frame, shot.track, xy, size=shot.size)
-    model = r3.factorize(tracks, intrinsics=r3.Lens(model="fisheye"))
-    assert (model.lens.model, model.lens.focal) == ("fisheye", pytest.approx(450, rel=0.01))
+    seen = abs(xy[:, 1] - 359.5) < 360
+    tracks = r3.Tracks.from_observations(shot.frame[seen], shot.track[seen], xy[seen], size=shot.size)
+    model = r3.factorize(tracks, intrinsics=r3.Lens(model="fisheye") if named else None)
+    assert (model.summary()["lens"], model.lens.focal) == ("fisheye", pytest.approx(lens.focal, rel=0.01))
     assert worst_degrees(model, shot) < 0.15
     check_residuals(model, tracks)
+
+
+def test_guesses_outside_the_picture_are_rejected(rng):
+    """They carry on from where their tracks ended, at the last speed."""
+    shot = synthetic.shot("dolly", 60, life=np.inf, speed=3)
+    xy = shot.tracks.to_array().copy()
+    for frame in range(2, 60):
+        ended = np.isnan(xy[frame, :, 0])
+        xy[frame, ended] = 2 * xy[frame - 1, ended] - xy[frame - 2, ended]
+    model = r3.factorize(r3.Tracks.from_array(xy, size=shot.size))
+    assert worst_degrees(model, shot) < 0.1
+    assert len(model.rejected) > 1000
+
+
+@pytest.mark.parametrize("fault", ["swapped", "halved", "upright"])
+def test_a_size_that_the_tracks_contradict(fault):
+    shot = synthetic.shot("walk", 60)
+    size = {"swapped": (720, 1280), "halved": (640, 360), "upright": shot.size}[fault]
+    xy = np.where((fault == "upright") & (shot.frame[:, None] % 3 == 0), shot.xy[:, ::-1], shot.xy)
+    with pytest.raises(ValueError, match=f"outside the picture, of {size[0]}×{size[1]}"):
+        r3.factorize(r3.Tracks.from_observations(shot.frame, shot.track, xy, size=size))
+
+
+def test_a_given_focal_length_does_not_hide_a_rival():
+    shot = synthetic.shot("walk", 5, 30, speed=10.0, depth=0, life=np.inf, seed=47)
+    with contextlib.suppress(r3.DegenerateSceneError):
+        model = r3.factorize(shot.tracks, intrinsics=r3.Lens(shot.lens.focal))
+        assert synthetic.shape_error(model.points[model.used], shot.points[model.used]) < 3 * model.depth_uncertainty
+
+
+def test_a_flight_over_flat_ground_asks_for_the_focal_length(data):
+    with np.load(data / "hard" / "drone.npz") as shot:
+        tracks = r3.Tracks.from_observations(shot["frame"], shot["track"], shot["xy"], size=shot["size"])
+        focal, rotations = np.ravel(shot["focal"])[0], shot["rotations"]
+    with pytest.raises(r3.DegenerateSceneError, match="do not fix the focal length"):
+        r3.factorize(tracks)
+    model = r3.factorize(tracks, intrinsics=r3.Lens(focal))
+    assert np.median(synthetic.rotation_errors(model.rotations, rotations)) < 0.2
 
 
 @pytest.mark.parametrize("layout", ["street", "site"])

@@ -243,4 +243,4 @@ def test_another_body_is_named():
     assert np.mean(labels[model.used] == 0) > 0.95
     assert synthetic.rotation_errors(model.rotations, shots[0].rotations).max() < 0.2
     assert len(model.others) == 1
-    assert "tracks in frames" in model.others[0]
+    assert "tracks or more in frames 0 to 99" in model.others[0]

@@ -130,6 +130,20 @@ def normalized_coordinates() -> DegenerateSceneError:
     )
 
 
+def far_above_noise(rms: float, noise: float) -> DegenerateSceneError:
+    return DegenerateSceneError(
+        f"no rigid scene fits: the best one misses the tracks by {rms:.2g} px, and their noise is about {noise:.1g} px. "
+        "Several things may move in ways that could not be told apart, or the tracks drift far."
+    )
+
+
+def outside_the_picture(share: float, size: tuple[int, int]) -> ValueError:
+    return ValueError(
+        f"{share:.0%} of the observations lie outside the picture, of {size[0]}×{size[1]} pixels. Check that the size "
+        "is (width, height), in the tracks' pixels. If some pictures are upright, turn their coordinates."
+    )
+
+
 def distorted(rms: float, camera: str) -> DegenerateSceneError:
     zoom = " If the scale changes, use camera='scaled'." * (camera == "orthographic")
     return DegenerateSceneError(

@@ -17,7 +17,7 @@ from ..bundle.triangulate import triangulate
 from ..scene.covisibility import by_track, frames_of_track
 from ..scene.estimate import Estimate, estimate_of, freedom_of, on_frames
 from ..scene.observations import ByFrame, in_frames, with_rows, with_tracks
-from ..scene.picture import Picture, extremes
+from ..scene.picture import Picture, extremes, lies_outside
 from ..scene.thresholds import THRESHOLDS
 from .freezes import FIGURES, JITTER, SPREAD, Limits, find_freezes
 
@@ -29,7 +29,7 @@ class Motion:
     """What the tracks show before any camera is known. The cameras then have the last word on both suspicions."""
 
     seen: ByFrame
-    frozen: Mask  # which observations lie in a stretch where their track has stopped short
+    frozen: Mask  # which observations lie where their track has stopped short, or outside the picture, as guesses do
     still: Mask  # which tracks never move, though a typical one would have in that time
     first: Ints  # each track's frame
     last: Ints
@@ -70,7 +70,28 @@ def motion_of(seen: ByFrame, picture: Picture, robust: bool) -> Motion:
         limits, figures = Limits(radii, extremes(seen.xy, 4_000, 500)), zeros((seen.tracks, FIGURES))
         find_freezes(min(count_blocks(count, 4096), 16), 200 * count, seen, views, limits, figures, motion.frozen)
         _mark_still(motion, figures, picture.width)
+        for row, pixel in enumerate(seen.xy):
+            motion.frozen[row] |= lies_outside(picture, pixel[0], pixel[1])
     return motion
+
+
+@routine
+def contradicts_size(seen: ByFrame, picture: Picture) -> bool:
+    """Whether most tracks are never inside the picture, or many leave it just where an upright one would have them.
+
+    A tracker's guesses leave it on any side, and from within.
+    """
+    upright = Picture((picture.middle[1], picture.middle[0]), picture.width, True, False, 0.0, 0.0)
+    is_seen, was_inside, outside, beyond_both = zeros(seen.tracks, np.bool_), zeros(seen.tracks, np.bool_), 0, 0
+    for row, pixel in enumerate(seen.xy):
+        is_seen[seen.track[row]] = True
+        if lies_outside(picture, pixel[0], pixel[1]):
+            outside += 1
+            beyond_both += lies_outside(upright, pixel[0], pixel[1])
+        else:
+            was_inside[seen.track[row]] = True
+    is_upright = outside > THRESHOLDS.outside_picture * len(seen.xy) and beyond_both < outside / 20
+    return is_upright or 2 * count_true(was_inside) < count_true(is_seen)
 
 
 @compact

@@ -19,7 +19,7 @@ from ..camera.fields import FIELDS, PLACED
 from ..camera.poses import SCALED
 from ..judge.flatness import SUSPECT, joints_of
 from ..judge.selection import Selection
-from ..judge.still import motion_of, moving
+from ..judge.still import contradicts_size, motion_of, moving
 from ..judge.uncertainty import point_uncertainty
 from ..judge.verdict import is_trusted
 from ..scene.estimate import Estimate
@@ -36,7 +36,7 @@ from ..start.keyframes import is_ordered
 from ..start.pauses import joined_frames
 from .request import LARGEST_SPAN, SMALLEST_SPAN, Request
 from .solution import left_out, mark_still, outcome_of
-from .stages import Body, adjust_all, choose, complete_start, judge, may_be_flat, sample_of
+from .stages import Body, adjust_all, choose, complete_start, judge, may_be_flat, sample_of, with_best_lens_model
 
 ITEMS_AT_ONCE = 500_000  # of pixels, for each thread, between chances to hear Ctrl-C
 IS_SOLVED, RMS, DEPTH_ERROR, FOCAL_ERROR, ZOOMS, HAS_PERSPECTIVE, FIGURES = range(7)
@@ -92,6 +92,7 @@ def _solve_clip(batch: Batch, clip: int) -> None:
     """Gives up at the first doubt."""
     seen, random = _observations(batch.xy[clip]), Random(batch.seed)
     picture = picture_of(seen.xy, batch.size)
+    _require(not contradicts_size(seen, picture))
     motion, unknowns = motion_of(seen, picture, batch.robust), unknowns_in(picture, SCALED, batch.prior)
     body = Body(motion, moving(motion), numbers_up_to(seen.frames))
     _require(count_true(joined_frames(motion, picture.width, False)) == seen.frames - 1)
@@ -102,7 +103,8 @@ def _solve_clip(batch: Batch, clip: int) -> None:
     start = deep_start(sample.seen, sample.keys, sample.windows, unknowns, random)
     placed = start.grown.cameras.count_placed
     _require(start.is_plain and not leaves_a_larger_piece(placed, len(sample.keys) - placed))
-    body, estimate = complete_start(body, start.grown, placed == len(sample.keys))
+    estimate = with_best_lens_model(sample, start.grown, random)
+    body, estimate = complete_start(body, estimate, estimate.cameras.count_placed == len(sample.keys))
 
     choice = choose(estimate, may_be_flat(sample, estimate), random)
     _require(choice.is_plain and not choice.is_in_vain)

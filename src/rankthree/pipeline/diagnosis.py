@@ -14,7 +14,7 @@ from ..judge.lens_choice import choose_lens, evidence, fit_lens
 from ..judge.noise import noise_of
 from ..judge.selection import select
 from ..judge.uncertainty import Uncertainty, uncertainty
-from ..judge.verdict import is_distorted, lacks_focal_length
+from ..judge.verdict import is_distorted, lacks_focal_length, misses_tracks
 from ..linalg.records import DegenerateSceneError
 from ..scene.estimate import Estimate
 from ..scene.report import SolveReport
@@ -52,6 +52,9 @@ class Diagnosis:
             return self._check_tripod(estimate, errors)
         if is_distorted(estimate, errors) and not cost_of_request:
             raise refusals.distorted(errors.noise.distortion, self.request.camera)
+        if misses_tracks(estimate, errors) and not cost_of_request:
+            rms = math.sqrt(estimate.variance)
+            raise refusals.far_above_noise(rms, rms * math.sqrt(max(1 - errors.noise.slow, 0.0)))
         lacks_focal = unknowns.has_perspective and self.request.lens.focal is None
         is_unfocused = lacks_focal_length(estimate, errors) or (
             lacks_focal and self.request.camera in WITHOUT_PERSPECTIVE
@@ -62,7 +65,8 @@ class Diagnosis:
             return None
         if cost_of_request:
             raise refusals.ignores_perspective(self.request.camera, errors.depth)
-        if self._as_pan(known=estimate.variance):
+        shows_depth = errors.depth <= THRESHOLDS.depth_uncertainty  # flat ground from above is nearly a pan
+        if self._as_pan(THRESHOLDS.equal_fit if shows_depth else THRESHOLDS.tripod_misfit, estimate.variance):
             raise refusals.turns_on_the_spot()
         if (
             unknowns.picture.is_normalized
@@ -70,7 +74,7 @@ class Diagnosis:
             and self._would_pass_with(estimate, ASPECT)
         ):
             raise refusals.normalized_coordinates()
-        shows_relief = lacks_focal and relief(estimate) > THRESHOLDS.weak_relief
+        shows_relief = lacks_focal and relief(estimate) > THRESHOLDS.weak_relief / (10 if shows_depth else 1)
         if shows_relief and self._would_pass_with(estimate, PERSPECTIVE):
             raise refusals.needs_focal_length(
                 "the camera turns too little" if errors.bends.turns else "the camera moves without turning"

@@ -7,10 +7,11 @@ import numpy as np
 
 from .._kernels.runtime.jit import Array
 from .._kernels.status import TrackStatus
-from ..judge.refusals import REFUSALS
-from ..judge.still import motion_of
+from ..judge.refusals import REFUSALS, outside_the_picture
+from ..judge.still import contradicts_size, motion_of
 from ..scene.labels import describe_runs, runs_of
 from ..scene.model import Solution
+from ..scene.picture import lies_outside
 from ..scene.report import Progress
 from ..scene.tracks import Tracks
 from ..start.pauses import joined_frames
@@ -41,6 +42,8 @@ class _Footage:
     def __post_init__(self) -> None:
         seen = by_frame(self.tracks)
         self.picture = picture_around(seen.xy, self.tracks.size, self.tracks.focal_guess)
+        if contradicts_size(seen, self.picture):
+            raise outside_the_picture(np.mean(lies_outside(self.picture, *seen.xy.T)), self.tracks.size)
         self.motion = motion_of(seen, self.picture, self.request.robust)
 
     def solve(self, frames: slice) -> list[_Part]:

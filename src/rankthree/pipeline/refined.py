@@ -80,6 +80,8 @@ class Refinement:
         self.report("first cameras", 0.1)
         sample, seen = self.sample, self.body.seen
         estimate = first_estimate(sample.seen, sample.keys, self.unknowns, self.random, sample.windows)
+        if estimate is not None:
+            estimate = stages.with_best_lens_model(sample, estimate, self.random)
         is_whole = estimate is not None and bool(estimate.cameras.placed.all())
         if estimate is None:
             tries_all_frames = len(seen.track) <= stages.SMALL

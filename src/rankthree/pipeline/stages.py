@@ -15,7 +15,8 @@ from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import give_up, routine
 from .._kernels.runtime.structs import Ints, struct
 from ..bundle.tally import Residuals, residual_sums
-from ..camera.fields import PERSPECTIVE, has
+from ..camera.fields import K1, PERSPECTIVE, has
+from ..camera.lenses import MODEL_NAMES
 from ..judge.bootstrap import Bends, bends_of, under_noise
 from ..judge.constraints import agrees_with_focal_length, set_focal_length, take_focal_length
 from ..judge.lens_choice import choose_lens
@@ -27,8 +28,8 @@ from ..scene.estimate import Estimate
 from ..scene.observations import ByFrame, is_same
 from ..scene.report import SolveReport
 from ..scene.thresholds import THRESHOLDS
-from ..scene.unknowns import Unknowns
-from ..start.choice import is_plainly_deep, relief
+from ..scene.unknowns import Unknowns, with_lens_model
+from ..start.choice import deep_start, is_plainly_deep, relief
 from ..start.growth import add_frames, grow
 from ..start.keyframes import keyframes, thinned
 from ..start.rivals import is_in_doubt, is_on_rails
@@ -37,6 +38,7 @@ from ..start.windows import Windows, homography_share, windows_of
 SMALL = 20_000  # observations, up to which all the frames cost little more than the keyframes
 QUOTA = 140  # tracks of each keyframe that the start of a larger problem uses
 TOLERANCE = 1e-4
+FISHEYE_CODE = MODEL_NAMES.index("fisheye")
 MOST_GAIN = 3.0  # in the focal length's precision over a start's. More is feigned by points that fit a pause's noise
 HOPELESS = 3.0  # times the limit: an uncertainty of the keyframes that all the frames could not bring under it
 
@@ -101,6 +103,18 @@ def sample_of(body: Body, unknowns: Unknowns) -> Sample:
         keys = keyframes(seen, body.order, unknowns.picture.width)
         seen = thinned(seen, keys, QUOTA if len(seen.track) > SMALL else SMALL)
     return Sample(seen, keys, windows_of(seen, keys, unknowns))
+
+
+@routine
+def with_best_lens_model(sample: Sample, start: Estimate, random: Random) -> Estimate:
+    """A start whose distortion is strong is made again through a fisheye, which is kept if it fits clearly better."""
+    unknowns, camera = start.unknowns, start.cameras.table[0]
+    at_the_side = camera[K1] * (camera[PERSPECTIVE] * unknowns.picture.width / 2) ** 2
+    if unknowns.at_infinity or not (unknowns.prior.may_be_fisheye and abs(at_the_side) > THRESHOLDS.strong_distortion):
+        return start
+    rival = deep_start(sample.seen, sample.keys, sample.windows, with_lens_model(unknowns, FISHEYE_CODE), random)
+    is_whole = rival.is_plain and rival.grown.cameras.count_placed >= start.cameras.count_placed
+    return rival.grown if is_whole and rival.grown.variance < THRESHOLDS.fisheye_fit * start.variance else start
 
 
 @routine

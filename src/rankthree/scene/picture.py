@@ -10,6 +10,7 @@ from .._kernels.runtime.routines import routine
 from .._kernels.runtime.structs import Floats2
 
 NORMALIZED_REACH = 1.25
+MARGIN = 0.005  # of the picture's width
 
 Range = tuple[float, float]
 
@@ -34,6 +35,13 @@ def picture_of(xy: Floats2, size: tuple[int, int] = (0, 0), focal_guess: float =
     if side and (not is_normalized or side <= 2):
         return Picture(((size[0] - 1) / 2, (size[1] - 1) / 2), float(side), True, False, rounding, focal_guess)
     return Picture(((left + right) / 2, (top + bottom) / 2), extent or 1.0, False, is_normalized, rounding, focal_guess)
+
+
+@inline
+def lies_outside(picture: Picture, x: float, y: float) -> bool:
+    """By more than a tracker's error."""
+    reach_x, reach_y = picture.middle[0] + MARGIN * picture.width, picture.middle[1] + MARGIN * picture.width
+    return picture.is_known & ((abs(x - picture.middle[0]) > reach_x) | (abs(y - picture.middle[1]) > reach_y))
 
 
 @routine

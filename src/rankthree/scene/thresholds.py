@@ -19,6 +19,8 @@ class Thresholds(NamedTuple):
     pan_parallax: float = 0.1  # of the motion: what a pan can show against a homography, by distortion and bad tracks
     equal_fit: float = 2.0  # the ratio of variances within which a simpler camera explains the tracks as well
     tripod_misfit: float = 9.0  # a tripod's variance over a moving camera's, beyond which parallax is plain
+    most_misfit: float = 6.0  # the residuals over the tracks' noise from frame to frame, unless they are harmless
+    outside_picture: float = 0.02  # the share of the observations from which some pictures may be upright
 
     # Rival fits are sought where a linearisation cannot be trusted.
     few_points: float = 14.0  # in a frame
@@ -82,6 +84,8 @@ class Thresholds(NamedTuple):
     lens_gain: float = (
         3.0  # how many times more one of those, or a zoom, must explain than the persistent error that it leaves
     )
+    strong_distortion: float = 0.08  # of the radius at the picture's side, from which a fisheye is tried
+    fisheye_fit: float = 0.8  # its variance over the pinhole's, under which it is taken
     zoom_gain: float = 4.0  # how many times more a focal length for each frame must explain than chance would
     zoom_share: float = 0.05  # and the share of the cost besides, as real frames have errors of their own
 
@@ -97,6 +101,7 @@ class Thresholds(NamedTuple):
     misfit_score: float = 4.5  # standard errors by which true rotations may fit worse than affine cameras
     frame_jump: float = 1.5  # a frame's variance over its neighbours', beyond what chance gives
     coherent_error: float = 0.4  # the share of a persistent error that neighbours have in common, as in a blend
+    doubt_drift: float = 0.01  # of the scene's radius: a persistent error that other bodies may be the cause of
     least_freedom: float = 60.0  # degrees of freedom, under which the noise itself is poorly known
 
     # Streams. A start is tried at so much parallax, as a share of the picture's width: the first at once, since it

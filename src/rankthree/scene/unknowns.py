@@ -16,6 +16,7 @@ from ..camera.fields import (
     CENTER_Y,
     K1,
     K2,
+    LENS_MODEL,
     PERSPECTIVE,
     POSE,
     POSE_SIZE,
@@ -44,6 +45,7 @@ class LensPrior:
     coefficients: int  # of the distortion, in a result
     may_zoom: bool
     must_zoom: bool
+    may_be_fisheye: bool
 
     @classmethod
     def of(cls, lens: Lens) -> "LensPrior":
@@ -58,9 +60,8 @@ class LensPrior:
         if lens.distortion is None:
             open_fields += [K1, K2]
         count, may_zoom = len(lens.coefficients) or 2, lens.zoom is not False
-        return cls(
-            mean, np.zeros(POSE), np.zeros(POSE), field_set(*open_fields), focals, count, may_zoom, bool(lens.zoom)
-        )
+        choices = may_zoom, bool(lens.zoom), lens.model is None and lens.distortion is None
+        return cls(mean, np.zeros(POSE), np.zeros(POSE), field_set(*open_fields), focals, count, *choices)
 
 
 @struct
@@ -166,6 +167,15 @@ def under(unknowns: Unknowns, pose: PoseModel) -> Unknowns:
     other = Unknowns(pose, unknowns.prior, unknowns.picture, unknowns.shared & 1 << ASPECT)
     if pose.has_perspective:
         other.shared |= other.unspecified & _OF_A_START
+    return other
+
+
+@compact
+def with_lens_model(unknowns: Unknowns, code: int) -> Unknowns:
+    other, prior = copy.copy(unknowns), copy.copy(unknowns.prior)
+    prior.mean = copied(prior.mean)
+    prior.mean[LENS_MODEL] = code
+    other.prior = prior
     return other
 
 

@@ -17,6 +17,7 @@ from ..bundle.triangulate import triangulate
 from ..camera.fields import ASPECT, PERSPECTIVE, has
 from ..camera.poses import SCALED
 from ..judge.bootstrap import Bends
+from ..judge.constraints import take_focal_length
 from ..judge.noise import noise_of
 from ..judge.selection import refine_roughly
 from ..judge.shape import change_of_shape
@@ -76,10 +77,17 @@ def best_of_rivals(estimate: Estimate, is_flat: bool, random: Random) -> tuple[E
                 best.unknowns = best.unknowns.freeing(ASPECT)
             refine_roughly(best)
             starts, estimate = [current, *starts], best
-    close = [(max(excess, 1), rival) for excess, rival in rivals if excess < THRESHOLDS.rival_evidence]
-    return estimate, max(
-        (change_of_shape(rival, current, firm) / math.sqrt(excess) for excess, rival in close), default=0.0
+    close = [(excess, rival) for excess, rival in rivals if excess < THRESHOLDS.rival_evidence]
+    if close and current.unknowns.has_given_focal and current.unknowns.has_perspective:
+        current = current.copy()  # only the rivals that remain under that focal length count
+        cost = take_focal_length(current)
+        close = [((take_focal_length(rival) - cost) / variance, rival) for _, rival in close]
+    errors = (
+        change_of_shape(rival, current, firm) / math.sqrt(max(excess, 1))
+        for excess, rival in close
+        if excess < THRESHOLDS.rival_evidence
     )
+    return estimate, max(errors, default=0.0)
 
 
 @compact

@@ -57,6 +57,7 @@ class Rules(NamedTuple):
     frame_jump: float
     least_freedom: float
     coherent_error: float
+    doubt_drift: float
 
 
 @kernel
@@ -104,6 +105,7 @@ def _examine(
         and 2 * allowance < max(uncertainty, rules.depth_uncertainty / 10) ** 2
         and _misfit_score(fit, depth.misfit / noise, repeats, rules.scaled) < rules.misfit_score
         and (2 * len(fit.motion) - 3) * (len(fit.points) - 4) >= rules.least_freedom
+        and slow * noise < rules.doubt_drift**2 * size
         and (slow < rules.coherent_error or sampled.coherence(sample, residuals) < rules.coherent_error * slow)
     )
     return (Doubt.NONE.value if is_explained else Doubt.MODEL.value), uncertainty
