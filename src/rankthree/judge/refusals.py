@@ -132,7 +132,7 @@ def normalized_coordinates() -> DegenerateSceneError:
 
 def far_above_noise(rms: float, noise: float) -> DegenerateSceneError:
     return DegenerateSceneError(
-        f"no rigid scene fits: the best one misses the tracks by {rms:.2g} px, and their noise is about {noise:.1g} px. "
+        f"no rigid scene fits: the best one misses the tracks by {rms:.2g} px, and their noise is {noise:.1g} px. "
         "Several things may move in ways that could not be told apart, or the tracks drift far."
     )
 

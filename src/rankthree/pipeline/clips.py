@@ -136,7 +136,7 @@ def _solve_clip(batch: Batch, clip: int) -> None:
 
 @routine
 def _needs_no_other_fit(estimate: Estimate, selection: Selection) -> bool:
-    """Without perspective: neither a mirror image beyond a hinge, nor Tomasi–Kanade's, which needs every observation."""
+    """Without perspective: no mirror image beyond a hinge, nor Tomasi–Kanade's, which needs every observation."""
     for thickness in joints_of(estimate).thickness:
         if not thickness >= SUSPECT:
             return False

@@ -42,8 +42,8 @@ class _Footage:
     def __post_init__(self) -> None:
         seen = by_frame(self.tracks)
         self.picture = picture_around(seen.xy, self.tracks.size, self.tracks.focal_guess)
-        if contradicts_size(seen, self.picture):
-            raise outside_the_picture(np.mean(lies_outside(self.picture, *seen.xy.T)), self.tracks.size)
+        if self.tracks.size and contradicts_size(seen, self.picture):
+            raise outside_the_picture(float(np.mean(lies_outside(self.picture, *seen.xy.T))), self.tracks.size)
         self.motion = motion_of(seen, self.picture, self.request.robust)
 
     def solve(self, frames: slice) -> list[_Part]:

@@ -230,7 +230,7 @@ class Model:
             return {} if is_square else {"pixel aspect": f"{down / across:.4g}"}
         focal = f"{np.nanmin(lens.focal):,.0f} to {np.nanmax(lens.focal):,.0f}" if lens.zoom else f"{lens.focal:,.5g}"
         return {
-            "lens": lens.model if lens.code else "",
+            "lens": str(lens.model) if lens.code else "",
             "focal length": f"{focal} px"
             + (f" ± {100 * self.focal_uncertainty:.2g}%" if self.focal_uncertainty else ", given"),
             "center": "{:.5g}, {:.5g}".format(*lens.center),

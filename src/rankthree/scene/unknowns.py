@@ -45,7 +45,7 @@ class LensPrior:
     coefficients: int  # of the distortion, in a result
     may_zoom: bool
     must_zoom: bool
-    may_be_fisheye: bool
+    may_be_fisheye: bool = False
 
     @classmethod
     def of(cls, lens: Lens) -> "LensPrior":
