@@ -248,15 +248,3 @@ def _take_step(state: _Descent) -> None:
     for i in range(POSE_SIZE):
         change[i] *= limit
     move_pose(as_lanes(state.camera), change, 0.0)
-
-
-@routine
-def squared_residuals(scene: Scene, rows: Ints, camera: Floats) -> Floats:
-    """Of all that the scene sees, where observation k is of the point `rows[k]`. A row of -1 gives NaN."""
-    squares = zeros(len(rows))
-    for k, p in enumerate(rows):
-        squares[k] = math.nan
-        if p >= 0:
-            u, v = project(camera, get4(scene.points, POSITION, p)).pixel
-            squares[k] = (scene.seen.xy[k, 0] - u) ** 2 + (scene.seen.xy[k, 1] - v) ** 2
-    return squares

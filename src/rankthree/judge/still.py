@@ -130,8 +130,10 @@ def thawed(motion: Motion, estimate: Estimate) -> Motion:
     for row, track in enumerate(seen.track):
         is_suspect[track] |= motion.frozen[row]
     whole = _variances(estimate, with_tracks(seen, is_suspect))
-    part = _variances(estimate, with_tracks(moving(motion), is_suspect))
-    frozen = copied(motion.frozen)
+    frozen, is_left = copied(motion.frozen), copied(motion.frozen)
+    for row, track in enumerate(seen.track):
+        is_left[row] = is_suspect[track] and not (frozen[row] or motion.still[track])
+    part = _variances(estimate, with_rows(seen, is_left))
     for row, track in enumerate(seen.track):
         without = part[track] if estimate.resolution < part[track] < math.inf else estimate.resolution
         frozen[row] &= not whole[track] < THRESHOLDS.equal_fit * without

@@ -171,7 +171,8 @@ def with_all_views(body: Body, start: Estimate) -> tuple[Body, Estimate]:
     """Of every frame, and with the frozen ones that the start explains."""
     if count_true(body.motion.frozen):
         motion = thawed(body.motion, start)
-        body = Body(motion, moving(motion), body.order)
+        if count_true(motion.frozen) < count_true(body.motion.frozen):
+            body = Body(motion, moving(motion), body.order)
     return body, on_all_frames(start, body.seen, body.order)
 
 

@@ -2,9 +2,8 @@
 
 import ctypes
 import dataclasses
-import functools
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -101,6 +100,19 @@ def _changes(kind: Any, value: Any, words: Iterator[tuple[Any, Any]]) -> dict[An
     return changes
 
 
+def _cached_by_type(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """By its identity, since hashing one of numba's types takes longer than the rest of a small call."""
+    known: dict[int, tuple[Any, Any]] = {}
+
+    def cached(kind: Any) -> Any:
+        if id(kind) not in known:
+            known[id(kind)] = kind, function(kind)  # which keeps it alive
+        return known[id(kind)][1]
+
+    return cached
+
+
+@_cached_by_type
 def _number(kind: Any) -> Any:
     """Its class in Python, if it is a number."""
     return kind.instance_class if isinstance(kind, types.IntEnumMember) else _NUMBERS.get(kind)
@@ -110,7 +122,7 @@ def _tuple_of(kind: Any, parts: list[Any]) -> Any:
     return kind.instance_class(*parts) if isinstance(kind, types.BaseNamedTuple) else tuple(parts)
 
 
-@functools.cache
+@_cached_by_type
 def _members(kind: Any) -> list[tuple[Any, Any, Any]]:
     """Each one's name or place, its numba type, and its sort: `SpanType`, `tuple` if it has members, or a number."""
     named = (
@@ -119,12 +131,12 @@ def _members(kind: Any) -> list[tuple[Any, Any, Any]]:
     return [(name, item, SpanType if isinstance(item, SpanType) else _number(item) or tuple) for name, item in named]
 
 
-@functools.cache
+@_cached_by_type
 def _dtype(kind: SpanType) -> np.dtype[Any]:
     return as_dtype(kind.dtype)
 
 
-@functools.cache
+@_cached_by_type
 def _format(kind: Any) -> struct.Struct:
     return struct.Struct(_codes(kind))
 

@@ -1,21 +1,25 @@
 """Follow any camera: resect each frame among the points of a sliding window of keyframes."""
 
+import copy
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._kernels.runtime.heap import zeros
 from ..._kernels.runtime.jit import Array
-from ..._kernels.runtime.routines import NothingFitsError
+from ..._kernels.runtime.routines import NothingFitsError, routine
+from ..._kernels.runtime.structs import Floats, Floats2, Ints, Mask
 from ..._kernels.status import TrackStatus
-from ...bundle.resect import Scene, resect, scene_of, squared_residuals
+from ...bundle.resect import Scene, resect, scene_of
+from ...camera.projection import project
 from ...judge.points import point_errors
 from ...linalg.records import DegenerateSceneError
 from ...scene.estimate import Estimate
 from ...scene.gauge import lens_of
 from ...scene.lens import Lens
 from ...scene.observations import ByFrame
+from ...scene.points import POSITION, get4
 from ...scene.thresholds import THRESHOLDS
 from .frames import Frame, StreamFrame, StreamState, find
 from .opening import Start
@@ -31,7 +35,6 @@ class _Map(NamedTuple):
     """The last refinement's points, by track in the window, and then a row for any other track."""
 
     serials: Array
-    rows: Array  # of the scene's points, or -1 for a track on which no pose may rest
     missed: Array  # which were far off when last seen
     scene: Scene  # with the keyframes' observations
     reported: Array  # (P + 1, 3)
@@ -68,14 +71,10 @@ class WindowedFollower:
         if self._is_lost or np.square(frame.xy - frame.xy[:1]).max(initial=0) < known.scene.cut:
             return None
         tracks, count = find(known.serials, frame.serials), len(frame.xy)
-        seen = ByFrame(np.array([0, count]), np.arange(count, dtype=np.int32), frame.xy, count, count)
-        rows = known.rows[tracks]
-        # Tracks that have jumped add up between refinements, and together they would pull the pose.
-        scene = replace(known.scene, seen=seen, rows=np.where(known.missed[tracks], -1, rows))
-        if not resect(scene, 0, camera.table[0], camera.table[0]):
+        is_off = np.zeros(count, bool)
+        if not _resect_frame(known.scene, frame.xy, tracks, known.missed, camera.table[0], is_off):
             return None
         points, status = known.reported.take(tracks, axis=0), known.status[tracks]
-        is_off = squared_residuals(scene, rows, camera.table[0]) > known.scene.cut
         points[is_off], status[is_off] = np.nan, TrackStatus.OUTLIER.value
         least = max(THRESHOLDS.frame_points, min(THRESHOLDS.stream_points, count // 8))
         if np.count_nonzero(status == TrackStatus.USED.value) < least:
@@ -107,7 +106,7 @@ class WindowedFollower:
         rows, usable = np.full(count, -1), used | _has_baseline(estimate)
         rows[estimate.tracks[usable]] = np.flatnonzero(usable)
         scene = scene_of(estimate, estimate.seen, rows, MOST_POINTS)
-        self._map = _Map(window.serials, rows, np.zeros(count, bool), scene, reported, status, lens, window.world)
+        self._map = _Map(window.serials, np.zeros(count, bool), scene, reported, status, lens, window.world)
         self._camera.lenses[:] = cameras.lenses[0]
 
     def _set_keyframe(self, frame: Frame) -> None:
@@ -119,6 +118,26 @@ class WindowedFollower:
         shared = int(np.count_nonzero(find(self._keyframe.serials, frame.serials) >= 0))
         self._shared_at_first = self._shared_at_first or shared  # some tracks may only flicker
         return shared <= OVERLAP * self._shared_at_first or frame.number - self._keyframe.number >= KEYFRAME_GAP
+
+
+@routine
+def _resect_frame(known: Scene, xy: Floats2, tracks: Ints, missed: Mask, camera: Floats, is_off: Mask) -> bool:
+    """In place. `tracks` are the observations' among the known ones, or -1. `is_off` gets those that lie far off."""
+    scene, starts, own = copy.copy(known), zeros(2, np.int64), zeros(len(xy), np.int32)
+    scene.rows = zeros(len(xy), np.int64)
+    for k, track in enumerate(tracks):
+        own[k] = k
+        # Tracks that have jumped add up between refinements, and together they would pull the pose.
+        scene.rows[k] = known.rows[track] if track >= 0 and not missed[track] else -1
+    starts[1] = len(xy)
+    scene.seen = ByFrame(starts, own, xy, len(xy), len(xy))
+    if not resect(scene, 0, camera, camera):
+        return False
+    for k, track in enumerate(tracks):
+        if track >= 0 and known.rows[track] >= 0:
+            u, v = project(camera, get4(known.points, POSITION, known.rows[track])).pixel
+            is_off[k] = (xy[k, 0] - u) ** 2 + (xy[k, 1] - v) ** 2 > known.cut
+    return True
 
 
 def _has_baseline(estimate: Estimate) -> Array:
