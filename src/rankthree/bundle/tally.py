@@ -34,10 +34,6 @@ class Residuals:
     by_track: Floats2
 
     @property
-    def frame_counts(self) -> Array:
-        return self.by_frame[:, COUNT]
-
-    @property
     def frame_squares(self) -> Array:
         return self.by_frame[:, SQUARES]
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from .._kernels.dense.vectors import count_true
 from .._kernels.runtime.heap import zeros
-from .._kernels.runtime.jit import Array, inline
+from .._kernels.runtime.jit import inline
 from .._kernels.runtime.routines import routine
 from .._kernels.runtime.structs import Floats2, Indices, Ints, Mask, struct
 
@@ -66,8 +66,3 @@ def in_frames(seen: ByFrame, frames: slice) -> ByFrame:
     starts = seen.starts[frames.start : frames.stop + 1]
     rows = slice(starts[0], starts[-1])
     return ByFrame(starts - starts[0], seen.track[rows], seen.xy[rows], seen.tracks, int(starts[-1] - starts[0]))
-
-
-def frames_of(seen: ByFrame) -> Array:
-    """Each observation's."""
-    return np.arange(len(seen.starts) - 1).repeat(np.diff(seen.starts))

@@ -11,7 +11,6 @@ from ..dense.space import Vec3
 from ..runtime.jit import inline, step
 from ..runtime.span import Span, section
 
-CUT = 3.0  # standard deviations of a track's log variance
 POOLING = 10.0  # degrees of freedom that the typical variance adds to each track's own
 FEW_TRACKS = 12  # which tell their own spread poorly, and so get twice the cut
 LONG_ENOUGH = 15.0  # degrees of freedom; the logarithm of a shorter track's variance has a long lower tail
