@@ -124,7 +124,8 @@ def complete_start(body: Body, start: Estimate, was_whole: bool) -> tuple[Body, 
     if count_true(motion.still) and fit_the_scene(motion, start):
         motion = Motion(motion.seen, motion.frozen, zeros(len(motion.still), np.bool_), motion.first, motion.last)
         body = Body(motion, moving(motion), body.order)
-    is_enough = len(body.seen.track) > SMALL or (start.unknowns.has_perspective and is_plainly_deep(start))
+    is_plain = start.unknowns.picture.is_known and start.unknowns.has_perspective and is_plainly_deep(start)
+    is_enough = is_plain or len(body.seen.track) > SMALL
     if was_whole and is_enough and start.unknowns.pose.is_metric:
         return body, start
     estimate = on_all_frames(start, body.seen, body.order)

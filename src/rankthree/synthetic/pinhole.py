@@ -213,7 +213,13 @@ class _Camera(NamedTuple):
 
 
 def loop(frames: int = 720, in_view: int = 200, *, closed: bool = True, seed: int = 0) -> Shot:
-    """One whole orbit. If it is `closed`, the last tracks of the points carry the numbers of their first ones.
+    """One whole orbit, filmed as by `shot`.
+
+    Args:
+        frames: The number of frames.
+        in_view: The number of points, each of which starts a new track when its old one ends.
+        closed: Whether each point's last track carries the number of its first one.
+        seed: For the random numbers.
 
     Examples:
         >>> from rankthree import synthetic
