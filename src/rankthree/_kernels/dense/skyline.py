@@ -113,22 +113,26 @@ def factor_skyline(matrix: Skyline) -> bool:
 
 
 @inline
+def _less_earlier_columns(block: Span, lower: Span, a: int) -> Vector:
+    """Column `a` of a block, less what the finished columns before it account for."""
+    column = block[a]
+    for c in range(a):
+        column -= lower[LANES * c + a] * block[c]
+    return column
+
+
+@inline
 def _divide(block: Span, diagonal: Span) -> None:
     lower = as_numbers(diagonal)
     for a in range(len(block)):
-        column = block[a]
-        for c in range(a):
-            column -= lower[LANES * c + a] * block[c]
-        block[a] = column * lower[LANES * a + a]
+        block[a] = _less_earlier_columns(block, lower, a) * lower[LANES * a + a]
 
 
 @inline
 def _factor_diagonal(block: Span, least: Vector) -> bool:
     lower = as_numbers(block)
     for a in range(len(block)):
-        column = block[a]
-        for c in range(a):
-            column -= lower[LANES * c + a] * block[c]
+        column = _less_earlier_columns(block, lower, a)
         pivot = abs(in_lane(column, a))
         if not pivot < math.inf:
             return False
