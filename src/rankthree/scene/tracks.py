@@ -51,13 +51,16 @@ class Tracks:
     Attributes:
         frame_ids: (F,) the frames' labels.
         track_ids: (P,) the tracks' labels.
-        size: The picture's width and height in pixels, or `None`.
+        size: The picture's width and height in pixels, or (F, 2) if the frames differ, or `None`.
         colors: (P, 3) red, green and blue from 0 to 255, or `None`.
         skipped: The number of spots in the file that belonged to no track.
         unsure: The number of points in the file that were left out for their low confidence.
         times: (F,) the frames' times in seconds, or `None`.
         aspect: A pixel's width over its height, if the footage says that it is not 1. `factorize` holds it.
         focal_guess: The focal length in pixels according to EXIF data, or `None`. `factorize` only starts from it.
+            It is (F,) if the frames differ, with NaN where there is none.
+        camera_of_frame: (F,) numbers, equal for frames of the same camera and setting by their EXIF data, or `None`.
+            Frames of another number, or of another size, get another lens.
         center: The principal point, if the file's format fixes it, as BAL's does at (0, 0).
         undecoded: The numbers of a video's frames that could not be decoded, and are left out.
         mask: (height, width) booleans, false where no feature was sought. Exported folders get it.
@@ -73,17 +76,18 @@ class Tracks:
     _data: Measurements | Observations | Pieces
     colors: Array | None = None
     skipped: int = 0
-    size: tuple[int, int] | None = None
+    size: Any = None
     times: Array | None = None
     aspect: float | None = None
-    focal_guess: float | None = None
+    focal_guess: Any = None
     unsure: int = 0
     center: tuple[float, float] | None = None
     undecoded: tuple[int, ...] = ()
     mask: Array | None = None
+    camera_of_frame: Array | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "size", as_size(self.size))
+        object.__setattr__(self, "size", _as_sizes(self.size, len(self.frame_ids)))
 
     @classmethod
     def from_array(
@@ -94,7 +98,7 @@ class Tracks:
         frame_ids: ArrayLike | None = None,
         track_ids: ArrayLike | None = None,
         *,
-        size: Size | None = None,
+        size: ArrayLike | None = None,
     ) -> "Tracks":
         """From `(F, P, 2)` or `(P, F, 2)` pixels, or a tuple of an x and a y matrix. NaN means unseen.
 
@@ -117,7 +121,7 @@ class Tracks:
         return cls._from_dense(as_frames_points(array, layout), frame_ids, track_ids, size)
 
     @classmethod
-    def from_matrix(cls, W: ArrayLike, layout: str, *, size: Size | None = None) -> "Tracks":
+    def from_matrix(cls, W: ArrayLike, layout: str, *, size: ArrayLike | None = None) -> "Tracks":
         """From a `"stacked"`, `"interleaved"` or `"track-rows"` matrix, or as `from_array` for its layouts."""
         if layout in ARRAY_LAYOUTS:
             return cls.from_array(W, layout=layout, size=size)
@@ -130,7 +134,7 @@ class Tracks:
 
     @classmethod
     def from_observations(
-        cls, frame: ArrayLike, track: ArrayLike, xy: ArrayLike, *, size: Size | None = None
+        cls, frame: ArrayLike, track: ArrayLike, xy: ArrayLike, *, size: ArrayLike | None = None
     ) -> "Tracks":
         """From one row per observation, in any order. Numeric labels are sorted, others keep their order.
 
@@ -153,7 +157,7 @@ class Tracks:
 
     @classmethod
     def _from_dense(
-        cls, xy: Measurements, frame_ids: ArrayLike | None, track_ids: ArrayLike | None, size: Size | None
+        cls, xy: Measurements, frame_ids: ArrayLike | None, track_ids: ArrayLike | None, size: ArrayLike | None
     ) -> "Tracks":
         if not xy.size:
             raise ValueError(f"the tracks are empty: {xy.shape[0]} frames of {xy.shape[1]} points")
@@ -209,14 +213,19 @@ class Tracks:
             _data=data,
             colors=colors,
             times=times,
+            size=self.size[in_frames] if np.ndim(self.size) == 2 else self.size,
+            focal_guess=self.focal_guess[in_frames] if np.ndim(self.focal_guess) else self.focal_guess,
+            camera_of_frame=None if self.camera_of_frame is None else self.camera_of_frame[in_frames],
         )
 
     def flipped(self) -> "Tracks":
         """With y downwards, from y upwards: row y becomes height − 1 − y or, without a `size`, −y."""
-        data, bottom = (
-            self.observations() if self.dense is None else self.dense[:],
-            self.size[1] - 1 if self.size else 0,
-        )
+        if np.ndim(self.size) == 2:
+            frame, track, xy = self.observations()
+            xy = np.column_stack([xy[:, 0], self.size[frame, 1] - 1 - xy[:, 1]])
+            return replace(self, _data=Observations(frame, track, xy))
+        data = self.observations() if self.dense is None else self.dense[:]
+        bottom = self.size[1] - 1 if self.size else 0
         xy = (data.xy if isinstance(data, Observations) else data).copy()
         xy[..., 1] = bottom - xy[..., 1]
         center = self.center and (self.center[0], bottom - self.center[1])
@@ -297,6 +306,16 @@ def as_size(size: ArrayLike | None) -> Size | None:
     if sides.shape != (2,) or not (np.isfinite(sides) & (sides >= 1) & (sides == sides.round())).all():
         raise ValueError(f"size must be the picture's (width, height) in whole pixels, not {size!r}")
     return int(sides[0]), int(sides[1])
+
+
+def _as_sizes(size: ArrayLike | None, frames: int) -> Size | Array | None:
+    """One size if all frames share it."""
+    if size is None or (sizes := numeric_array(size, "size")).ndim != 2:
+        return as_size(size)
+    if len(sizes) != frames:
+        raise ValueError(f"size has {len(sizes)} rows, but there are {frames} frames")
+    distinct = [as_size(row.tolist()) for row in np.unique(sizes, axis=0)]
+    return distinct[0] if len(distinct) == 1 else sizes.astype(np.int64)
 
 
 def _mask(chosen: ArrayLike | None, labels: Array, kind: str) -> Array:
