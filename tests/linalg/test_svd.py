@@ -132,6 +132,20 @@ def test_graded_spectrum(values, order, rng):
     check(np.asarray(naive.with_spectrum((150, 220), values, rng), order=order))
 
 
+@orders
+@pytest.mark.parametrize("values", [[1, 1e-3, 1e-5, 5e-6], [1, 2e-5, 1e-5, 1e-6]])
+def test_centering_float32_keeps_a_graded_spectrum(values, order, rng):
+    matrix = naive.with_spectrum((150, 221), values, rng) + rng.normal(0, 1e-3, (150, 1))
+    check(np.asarray(matrix, np.float32, order), center=True)
+
+
+@orders
+@cheapest_only
+def test_centering_float32_with_a_dominant_first_column(order, rng):
+    matrix = np.outer(rng.standard_normal(300), np.r_[400, rng.standard_normal(1999)])
+    check(np.asarray(matrix + rng.normal(0, 1e-4, matrix.shape), np.float32, order), 1, center=True)
+
+
 @pytest.mark.parametrize("tol", [1e-2, 1e-12])
 def test_other_tolerances(tol, rng):
     check(noisy_rank_three((200, 300), rng, 1.0), tol=tol)

@@ -84,7 +84,7 @@ def _power_steps(
         values, _, sizes = _extract(basis, y, z, rank)
         tail = _tail(source, values)
         angle = angle_bound(values, sizes, tail)
-        error = power_error(values, angle, tail, _epsilon(source))
+        error = power_error(values, angle, tail, _first_rounding(source) if passes == 1 else _epsilon(source))
         estimate = Estimate(y, z, np.array(values), tail, error, passes, False, angle)
         yield estimate
         if error <= tol or not error < POWER_GAIN * previous:
@@ -140,6 +140,13 @@ def _extract(v: Array, y: Array, z: Array, wanted: int) -> _Ritz:
 
 def _epsilon(source: Source) -> float:
     return 2.0**-23 if source.precision == np.float32 else EPSILON
+
+
+def _first_rounding(source: Source) -> float:
+    """The first pass centers on the first row or column. If that is far from the mean, its products cancel."""
+    if not source.energy > 0:
+        return _epsilon(source)
+    return _epsilon(source) * (4 * source.energy_read / source.energy - 3)
 
 
 def _tail(source: Source, values: list[float]) -> float:

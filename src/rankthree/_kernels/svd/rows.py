@@ -21,7 +21,7 @@ class Rows(NamedTuple):
     twin_stride: int
     column_stride: int
     row_shift: Array  # subtracted on reading; padded to an even length
-    column_shift: Array  # likewise, or empty
+    column_shift: Array  # subtracted by the fused pass, in its own precision; or empty
 
 
 class Pair(NamedTuple):
@@ -44,9 +44,9 @@ def open_pair(rows: Rows, index: int, stage: Array, like: Vector) -> Pair:
     twin = rows.twin_stride if 2 * index + 1 < rows.height else 0  # an odd last row is its own twin
     first, second = section(data, start, len(data)), section(data, start + twin, len(data))
     zipped = stride == 2 and twin == 1
-    if len(rows.column_shift) or not (zipped or stride == 1):
-        _copy_row(data, start, stride, span(rows.column_shift), span(stage)[0])
-        _copy_row(data, start + twin, stride, span(rows.column_shift), span(stage)[1])
+    if not (zipped or stride == 1):
+        _copy_row(data, start, stride, span(stage)[0])
+        _copy_row(data, start + twin, stride, span(stage)[1])
         first, second, stride, zipped = span(stage)[0], span(stage)[1], 1, False
 
     shifts = broadcast(rows.row_shift[2 * index], like), broadcast(rows.row_shift[2 * index + 1], like)
@@ -60,9 +60,9 @@ def open_pair(rows: Rows, index: int, stage: Array, like: Vector) -> Pair:
 
 
 @step
-def _copy_row(data: Span, start: int, stride: int, shift: Span, out: Span) -> None:
+def _copy_row(data: Span, start: int, stride: int, out: Span) -> None:
     for j in range(len(out)):
-        out[j] = data[start + j * stride] - (shift[j] if len(shift) else 0.0)
+        out[j] = data[start + j * stride]
 
 
 @inline
