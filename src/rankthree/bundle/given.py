@@ -13,7 +13,7 @@ from ..camera import fields
 from ..camera.cameras import Cameras
 from ..camera.lenses import LENS_MODELS
 from ..camera.poses import PINHOLE
-from ..geometry.similarity import Similarity
+from ..linalg.similarity import Similarity
 from ..scene.estimate import Constraints, Estimate, estimate_of
 from ..scene.lens import Lens
 from ..scene.picture import Picture

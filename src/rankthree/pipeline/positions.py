@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
 from ..bundle.given import Start
-from ..geometry.similarity import Similarity
+from ..linalg.similarity import Similarity
 from ..storage.inputs import numeric_array
 
 

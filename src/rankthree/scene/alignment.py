@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
-from ..geometry.similarity import Similarity
+from ..linalg.similarity import Similarity
 from ..storage.inputs import real_array
 
 LEAST_WIDTH = 0.01  # of the positions across their longest direction, as a share of their length

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from .._kernels.runtime.jit import Array
 from .._kernels.status import TrackStatus
 from ..camera.cameras import MIRROR
-from ..geometry.similarity import Similarity
+from ..linalg.similarity import Similarity
 from ..linalg.transform import transform
 from .alignment import best_similarity
 from .labels import describe_runs, places_of

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..._kernels.runtime.jit import Array
-from ...geometry.similarity import Similarity
+from ...linalg.similarity import Similarity
 from ...scene.model import Model
 from . import views
 from .upright import upright
