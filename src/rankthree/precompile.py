@@ -19,7 +19,7 @@ from . import synthetic
 from ._kernels.runtime.parallel import always_parallel
 from ._kernels.runtime.routines import ROUTINES
 from .compat import numpy as compat_numpy
-from .geometry import fit_homography, fit_line, triangulate
+from .geometry import fit_homography, fit_line, resect, triangulate
 from .io.footage.tracker import Picture, Tracker
 from .linalg.lstsq import lstsq
 from .linalg.metric import metric_matrix
@@ -29,6 +29,7 @@ from .linalg.svd import truncated_svd
 from .linalg.transform import transform
 from .pipeline.factorize import factorize
 from .pipeline.many import factorize_many
+from .scene.lens import Lens
 from .scene.report import Progress
 from .scene.tracks import Tracks
 
@@ -125,6 +126,12 @@ def _geometry() -> None:
         transform(np.eye(3), points.astype(dtype))
 
 
+def _searches() -> None:
+    points = np.random.default_rng(0).random((64, 8, 3))
+    resect(points, points[..., :2], Lens(1, (0, 0)))
+    fit_homography(points[..., :2], points[..., :2], threshold=1)
+
+
 def _tracking() -> None:
     if importlib.util.find_spec("cv2"):
         tracker, picture = Tracker(50, None), np.random.default_rng(0).integers(0, 255, (99, 99, 3), np.uint8)
@@ -147,6 +154,7 @@ STAGES: list[dict[str, Callable[[], None]]] = [
         "start without perspective": _affine_start,
         "robust and constrained fits": _from_triangles,
         "factorization in float32": partial(_factorization, np.float32),
+        "poses and homographies": _searches,
     },
 ]
 JOBS = STAGES[0] | STAGES[1]

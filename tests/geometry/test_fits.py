@@ -135,7 +135,7 @@ def test_degenerate_input_is_an_error_alone_and_a_status_in_a_batch(fit, inputs,
         fit(*inputs)
     result = fit(*(np.array([array, array]) for array in inputs))
     assert (result.status == r3.Status.DEGENERATE).all()
-    assert all(np.isnan(value).all() for name, value in vars(result).items() if name != "status")
+    assert all(np.isnan(value).all() for name, value in vars(result).items() if name not in ("status", "inliers"))
 
 
 def test_a_bad_problem_leaves_the_rest():

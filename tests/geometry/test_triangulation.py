@@ -64,3 +64,50 @@ def test_points_that_the_views_do_not_fix(rng):
         triangulate(pair, pixels[1])
     with pytest.raises(ValueError, match="pixels must have shape"):
         triangulate(pair, np.ones((5, 3, 2)))
+
+
+@pytest.mark.parametrize(("views", "wrong"), [(4, 1), (6, 1), (9, 4), (40, 15)])
+def test_wrong_views_do_no_harm(views, wrong, rng):
+    cameras, points = rig(2 * views, rng), rng.uniform(-1, 1, (300, 3))
+    clean = project(cameras, points) + rng.normal(0, 0.3, (300, 2 * views, 2))
+    order = rng.permuted(np.tile(np.arange(2 * views), (300, 1)), axis=1)
+    clean[order >= views] = np.nan
+    misses = rng.choice([-1, 1], clean.shape) * rng.uniform(50, 300, clean.shape)
+    fit = triangulate(cameras, clean + misses * (order < wrong)[..., None], threshold=2)
+    clean[order < wrong] = np.nan
+    assert (fit.inliers == ~np.isnan(clean[..., 0])).all()
+    np.testing.assert_allclose(fit.points, triangulate(cameras, clean).points, atol=1e-12)
+
+
+def test_views_that_do_not_agree(rng):
+    cameras = rig(5, rng)
+    pixels = project(cameras, np.zeros((1, 3)))[0] + [[0, 0], [0, 0], [90, -70], [-80, 150], [200, 30]]
+    with pytest.raises(ValueError, match="too few views agree"):
+        triangulate(cameras, pixels, threshold=2)
+    assert triangulate(cameras[:3], pixels[:3], threshold=2).inliers.tolist() == [True, True, False]
+    assert not triangulate(cameras[1:3], pixels[None, 1:3], threshold=2).inliers.any()
+
+
+def test_a_lens_for_each_view(rng):
+    lenses = [
+        r3.Lens(800, (320, 240), distortion=[-0.3, 0.1, 1e-3, 2e-3], aspect=1.2, skew=0.01),
+        r3.Lens(300, (500, 500), distortion=[-0.02], model="fisheye"),
+        r3.Lens(600, (0, 0)),
+    ]
+    turns, shifts = Rotation.from_rotvec(rng.normal(0, 0.4, (3, 3))).as_matrix(), rng.normal([0, 0, 4], 0.3, (3, 3))
+    cameras = Camera([lens.K for lens in lenses], turns, shifts)
+
+    def through_lenses(points):
+        return np.stack([lens.project(points @ turns[k].T + shifts[k]) for k, lens in enumerate(lenses)], axis=-2)
+
+    points = rng.uniform(-1, 1, (11, 3))
+    pixels = through_lenses(points) + rng.normal(0, 1, (11, 3, 2))
+    fit = triangulate(cameras, pixels, lens=lenses)
+    for k, point in enumerate(points):
+        best = scipy.optimize.least_squares(lambda point, k=k: (through_lenses(point) - pixels[k]).ravel(), point)
+        np.testing.assert_allclose(through_lenses(fit.points[k]), through_lenses(best.x), atol=0.01)
+        assert fit.rms[k] == pytest.approx(np.sqrt(np.square(best.fun).mean()), rel=2e-3)
+    with pytest.raises(ValueError, match="that lens's K"):
+        triangulate(Camera(np.eye(3), turns, shifts), pixels, lens=lenses)
+    with pytest.raises(ValueError, match="3 views, but 2 lenses"):
+        triangulate(cameras, pixels, lens=lenses[:2])

@@ -17,11 +17,11 @@ from .._kernels.runtime.jit import compact, inline, step
 from .._kernels.runtime.parallel import count_blocks, share
 from .._kernels.runtime.routines import block_routine, routine
 from .._kernels.runtime.simd import LANES, Vector, in_lane, lane_sum, spread, where, with_lane
-from .._kernels.runtime.span import Span, as_lanes, flattened
+from .._kernels.runtime.span import Span, as_lanes
 from .._kernels.runtime.structs import Floats, Floats2, Ints, Ints2, struct
 from ..camera.fields import FIELDS, PERSPECTIVE, PLACED, POSE_SIZE, SCALE, TURN, has
 from ..camera.poses import by_pose, move_look_at, move_pose, to_camera
-from ..camera.projection import project
+from ..camera.projection import Image, project
 from ..scene.estimate import Estimate
 from ..scene.observations import ByFrame
 from ..scene.points import POSITION, SQUARES, by_point, chart_of, get4, whitened, whitening_at
@@ -57,14 +57,22 @@ def scene_of(estimate: Estimate, seen: ByFrame, rows: Span, most_points: int) ->
 
 
 @struct
-class _Descent:
-    """All but the integer are vectors."""
+class Descent:
+    """A pose on its way down. The arrays hold vectors."""
 
     table: Floats2
     camera: Floats
     system: Floats2
     change: Floats
     unknowns: int  # of the pose, as a set
+    limit: float = math.inf  # a larger squared residual has no weight
+    has_exact_points: bool = False
+
+
+@compact
+def descent_of(table: Span, unknowns: int) -> Descent:
+    system = zeros((POSE_SIZE, (POSE_SIZE + 1) * LANES))
+    return Descent(table, zeros(FIELDS * LANES), system, zeros(POSE_SIZE * LANES), unknowns)
 
 
 @routine
@@ -89,8 +97,7 @@ def _resect_share(block: int, blocks: int, scene: Scene, jobs: Ints2, cameras: F
 def resect(scene: Scene, frame: int, source: Floats, target: Floats) -> bool:
     """Tells whether the frame could be placed. If not, `target` gets the pose that it started from."""
     known = _known_observations(scene, frame)
-    system, change = zeros((POSE_SIZE, (POSE_SIZE + 1) * LANES)), zeros(POSE_SIZE * LANES)
-    state = _Descent(zeros((0, 0)), zeros(FIELDS * LANES), system, change, scene.unknowns)
+    state = descent_of(zeros((0, 0)), scene.unknowns)
     camera, lane, inliers = as_lanes(state.camera), 0, 0
     if len(known) >= scene.least_points:
         for points_per_vector in (LANES, 1):
@@ -157,7 +164,7 @@ def _tabulate(scene: Scene, known: Span, per_vector: int) -> Span:
 
 
 @compact
-def _start_on_samples(state: _Descent, random: Random) -> None:
+def _start_on_samples(state: Descent, random: Random) -> None:
     change, count, samples = as_lanes(state.change), as_lanes(state.table).shape[1], zeros((LANES, SAMPLE), np.int64)
     change[:] = 0.0
     for lane in range(LANES):
@@ -174,24 +181,12 @@ def _start_on_samples(state: _Descent, random: Random) -> None:
 
 
 @step
-def _descend(state: _Descent, points: int, scene: Scene) -> tuple[int, int]:
+def _descend(state: Descent, points: int, scene: Scene) -> tuple[int, int]:
     """Under a Geman–McClure loss that narrows with the residuals. Gives the best lane and its inliers."""
-    table, cut, zero, width = as_lanes(state.table), scene.cut, spread(0.0), spread(math.inf)
+    is_pooled, width = as_lanes(state.table).shape[1] < points, spread(math.inf)
     best, least, count = 0, math.inf, 0
     for _ in range(MAX_STEPS):
-        state.system[:] = 0.0
-        weights = squares = loss = inliers = zero
-        for k, given in enumerate(table[WEIGHT]):
-            weight, square = _add_point(state, k, given, width)
-            weights += weight
-            squares += weight * square
-            loss += given * square / (square + cut)
-            inliers += where(square < cut, given, 0.0)
-        if table.shape[1] < points:
-            weights, squares, loss, inliers = _pooled(weights), _pooled(squares), _pooled(loss), _pooled(inliers)
-            system = flattened(as_lanes(state.system))
-            for k in range(len(system)):
-                system[k] = _pooled(system[k])
+        weights, squares, loss, inliers = linearize(state, is_pooled, width, scene.cut)
         _take_step(state)
         previous, width = width, max(2.0 * squares / weights, 16 * scene.variance)
         before, least = least, math.inf
@@ -205,27 +200,45 @@ def _descend(state: _Descent, points: int, scene: Scene) -> tuple[int, int]:
     return best, count
 
 
+@step
+def linearize(state: Descent, is_pooled: bool, width: Vector, cut: float) -> tuple[Vector, Vector, Vector, Vector]:
+    """Fill the normal equations, under a Geman–McClure loss of that `width`. Lanes of one camera are pooled.
+
+    Gives the sums of the weights, of the weighted squares, of a loss of width `cut`, and of the points within it.
+    """
+    state.system[:] = 0.0
+    weights = squares = loss = inliers = spread(0.0)
+    for k, given in enumerate(as_lanes(state.table)[WEIGHT]):
+        weight, square = _add_point(state, k, given, width)
+        weights += weight
+        squares += weight * square
+        loss += given * square / (square + cut)
+        inliers += where(square < cut, given, 0.0)
+    if not is_pooled:
+        return weights, squares, loss, inliers
+    system = as_lanes(state.system)
+    for i in range(POSE_SIZE):
+        for j in range(i, POSE_SIZE + 1):
+            system[i, j] = _pooled(system[i, j])
+    return _pooled(weights), _pooled(squares), _pooled(loss), _pooled(inliers)
+
+
 @inline
 def _pooled(lanes: Vector) -> Vector:
     return spread(lane_sum(lanes))
 
 
 @step
-def _add_point(state: _Descent, k: int, weight: Vector, width: Vector) -> tuple[Vector, Vector]:
+def _add_point(state: Descent, k: int, weight: Vector, width: Vector) -> tuple[Vector, Vector]:
     """Add a vector of the table to the normal equations. Gives its robust weight and its squared, whitened residual."""
     camera, system, table = as_lanes(state.camera), as_lanes(state.system), as_lanes(state.table)
-    point, whitening = get4(table, POSITION, k), whitening_at(table, k)
+    point = get4(table, POSITION, k)
     image = project(camera, point)
-    u_slope, v_slope = by_point(camera, image, chart_of(table, k))
-    u_slope, v_slope = whitened(whitening, u_slope), whitened(whitening, v_slope)
-    # The residual's covariance is that of the noise and of the point's image. Take u, and v given u.
-    u_precision = 1.0 / (1.0 + inner(u_slope, u_slope))
-    regression = inner(u_slope, v_slope) * u_precision
-    v_precision = 1.0 / (1.0 + inner(v_slope, v_slope) - regression * inner(u_slope, v_slope))
+    u_precision, regression, v_precision = _precisions(state, k, image)
     u = table[PIXEL, k] - image.pixel[0]
     v = table[PIXEL + 1, k] - image.pixel[1] - regression * u
     square = u * u * u_precision + v * v * v_precision
-    weight *= geman_mcclure_weight(square, width)
+    weight *= where(square > state.limit, 0.0, geman_mcclure_weight(square, width))
     across, down = by_pose(image.seen, point[3], image.by_seen[0]), by_pose(image.seen, point[3], image.by_seen[1])
     for i in range(POSE_SIZE):
         a, b = weight * u_precision * across[i], weight * v_precision * (down[i] - regression * across[i])
@@ -236,8 +249,29 @@ def _add_point(state: _Descent, k: int, weight: Vector, width: Vector) -> tuple[
     return weight, square
 
 
+@inline
+def _precisions(state: Descent, k: int, image: Image) -> tuple[Vector, Vector, Vector]:
+    """Of u; v's regression on u; and of v given u. The covariance is that of the noise and of the point's image."""
+    if state.has_exact_points:
+        return spread(1.0), spread(0.0), spread(1.0)
+    table = as_lanes(state.table)
+    whitening = whitening_at(table, k)
+    u_slope, v_slope = by_point(as_lanes(state.camera), image, chart_of(table, k))
+    u_slope, v_slope = whitened(whitening, u_slope), whitened(whitening, v_slope)
+    u_precision = 1.0 / (1.0 + inner(u_slope, u_slope))
+    regression = inner(u_slope, v_slope) * u_precision
+    return u_precision, regression, 1.0 / (1.0 + inner(v_slope, v_slope) - regression * inner(u_slope, v_slope))
+
+
 @step
-def _take_step(state: _Descent) -> None:
+def _take_step(state: Descent) -> None:
+    solve_step(state)
+    move_pose(as_lanes(state.camera), as_lanes(state.change), 0.0)
+
+
+@step
+def solve_step(state: Descent) -> Vector:
+    """Fill the change. Gives what the whole of it would take off the weighted squares."""
     system, change = as_lanes(state.system), as_lanes(state.change)
     for i in range(POSE_SIZE):
         system[i, i] = system[i, i] * (1 + DAMPING) + (1e-30 if has(state.unknowns, TURN + i) else 1e100)
@@ -245,6 +279,8 @@ def _take_step(state: _Descent) -> None:
     back_substitute(system, POSE_SIZE, change)
     # A turn of over half a radian is beyond what the linearisation can foresee.
     limit = 1.0 / max(2.0 * math.sqrt(change[0] * change[0] + change[1] * change[1] + change[5] * change[5]), 1.0)
+    gain = spread(0.0)
     for i in range(POSE_SIZE):
         change[i] *= limit
-    move_pose(as_lanes(state.camera), change, 0.0)
+        gain += system[i, POSE_SIZE] * system[i, POSE_SIZE]
+    return gain

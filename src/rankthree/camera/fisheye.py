@@ -2,6 +2,7 @@
 
 import math
 
+from .._kernels.dense.arctangent import arctangent
 from .._kernels.runtime.jit import compact
 from .lens_model import Coefficients, Distorted, LensModel, Vec2
 
@@ -12,7 +13,7 @@ ON_THE_AXIS = 1e-12  # tan² θ is held above this, which changes no pixel
 def _angle(rho: float, x: float, y: float) -> tuple[float, float]:
     """tan² θ, and θ / tan θ."""
     squared = max(rho * rho * (x * x + y * y), ON_THE_AXIS)
-    return squared, math.atan(math.sqrt(squared)) / math.sqrt(squared)
+    return squared, arctangent(math.sqrt(squared)) / math.sqrt(squared)
 
 
 @compact

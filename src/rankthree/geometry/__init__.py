@@ -4,6 +4,7 @@ from .camera import Camera
 from .homography import Homography, fit_homography
 from .lines import Line, fit_line
 from .perspective import PerspectiveCheck, check_perspective
+from .resection import Resection, resect
 from .transforms import compose, from_homogeneous, reflection, rotation, scaling, to_homogeneous, translation
 from .triangulation import Triangulation, triangulate
 from .vanishing import Horizon, VanishingPoint, horizon, vanishing_point
@@ -14,6 +15,7 @@ __all__ = [
     "Horizon",
     "Line",
     "PerspectiveCheck",
+    "Resection",
     "Triangulation",
     "VanishingPoint",
     "check_perspective",
@@ -23,6 +25,7 @@ __all__ = [
     "from_homogeneous",
     "horizon",
     "reflection",
+    "resect",
     "rotation",
     "scaling",
     "to_homogeneous",

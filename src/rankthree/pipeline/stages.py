@@ -102,7 +102,7 @@ def sample_of(body: Body, unknowns: Unknowns) -> Sample:
     if unknowns.pose.is_metric:
         keys = keyframes(seen, body.order, unknowns.picture.width)
         seen = thinned(seen, keys, QUOTA if len(seen.track) > SMALL else SMALL)
-    return Sample(seen, keys, windows_of(seen, keys, unknowns))
+    return Sample(seen, keys, windows_of(seen, keys))
 
 
 @routine

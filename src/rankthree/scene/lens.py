@@ -1,5 +1,6 @@
 """`Lens`: a camera's intrinsics, any of which may be unknown."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -122,7 +123,7 @@ class Lens:
             raise ValueError(f"{name} must have shape (..., {before}), not {array.shape}")
         rows = np.ascontiguousarray(array, np.float64).reshape(-1, before)
         out = np.empty((len(rows), after))
-        function(Cameras.unplaced(1, self.as_fields(self.focal, self.center)).table[0], rows, out)
+        function(known_cameras(self)[0], rows, out)
         return out.reshape(*array.shape[:-1], after)
 
     @property
@@ -158,6 +159,16 @@ class Lens:
         x = pixels[..., 0] - self.center[0] - self.skew * y
         rays = np.stack(np.broadcast_arrays(x, y, focal), axis=-1)
         return replace(self, focal=1.0, center=(0, 0), zoom=None).project(rays) * rays[..., 2:] + self.center
+
+
+@functools.lru_cache(64)
+def known_cameras(lens: Lens) -> Array:
+    """A camera at the identity for each of the lens's focal lengths. They are shared, so they must not be changed."""
+    if lens.focal is None or lens.center is None:
+        raise ValueError("the lens must have a focal length and a center")
+    table = Cameras.unplaced(np.size(lens.focal), lens.as_fields(1.0, lens.center)).table
+    table[:, fields.PERSPECTIVE] = 1 / lens.focal
+    return table
 
 
 def as_lens(intrinsics: Lens | ArrayLike | None) -> Lens:

@@ -122,7 +122,7 @@ def first_estimate(
         if not leaves_a_larger_piece(_count(best), waiting.sum()):
             break
         if best is not None or windows is None:
-            windows = windows_of(seen, frames[waiting], unknowns)
+            windows = windows_of(seen, frames[waiting])
         if (found := _piece(seen, frames, frames[waiting], windows, unknowns, random)) is None:
             break
         best = max(best, found, key=_count)
@@ -141,7 +141,7 @@ def affine_starts(estimate: Estimate, random: Random) -> list[Estimate]:
 def other_starts(estimate: Estimate, random: Random) -> Iterator[Estimate]:
     """Pinhole fits on the same frames, from more seeds and from a pan."""
     seen, frames, unknowns = estimate.seen, estimate.frames, estimate.unknowns.under("pinhole")
-    rows = [*windows_of(seen, frames, unknowns).frames] * OTHER_SEEDS
+    rows = [*windows_of(seen, frames).frames] * OTHER_SEEDS
     seeds = (seed for row in rows for seed in seeds_of(seen, frames_in(row), unknowns, random) if seed.exists)
     grown = (from_seed(seed.estimate, frames) for seed in itertools.islice(seeds, OTHER_SEEDS))
     return filter(None, [_from_pan(seen, frames, unknowns), *grown])

@@ -4,6 +4,7 @@ import numpy as np
 
 from .._kernels.dense.order import select
 from .._kernels.dense.vectors import count_true
+from .._kernels.minimal.homography import off_homography
 from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine
@@ -13,7 +14,7 @@ from ..judge.still import Motion
 from ..scene.observations import ByFrame, with_tracks
 from ..scene.thresholds import THRESHOLDS
 from .keyframes import MOTION, compare
-from .windows import off_homography, shared_pixels
+from .windows import shared_pixels
 
 LONG_LIFE = 0.85  # the quantile of the tracks' durations over which frames are compared
 LEAST_SHARED = 12  # tracks, to tell a homography's misfit from its noise
@@ -81,13 +82,13 @@ def _paused_frames(motion: Motion, moving: Span, width: float) -> Span:
         start = (len(paused) - life) * probe // (probes - 1)
         shared, moved = compare(seen, start, start + life, 2 * MOTION * width)
         if shared >= LEAST_SHARED and moved < 0.5:
-            noise = _parallax(seen, start, start + 1, width)
-            if _parallax(seen, start, start + life, width) <= THRESHOLDS.pause_parallax * noise:
+            noise = _parallax(seen, start, start + 1)
+            if _parallax(seen, start, start + life) <= THRESHOLDS.pause_parallax * noise:
                 paused[start : start + life] = True
     return paused
 
 
 @compact
-def _parallax(seen: ByFrame, first: int, second: int, width: float) -> float:
+def _parallax(seen: ByFrame, first: int, second: int) -> float:
     pixels = shared_pixels(seen, first, second)
-    return off_homography(pixels, width) if len(pixels) >= LEAST_SHARED else 0.0
+    return off_homography(pixels) if len(pixels) >= LEAST_SHARED else 0.0

@@ -2,18 +2,15 @@
 
 import numpy as np
 
-from .._kernels.dense.cholesky import back_substitute, cholesky
 from .._kernels.dense.order import median
 from .._kernels.dense.space import put
-from .._kernels.dense.vectors import add_multiple, count_true
+from .._kernels.minimal.homography import off_homography
 from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine
-from .._kernels.runtime.simd import LANES, lane_sum
-from .._kernels.runtime.span import Span, as_lanes, flattened
+from .._kernels.runtime.span import Span
 from .._kernels.runtime.structs import Floats2, Floats3, Ints, Ints2, struct
 from ..scene.observations import ByFrame
-from ..scene.unknowns import Unknowns
 from .keyframes import compare
 from .relative_pose import SAMPLE
 
@@ -22,7 +19,6 @@ WINDOW_FRAMES = 6
 LONGEST_WINDOW = 12  # keyframes
 SHARED = 0.35  # of the tracks that a frame shares with the next, the share that the window's last frame must still see
 MOST_RAYS = 96
-STRAY, MOST_FITS = 5.0, 4  # a pair so many medians off a homography is left out of the next fit
 
 # The figures of a window. Its parallax is its tracks' median distance from the best homography, which a pause, a pan
 # and a plane all follow.
@@ -72,7 +68,7 @@ def window_frames(seen: ByFrame, frames: Ints, lasting: float = SHARED) -> Ints2
 
 
 @routine
-def windows_of(seen: ByFrame, frames: Ints, unknowns: Unknowns) -> Windows:
+def windows_of(seen: ByFrame, frames: Ints) -> Windows:
     found = window_frames(seen, frames)
     windows = Windows(copied(found), zeros((len(found), FIGURES)))
     for place, row in enumerate(found):
@@ -81,7 +77,7 @@ def windows_of(seen: ByFrame, frames: Ints, unknowns: Unknowns) -> Windows:
         moves = zeros(len(pixels))
         for k, pair in enumerate(pixels):
             moves[k] = abs(pair[1, 0] - pair[0, 0]) + abs(pair[1, 1] - pair[0, 1])
-        parallax, motion = off_homography(pixels, unknowns.picture.width), median(moves)
+        parallax, motion = off_homography(pixels), median(moves)
         promise = (parallax + 0.02 * motion) * len(pixels) * min(len(chosen) - 1.5, 2.0)  # motion, for a flat scene
         while place and windows.figures[place - 1, PROMISE] < promise:
             windows.frames[place] = windows.frames[place - 1]
@@ -119,55 +115,3 @@ def shared_pixels(seen: ByFrame, first: int, second: int) -> Floats3:
             shared += 1
         i, j = i + (a <= b), j + (b <= a)
     return pixels[:count]
-
-
-@routine
-def off_homography(pixels: Floats3, width: float) -> float:
-    """The median distance of pairs of pixels, (N, 2, 2), from their best homography. `width` is the picture's."""
-    rows, targets = _homography_equations(pixels, width)
-    is_stray, misses, fit, typical = zeros(len(pixels), np.bool_), zeros(len(pixels)), zeros(LANES), 0.0
-    for _ in range(MOST_FITS):
-        _solve_without(rows, targets, is_stray, fit)
-        for k in range(len(pixels)):
-            misses[k] = 0.0
-            for row in range(2 * k, 2 * k + 2):
-                misses[k] += abs(lane_sum(as_lanes(rows)[row, 0] * as_lanes(fit)[0]) - targets[row])
-        typical, before = median(copied(misses)), count_true(is_stray)
-        for k, miss in enumerate(misses):
-            is_stray[k] |= miss > STRAY * typical
-        if count_true(is_stray) == before:
-            break
-    return width * typical
-
-
-@compact
-def _homography_equations(pixels: Span, width: float) -> tuple[Span, Span]:
-    """Two for each pair, about the pixels' mean, in the eight entries besides the corner."""
-    rows, targets, mean = zeros((2 * len(pixels), LANES)), zeros(2 * len(pixels)), zeros(4)
-    for pair in pixels:
-        add_multiple(mean, 1 / len(pixels), flattened(pair))
-    for k, pair in enumerate(pixels):
-        x, y = (pair[0, 0] - mean[0]) / width, (pair[0, 1] - mean[1]) / width
-        for axis in range(2):
-            row, target = rows[2 * k + axis], (pair[1, axis] - mean[2 + axis]) / width
-            put(row[3 * axis :], (x, y, 1.0))
-            row[6], row[7], targets[2 * k + axis] = -target * x, -target * y, target
-    return rows, targets
-
-
-@compact
-def _solve_without(rows: Span, targets: Span, is_stray: Span, out: Span) -> None:
-    gram, equations, trace = zeros((LANES + 1, LANES)), zeros((LANES, LANES + 1)), 0.0
-    for k, row in enumerate(as_lanes(rows)):
-        if not is_stray[k // 2]:
-            for i in range(LANES):
-                as_lanes(gram)[i, 0] += rows[k, i] * row[0]
-            as_lanes(gram)[LANES, 0] += targets[k] * row[0]
-    for i in range(LANES):
-        trace += gram[i, i]
-    for i in range(LANES):
-        for j in range(LANES + 1):
-            equations[i, j] = gram[j, i]
-        equations[i, i] += 1e-12 * trace
-    cholesky(equations, LANES)
-    back_substitute(equations, LANES, out)

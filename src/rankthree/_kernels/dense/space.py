@@ -3,7 +3,7 @@
 import math
 
 from ..runtime.jit import inline, step
-from ..runtime.simd import lane_sum
+from ..runtime.simd import lane_sum, where
 from ..runtime.span import Span
 
 Vec3 = tuple[float, float, float]
@@ -106,10 +106,21 @@ def ridged(m: Mat3) -> Mat3:
     return plus_multiple(m, ridge, IDENTITY)
 
 
+@inline
+def longest(rows: Mat3) -> Vec3:
+    longer = where(inner(rows[0], rows[0]) > inner(rows[1], rows[1]), rows[0], rows[1])
+    return where(inner(longer, longer) > inner(rows[2], rows[2]), longer, rows[2])
+
+
+@inline
+def cofactors(m: Mat3) -> Mat3:
+    return cross(m[1], m[2]), cross(m[2], m[0]), cross(m[0], m[1])
+
+
 @step
 def inverse(m: Mat3) -> Mat3:
-    cofactors = cross(m[1], m[2]), cross(m[2], m[0]), cross(m[0], m[1])
-    return multiple(1 / inner(m[0], cofactors[0]), transpose(cofactors))
+    rows = cofactors(m)
+    return multiple(1 / inner(m[0], rows[0]), transpose(rows))
 
 
 @step

@@ -7,7 +7,7 @@ import numpy as np
 from ..dense.jacobi import orthogonalize_rows
 from ..runtime.jit import Array, step
 from ..runtime.parallel import block_kernel, share
-from ..runtime.span import Span, section, span
+from ..runtime.span import Span, flattened, section, span
 
 FITTED, FLAT_SOURCE, FLAT_TARGET, SINGULAR = range(4)  # the outcomes
 
@@ -36,17 +36,22 @@ def _finish(points: Pair, frames: Pair, values: Array, epsilon: float, scratch: 
     rounding = _rounding(source_frame, epsilon) + _rounding(target_frame, epsilon)
     second, least_second = values[b, 1], rounding * values[b, 2]
     is_regular = second > least_second and abs(_determinant(matrix)) * second > least_second / 16
-    _denormalize(matrix, source_frame, target_frame)
+    denormalize(matrix, source_frame, target_frame)
     out[1][b] = rms = _rms(matrix, source, target)
 
-    blur = 3 * rms / target_frame[2]
-    least_thickness = max(blur if blur < THIN else THIN, rounding)
-    if not _thickness(source, source_frame, span(scratch[0]), span(scratch[1])) > least_thickness:
+    least = least_thickness(rms / target_frame[2], rounding)
+    if not _thickness(source, source_frame, span(scratch[0]), span(scratch[1])) > least:
         out[2][b] = FLAT_SOURCE
-    elif not _thickness(target, target_frame, span(scratch[0]), span(scratch[1])) > least_thickness:
+    elif not _thickness(target, target_frame, span(scratch[0]), span(scratch[1])) > least:
         out[2][b] = FLAT_TARGET
     else:
         out[2][b] = FITTED if is_regular else SINGULAR
+
+
+@step
+def least_thickness(error: float, rounding: float) -> float:
+    """Under which points count as flat. The fit's `error`, like the thickness, is a share of their spread."""
+    return max(3 * error if 3 * error < THIN else THIN, rounding)
 
 
 @step
@@ -68,7 +73,8 @@ def _determinant(m: Span) -> float:
 
 
 @step
-def _denormalize(matrix: Span, source_frame: Span, target_frame: Span) -> None:
+def denormalize(matrix: Span, source_frame: Span, target_frame: Span) -> None:
+    """A frame is a middle and a unit. The last entry becomes 1 or, if it is zero to rounding, the largest does."""
     size = len(source_frame) - 1
     for i in range(3):
         for k in range(size):
@@ -77,6 +83,20 @@ def _denormalize(matrix: Span, source_frame: Span, target_frame: Span) -> None:
     for i in range(2):
         for k in range(size + 1):
             matrix[i, k] = target_frame[2] * matrix[i, k] + target_frame[i] * matrix[2, k]
+    _rescale(matrix, source_frame)
+
+
+@step
+def _rescale(matrix: Span, source_frame: Span) -> None:
+    size, entries = len(source_frame) - 1, flattened(matrix)
+    reach = largest = 0.0
+    for k in range(size):
+        reach += abs(matrix[2, k]) * (abs(source_frame[k]) + source_frame[size])
+    for entry in entries:
+        largest = max(largest, abs(entry))
+    divisor = matrix[2, size] if abs(matrix[2, size]) > 1e-12 * reach else largest
+    for k in range(len(entries)):
+        entries[k] /= divisor
 
 
 @step

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..._kernels.minimal.homography import off_homography
 from ..._kernels.runtime.jit import Array
 from ..._kernels.runtime.routines import NothingFitsError
 from ...judge.outliers import median
@@ -17,7 +18,7 @@ from ...scene.picture import Picture
 from ...scene.thresholds import THRESHOLDS
 from ...scene.tracks import Size
 from ...start.keyframes import keyframes
-from ...start.windows import MOTION, PARALLAX, WINDOW_FRAMES, frames_in, off_homography, shared_pixels, windows_of
+from ...start.windows import MOTION, PARALLAX, WINDOW_FRAMES, frames_in, shared_pixels, windows_of
 from ..refined import Refinement
 from ..request import Request, picture_around
 from .frames import Frame, find, gathered
@@ -76,13 +77,13 @@ class Opening:
 
     def _is_promising(self, picture: Picture) -> bool:
         """A cheap test that spares hopeless frames the attempt, which takes as long as hundreds of updates do."""
-        if (window := self._last_window(picture)) is None:
+        if (window := self._last_window()) is None:
             return False
         signal = window.motion if self._request.camera == "tripod" else window.parallax
         least = THRESHOLDS.start_parallax[self.count >= PATIENCE] * picture.width
         if not signal > least:
             return False
-        noise = THRESHOLDS.parallax_over_noise * _noise(self._kept[-3:], picture.width)
+        noise = THRESHOLDS.parallax_over_noise * _noise(self._kept[-3:])
         needs_turn = self._request.lens.focal is None and self._request.camera != "tripod"
         # A distant turntable that also slides along looks the same, and so is still tried now and then.
         if (
@@ -93,13 +94,13 @@ class Opening:
             return False
         return signal > noise
 
-    def _last_window(self, picture: Picture) -> _Window | None:
+    def _last_window(self) -> _Window | None:
         """From now back to as far as enough tracks reach. Earlier frames are let go, unless they are recent."""
         back = np.unique(np.geomspace(1, len(self._kept), WINDOW_FRAMES).round().astype(int))
         frames = [self._kept[-count] for count in back]
         some = frames[0].serials[:: len(frames[0].serials) // LOOKED_AT + 1]
         seen = gathered([frame.only(np.flatnonzero(find(some, frame.serials) >= 0)) for frame in frames])[0]
-        windows = windows_of(seen, np.arange(len(frames)), self._request.unknowns(picture))
+        windows = windows_of(seen, np.arange(len(frames)))
         best = frames_in(windows.frames[0]) if windows.count else np.zeros(0, np.int64)
         reach = min(best[-1] + 1, len(frames) - 1) if windows.count else 0
         oldest = min(frames[reach].number, frames[0].number - RECENT_FRAMES)
@@ -137,14 +138,14 @@ def _gauged(estimate: Estimate, used: Array) -> Gauged:
     return in_gauge(estimate.cameras, estimate.unknowns, points, in_first)
 
 
-def _noise(frames: list[Frame], width: float) -> float:
+def _noise(frames: list[Frame]) -> float:
     """The parallax that noise alone gives: that of the middle of three frames against the mean of the others."""
     before, middle, after = frames
     a, b = find(before.serials, middle.serials), find(after.serials, middle.serials)
     if (in_all := (a >= 0) & (b >= 0)).sum() <= THRESHOLDS.frame_points:
         return np.inf
     pixels = np.stack([middle.xy[in_all], (before.xy[a[in_all]] + after.xy[b[in_all]]) / 2], axis=1)
-    return off_homography(pixels, width)
+    return off_homography(pixels)
 
 
 def _only_slides(pixels: Array, tolerance: float) -> bool:
