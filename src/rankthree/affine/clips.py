@@ -24,7 +24,7 @@ def is_short(frames: int, points: int) -> bool:
 
 def unsolved(count: int, frames: int, points: int) -> Clips:
     """Room for the results."""
-    shapes = (points, 3), (frames, 3, 4), (frames, 3, 3), (frames,), (frames,), (points,), (), (points,)
+    shapes = (points, 3), (frames, 3, 4), (frames, 3, 3), (frames,), (frames,), (points,), (), (points,), (frames,)
     return Clips._make([*(np.empty((count, *shape)) for shape in shapes), np.zeros(count, bool)])
 
 

@@ -54,8 +54,8 @@ def tomasi_kanade(
     source, factors = affine_factors(xy, camera, rng, report)
     if (model := _model(source, factors, camera)) is None:
         return Factorization(factors, None, Doubt.DEPTH)
-    fit, point_errors = _fit(source, model), np.empty(len(model.points))
-    doubt, uncertainty = examine(fit, probe_for(xy, draws), rules_for(camera, robust), point_errors)
+    fit, point_errors, turn_errors = _fit(source, model), np.empty(len(model.points)), np.empty(len(model.motion))
+    doubt, uncertainty = examine(fit, probe_for(xy, draws), rules_for(camera, robust), point_errors, turn_errors)
     (frames, points), is_metric = xy.shape[:2], camera != "affine"
     solution = Solution(
         camera,
@@ -69,6 +69,7 @@ def tomasi_kanade(
         track_rms=np.sqrt(fit.track_squares / (2 * frames)),
         depth_uncertainty=uncertainty if is_metric else None,
         point_uncertainty=point_errors if is_metric else None,
+        rotation_uncertainty=turn_errors if is_metric else None,
     )
     return Factorization(factors, solution, _DOUBTS[doubt])
 

@@ -10,7 +10,7 @@ from .._kernels.runtime.simd import LANES, where
 from .._kernels.runtime.span import as_lanes, flattened, local_zeros
 from .._kernels.runtime.structs import Floats, Floats2, Floats3, Ints
 from ..scene.covisibility import covisible_order
-from ..scene.estimate import Estimate
+from ..scene.estimate import Estimate, first_items
 from ..scene.observations import ByFrame, rows_in
 from ..scene.tiles import is_seen
 
@@ -58,9 +58,7 @@ def weigh_observations(estimate: Estimate, weights: Floats) -> None:
         for row, xy in enumerate(as_lanes(tiles.xy)):
             as_lanes(estimate.inliers)[row, 0] = where(is_seen(xy), 1.0, 0.0)
         return
-    items = zeros(seen.tracks, np.int64)
-    for p, track in enumerate(estimate.tracks):
-        items[track] = LANES * tiles.starts[p // LANES] + p % LANES
+    items = first_items(estimate)
     for frame in estimate.frames:
         for k in rows_in(seen, frame):
             flattened(estimate.inliers)[items[seen.track[k]]] = weights[k]

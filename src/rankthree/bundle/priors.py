@@ -10,7 +10,7 @@ from .._kernels.runtime.simd import LANES
 from .._kernels.runtime.span import Span
 from .._kernels.runtime.structs import Floats2, Floats3
 from ..camera.fields import PERSPECTIVE, POSE_SIZE, listed
-from ..camera.poses import axes, by_pose, from_camera, squared_scale
+from ..camera.poses import axes, by_pose, center_of, squared_scale
 from ..scene.estimate import Estimate
 from ..scene.unknowns import prior_deviation
 
@@ -59,7 +59,7 @@ def _add_lens_priors(estimate: Estimate, right: Span, matrix: Span) -> float:
 def _add_position(camera: Span, known: Span, frame: int, right: Span, matrix: Span) -> float:
     """The position is the world's point with a given Y, so it moves against whatever a step does to Y."""
     seen, cost = (0.0, 0.0, -1 / camera[PERSPECTIVE]), 0.0
-    misses = plus(vec3(known), -1.0, from_camera(camera, seen, 1.0)[:3])
+    misses = plus(vec3(known), -1.0, center_of(camera))
     for axis, column in enumerate(transpose(axes(camera))):
         precision = known[3 + axis]
         if precision:

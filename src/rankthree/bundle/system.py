@@ -61,6 +61,7 @@ class System:
     parts: int  # the rows of a vector that a frame depends on
     jacobians: Floats3  # of every row of the tiles and a spare one, or empty
     right: Floats2
+    by_frame: Floats2  # each frame's part of that, by its `columns`
     priors: Floats3  # their block for each row of a vector
 
 
@@ -90,7 +91,8 @@ def system_of(estimate: Estimate, unknowns: Unknowns) -> System:
     rows, width = len(at.tiles.frame) + 1, (FIRST_UNKNOWN + len(columns)) * LANES
     jacobians = zeros((rows if 16 * rows * width <= MOST_KEPT else 0, 2, width))
     size = lens_row(at, at.constraints.lenses, 0)
-    return System(at, columns, own, 1 + at.lens_rows, jacobians, zeros((size, LANES)), zeros((size, LANES, LANES)))
+    right, by_frame, priors = zeros((size, LANES)), zeros((len(at.frames), len(columns))), zeros((size, LANES, LANES))
+    return System(at, columns, own, 1 + at.lens_rows, jacobians, right, by_frame, priors)
 
 
 @routine
@@ -106,7 +108,9 @@ def linearize(system: System, loss_width: float = math.inf) -> None:
         _keep_jacobians(estimate.tiles.blocks, estimate.tiles.work, system)
     ones = zeros(len(weights))
     ones[:] = 1.0
-    sweep(system, Sweep(ones, zeros((0, 0, 0)), zeros((0, 0)), system.right, zeros((0, 0))))
+    sums = sweep(system, Sweep(ones, zeros((0, 0, 0)), zeros((0, 0)), system.right, zeros((0, 0))))
+    for frame, own in enumerate(system.by_frame):
+        own[:] = sums[frame][: len(own)]
     system.priors[:] = 0.0
     add_priors(estimate, system.right, system.priors)
 
@@ -149,7 +153,7 @@ def _fill_jacobians(system: System, tile: int, out: Floats3) -> None:
     cameras, constraints, camera = estimate.cameras.table, estimate.constraints, as_lanes(local_zeros(CAMERA_ITEMS))
     start, stop = estimate.tiles.starts[tile], estimate.tiles.starts[tile + 1]
     weights, xy = as_lanes(estimate.inliers[start:stop]), as_lanes(estimate.tiles.xy[start:stop])
-    has_one_lens, loss, lens_unknowns = constraints.lenses == 1, constraints.loss, system.columns[POSE_SIZE:]
+    has_one_lens, loss, lens_unknowns = estimate.has_one_lens, constraints.loss, system.columns[POSE_SIZE:]
     start_cameras(cameras, camera)
     for row, frames in enumerate(estimate.tiles.frame[start:stop]):
         load_cameras(cameras, frames, has_one_lens, camera)
@@ -172,8 +176,8 @@ def _fill_jacobians(system: System, tile: int, out: Floats3) -> None:
 
 
 @routine
-def sweep(system: System, job: Sweep) -> None:
-    """One pass over the observations. Within it, each frame has its own copy of its lens's unknowns."""
+def sweep(system: System, job: Sweep) -> Floats2:
+    """One pass over the observations. Within it, and in the sums that it gives, each frame has a lens of its own."""
     estimate, own, shared = system.estimate, system.own, len(system.columns) - system.own
     frames, width = len(estimate.frames), (own + shared + LANES - 1) // LANES * LANES
     change = zeros((frames if len(job.step) else 0, width))
@@ -190,6 +194,7 @@ def sweep(system: System, job: Sweep) -> None:
         of_lens = flattened(job.vector[row_of(system, frame, 1) :])
         for k in range(shared):
             of_lens[k] += total[own + k]
+    return sums[0]
 
 
 @inline

@@ -137,7 +137,7 @@ def _add_residuals(
         inlying = everything = products = pairs = changes = jump = behind = last_u = last_v = zero
         last_frame = spread(-2.0)
         for row in rows_of(tiles, tile):
-            load_cameras(cameras, tiles.frame[row], estimate.constraints.lenses == 1, camera)
+            load_cameras(cameras, tiles.frame[row], estimate.has_one_lens, camera)
             image, is_inlier = project(camera, point), as_lanes(estimate.inliers)[row, 0] > 0.0
             u, v = residual(as_lanes(tiles.xy)[row], image.pixel)
             square, frame = _square(u, v), load(tiles.frame[row], 0, zero)

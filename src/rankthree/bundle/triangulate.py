@@ -263,7 +263,7 @@ def _evaluate(views: Views, chart: Chart, point: Vec4) -> tuple[Triangle, Vec3, 
         as_lanes(local_zeros(CAMERA_ITEMS)),
     )
     weights, xy, squares = as_lanes(views.weights), as_lanes(views.xy), as_lanes(views.squares)
-    has_one_lens, loss = constraints.lenses == 1, constraints.loss
+    has_one_lens, loss = views.estimate.has_one_lens, constraints.loss
     zero = total = spread(0.0)
     information, gradient = no_information(), (zero, zero, zero)
     start_cameras(cameras, camera)

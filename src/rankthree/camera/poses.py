@@ -76,6 +76,12 @@ def look_at(camera: Span) -> Vec3:
 
 
 @inline
+def center_of(camera: Span) -> Vec3:
+    """The position of a camera with perspective."""
+    return from_camera(camera, (0.0, 0.0, -1 / camera[PERSPECTIVE]), 1.0)[:3]
+
+
+@inline
 def by_pose(seen: Vec3, weight: float, by_seen: Vec3) -> PoseSlopes:
     """The derivatives by the turns, the shifts and the scale, of anything whose derivatives by Y are `by_seen`."""
     a, b, c = cross(seen, by_seen)

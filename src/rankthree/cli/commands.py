@@ -13,15 +13,18 @@ from .. import synthetic
 from ..io.footage.tracking import track_video, with_footage
 from ..io.read import holds_tracks, read_tracks
 from ..io.write import Output
+from ..linalg.records import DegenerateSceneError
 from ..pipeline.factorize import factorize, factorize_all
 from ..pipeline.request import CAMERAS, Request
-from ..scene.labels import describe_numbers
+from ..scene.labels import describe_numbers, describe_runs
 from ..scene.lens import Lens
 from ..scene.model import Model
 from ..scene.tracks import Tracks, as_size, check_track_output
 from . import options, results
 from .progress import showing_progress
 from .refine import refine
+
+MOST_MISSING = 0.1  # of the frames, without a warning
 
 
 @click.group(context_settings={"show_default": True})
@@ -49,13 +52,13 @@ def demo(paths: Sequence[Path], folder_format: str | None, as_json: bool) -> Non
 @click.argument("source", metavar="INPUT", type=Path)
 @options.results
 @click.option("--camera", default="auto", help=f"One of {', '.join(CAMERAS)}.")
-@click.option("--focal", type=float, help="The focal length in pixels, if it is known.")
-@click.option("--center", type=(float, float), metavar="X Y", help="The principal point, if it is known.")
+@options.lens
 @click.option("--size", type=(int, int), metavar="W H", help="The picture's size, if the input does not hold it.")
 @click.option("--footage", type=Path, help="For a file of tracks: the video or the images that were tracked.")
 @click.option("--all", "every", is_flag=True, help="Solve every rigid body in every shot, not only the largest.")
 @click.option("--robust/--no-robust", default=True, help="Drop tracks that fit badly or lack parallax.")
 @click.option("--mirror", is_flag=True, help="Give the depth-reversed twin of a model without perspective.")
+@click.option("--force", is_flag=True, help="If the scene is refused, write the best fit anyway, marked as refused.")
 @options.tracking
 @options.reading
 def reconstruct(
@@ -66,11 +69,16 @@ def reconstruct(
     camera: str,
     focal: float | None,
     center: tuple[float, float] | None,
+    model: str | None,
+    distortion: list[float] | None,
+    zoom: bool | None,
+    readout: float | None,
     size: tuple[int, int] | None,
     footage: Path | None,
     every: bool,
     robust: bool,
     mirror: bool,
+    force: bool,
     frames: slice | None,
     mask: Path | None,
     features: int,
@@ -85,7 +93,8 @@ def reconstruct(
         raise ValueError("--mask goes only with footage")
     inputs = [source, footage, mask, reading["visible"]]
     outputs = results.outputs_of(paths, folder_format, inputs, footage is not None)
-    if Request.of(camera, Lens(focal, center)).camera in ("pinhole", "tripod") and mirror:
+    lens = Lens(focal, center, distortion, zoom=zoom, model=model, readout=readout)
+    if Request.of(camera, lens).camera in ("pinhole", "tripod") and mirror:
         raise ValueError("--mirror does not go with perspective, which tells the two mirror images apart")
     with showing_progress() as report:
         report("reading", 0.0)
@@ -94,9 +103,8 @@ def reconstruct(
         else:
             tracks = track_video(source, frames=frames, mask=mask, features=features, progress=report)
             tracks = dataclasses.replace(tracks, size=as_size(size) or tracks.size)
-        settings: dict[str, Any] = {"camera": camera, "robust": robust, "progress": report}
-        settings["intrinsics"] = Lens(focal, center)
-        bodies = factorize_all(tracks, **settings) if every else [factorize(tracks, **settings)]
+        bodies = _solve(tracks, every, force, camera=camera, robust=robust, intrinsics=lens, progress=report)
+    _warn(bodies)
     counts = {"skipped": tracks.skipped, "unsure": tracks.unsure}
     lines = {"skipped": "spots of no track", "unsure": "points of low confidence"}
     lines = {name: f"{counts[name]:,} {what}" for name, what in lines.items() if counts[name]}
@@ -133,6 +141,27 @@ def compile_kernels() -> None:
     with showing_progress() as report:
         precompile(report)
     print("All kernels are compiled.")
+
+
+def _solve(tracks: Tracks, every: bool, force: bool, **settings: Any) -> Sequence[Model]:
+    try:
+        return factorize_all(tracks, **settings) if every else [factorize(tracks, **settings)]
+    except DegenerateSceneError as error:
+        if error.model is None:
+            raise
+        if not force:
+            raise DegenerateSceneError(f"{error} --force writes the best fit anyway.") from None
+        return [error.model]
+
+
+def _warn(bodies: Sequence[Model]) -> None:
+    """On standard error, which is seen even if the summary goes to a file."""
+    if bodies[0].refusal:
+        print(f"warning: this fit is refused, and cannot be trusted: {bodies[0].refusal}", file=sys.stderr)
+    missing = ~np.any([body.placed for body in bodies], axis=0)
+    if missing.mean() > MOST_MISSING:
+        frames = describe_runs(missing, bodies[0].frame_ids)
+        print(f"warning: {missing.sum():,} of {len(missing):,} frames were not placed: {frames}", file=sys.stderr)
 
 
 def _read(source: Path, footage: Path | None, mask: Path | None, y_up: bool, **reading: Any) -> Tracks:

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from ..camera.lenses import MODEL_NAMES
 from ..io.footage.tracking import FEATURES
 from ..io.read import LAYOUTS
 from ..io.read.request import EMPTY_ROWS, MAX_BYTES
@@ -34,6 +35,13 @@ def _as_slice(_: Any, __: Any, text: str | None) -> slice | None:
     return slice(start, stop, *step)
 
 
+def _as_numbers(_: Any, __: Any, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise ValueError(f"--distortion takes numbers with commas between, as in -0.1,0.02, not {text!r}") from None
+
+
 def _as_roles(_: Any, __: Any, assignments: Sequence[str]) -> dict[str, str]:
     if malformed := [item for item in assignments if "=" not in item]:
         raise ValueError(f"--column and --variable take ROLE=NAME, as in track=particle, not {malformed[0]!r}")
@@ -53,6 +61,16 @@ tracking = together(
     click.option(
         "--features", type=click.IntRange(1), default=FEATURES, help="For footage: the most to follow at a time."
     ),
+)
+lens = together(  # the fields of `Lens`
+    click.option("--focal", type=float, help="The focal length in pixels, if it is known."),
+    click.option("--center", type=(float, float), metavar="X Y", help="The principal point, if it is known."),
+    click.option("--lens", "model", type=click.Choice(MODEL_NAMES), help="The kind of lens, if it is known."),
+    click.option(
+        "--distortion", metavar="K1[,K2,...]", callback=_as_numbers, help="OpenCV's, if it is known; 0 is none."
+    ),
+    click.option("--zoom/--no-zoom", default=None, help="Whether the focal length changes, if that is known."),
+    click.option("--readout", type=float, help="A rolling shutter's time, in frames, if it is known; 0 is none."),
 )
 reading = together(  # the keywords of `read_tracks`
     click.option("--layout", help=f"For matrices and arrays: {', '.join(LAYOUTS)}."),

@@ -13,7 +13,18 @@ from ..io.write import MODEL_FORMATS, Output
 from ..scene.model import Model
 from ..scene.tracks import Tracks
 
-_FIGURES = "model", "rms", "turn_degrees", "travel_degrees", "depth_uncertainty", "focal_uncertainty", "others"
+_FIGURES = (
+    "model",
+    "rms",
+    "turn_degrees",
+    "travel_degrees",
+    "depth_uncertainty",
+    "focal_uncertainty",
+    "path_uncertainty",
+    "others",
+    "outside",
+    "refusal",
+)
 
 
 def outputs_of(
@@ -72,7 +83,9 @@ def _figures(model: Model) -> dict[str, Any]:
     counts = {"frames": len(model.cameras), "placed": int(model.placed.sum())}
     counts |= {"points": len(model.points), "used": int(model.used.sum())}
     focal = model.lens and float(np.nanmedian(model.lens.focal))
-    return counts | {"focal": focal} | {name: getattr(model, name) for name in _FIGURES}
+    lens = {"focal": focal, "readout": model.lens and model.lens.readout, "lenses": len(model.lenses)}
+    turn = None if model.rotation_uncertainty is None else float(np.nanmedian(model.rotation_uncertainty))
+    return counts | lens | {"rotation_uncertainty": turn} | {name: getattr(model, name) for name in _FIGURES}
 
 
 def print_lines(lines: dict[str, str], written: Sequence[Path] = ()) -> None:

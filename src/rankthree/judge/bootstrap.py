@@ -8,31 +8,36 @@ import copy
 import math
 
 from .._kernels.dense.random import Random, random_sign
-from .._kernels.dense.space import ZERO, Mat3, apply, cross, inner, multiple, plus, put, vec3
-from .._kernels.dense.vectors import count_true, dot
+from .._kernels.dense.space import ZERO, Mat3, apply, cross, inner, multiple, plus, put, times, vec3
+from .._kernels.dense.vectors import count_true, dot, rescale
 from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact, inline
 from .._kernels.runtime.routines import give_up, routine
 from .._kernels.runtime.span import Span, flattened
 from .._kernels.runtime.structs import Floats, Floats2, Ints, struct
-from ..bundle.priors import prior_weight
+from ..bundle.move import move_cameras
+from ..bundle.priors import lens_row, prior_weight
 from ..bundle.solver import Solver, solve, undamped_solver
-from ..bundle.system import PRODUCT, SQUARE, Sweep, response_to, sweep, system_of
-from ..camera.cameras import placed_frames
-from ..camera.fields import PERSPECTIVE, POSE_SIZE, has, listed, place_of
-from ..camera.poses import axes, squared_scale
+from ..bundle.system import MOVE, PRODUCT, SQUARE, Sweep, response_to, sweep, system_of
+from ..camera.cameras import Cameras, placed_frames
+from ..camera.fields import PERSPECTIVE, has, listed, place_of
+from ..camera.poses import axes, center_of, squared_scale
 from ..scene.estimate import Estimate
+from ..scene.points import put3
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import prior_deviation, with_all_free
 from .noise import Noise, noise_of
-from .shape import Shape, add_bend, shape_of
+from .readout import UNCHANGED, Readout, fit_readout
+from .shape import Shape, add_bend, path_of, shape_of
 
 LEAST_DRAWS, USUAL_DRAWS, MOST_DRAWS = 8, 16, 96
 FEW_TRACKS = 40  # in a frame. Fewer bend the cameras to themselves, and their residuals hide their errors
 LEFT = 1.0  # variances of a draw's cost that its solve may leave
 
-# A step's squared effects: on the shape, the focal length, the rotations and the directions of view, then by track.
-SHAPE, FOCAL_LENGTH, TURNS, TILTS, BY_TRACK = 0, 1, 2, 3, 8
+# A step's squared effects: on the shape, the focal length, the rotations, the directions of view and the path; then
+# by track; and last by frame.
+SHAPE, FOCAL_LENGTH, TURNS, TILTS, PATH, BY_TRACK = 0, 1, 2, 3, 4, 8
+SMALL_STEP = 1e-3  # of a draw's, along which the cameras move in a straight line
 
 
 @struct
@@ -41,9 +46,12 @@ class Bends:
 
     shape: float  # relative
     by_track: Floats  # in world units, by the track's number; NaN for one without a firm point
+    by_frame: Floats  # of the rotations, by the frame's number; NaN for one that the estimate lacks
+    path: float  # relative
     focal: float  # relative
     turn: float  # of the rotations, relative to their spread
     tilt_ratio: float  # how much the direction of view varies, over how much its errors do
+    readout: Readout
     share: float = 1.0  # of the sample's errors, what was taken to remain with all the observations
     sampled: float = 1.0  # the share of those that the sample had
 
@@ -56,24 +64,27 @@ class Bends:
 class _Bootstrap:
     solver: Solver
     shape: Shape
+    path: Shape
     placed: Ints
     views: Floats2  # the placed frames' directions of view, less their mean
     tolerance: float  # what a solve may leave of the cost
 
 
 @routine
-def bends_of(estimate: Estimate, random: Random) -> Bends:
-    """As they will be with all the frames, of which the estimate may have only the keyframes."""
+def bends_of(estimate: Estimate, whole: Estimate, random: Random) -> Bends:
+    """As they will be with all the frames. The estimate may have only the keyframes, and `whole` has those between."""
     if count_true(estimate.firm) < THRESHOLDS.frame_points:
         give_up()
     noise, by_track = noise_of(estimate, estimate.kept), zeros(estimate.seen.tracks)
+    by_frame = zeros(estimate.seen.frames)
     if noise.student == math.inf:
-        by_track[:] = math.inf
-        return Bends(math.inf, by_track, math.inf, math.inf, math.inf)
+        by_track[:] = by_frame[:] = math.inf
+        return Bends(math.inf, by_track, by_frame, math.inf, math.inf, math.inf, math.inf, UNCHANGED)
     against_priors, placed = copy.copy(estimate), placed_frames(estimate.cameras)
     against_priors.variance = noise.repeats * estimate.resolution
     solver = undamped_solver(system_of(against_priors, with_all_free(estimate.unknowns)), 2 * LEAST_DRAWS)
-    bootstrap = _Bootstrap(solver, shape_of(estimate), placed, _views(estimate, placed), LEFT * estimate.variance)
+    shape, path = shape_of(estimate), path_of(estimate)
+    bootstrap = _Bootstrap(solver, shape, path, placed, _views(estimate, placed), LEFT * estimate.variance)
 
     sampled = estimate.tiles.observations / estimate.seen.observations
     share = _remaining_share(noise.slow, (noise.repeats - 1) / sampled, sampled)
@@ -85,25 +96,34 @@ def bends_of(estimate: Estimate, random: Random) -> Bends:
         for k, square in enumerate(_mean_squares(bootstrap, 0.0, sigma, random)):
             found[k] = max(found[k], square)
     if not estimate.unknowns.has_perspective:
-        _add_squares(bootstrap, _pull_of_perspective(solver), found)
+        _add_draw(bootstrap, _pull_of_perspective(solver), found)
+    readout, step = UNCHANGED, zeros(solver.is_free.shape)
+    if estimate.unknowns.has_perspective and estimate.unknowns.prior.readout_deviation:
+        readout = fit_readout(solver, whole, step)
+        _add_squares(bootstrap, step, found)
 
-    by_track[:] = math.nan
+    by_track[:] = by_frame[:] = math.nan
+    for k, place in enumerate(placed):
+        by_frame[estimate.frames[place]] = found[len(found) - len(placed) + k]
     for p, track in enumerate(estimate.tracks):
         if estimate.firm[p]:
             by_track[track] = found[BY_TRACK + p]
     tilt = dot(flattened(bootstrap.views), flattened(bootstrap.views)) / len(placed)
     turn, tilt_ratio = found[TURNS] / max(tilt, 0.25), tilt * share / found[TILTS]
-    return Bends(found[SHAPE], by_track, found[FOCAL_LENGTH], turn, tilt_ratio, share, sampled)
+    return Bends(
+        found[SHAPE], by_track, by_frame, found[PATH], found[FOCAL_LENGTH], turn, tilt_ratio, readout, share, sampled
+    )
 
 
 @compact
 def under_noise(bends: Bends, noise: Noise) -> Bends:
     """Between keyframes, drift passes for independent noise. All the frames show how little of it averages out."""
     share = _remaining_share(noise.slow, noise.repeats - 1, bends.sampled)
-    factor, by_track = max(share / bends.share, 1.0), copied(bends.by_track)
-    for track in range(len(by_track)):
-        by_track[track] *= factor
-    return Bends(factor * bends.shape, by_track, factor * bends.focal, factor * bends.turn, bends.tilt_ratio)
+    factor, by_track, by_frame = max(share / bends.share, 1.0), copied(bends.by_track), copied(bends.by_frame)
+    rescale(by_track, factor, by_track)
+    rescale(by_frame, factor, by_frame)
+    shape, path, focal, turn = factor * bends.shape, factor * bends.path, factor * bends.focal, factor * bends.turn
+    return Bends(shape, by_track, by_frame, path, focal, turn, bends.tilt_ratio, bends.readout)
 
 
 @compact
@@ -152,16 +172,19 @@ def _mean_squares(bootstrap: _Bootstrap, factor: float, sigma: float, random: Ra
     system, estimate = bootstrap.solver.system, bootstrap.solver.system.estimate
     tracks, rows = estimate.points.table.shape[1], len(estimate.tiles.xy)
     noise, right = zeros((rows if sigma else 0, *estimate.tiles.xy.shape[1:])), zeros(system.right.shape)
-    job, totals, draws = Sweep(zeros(tracks), noise, zeros((0, 0)), right, zeros((0, 0))), zeros(BY_TRACK + tracks), 0
+    job = Sweep(zeros(tracks), noise, zeros((0, 0)), right, zeros((0, 0)))
+    totals, draws = zeros(BY_TRACK + tracks + len(bootstrap.placed)), 0
     while draws < MOST_DRAWS and not _is_decided(math.sqrt(totals[SHAPE] / max(draws, 1)), draws):
         for p in range(tracks):
             job.factors[p] = factor * random_sign(random)
         for k in range(len(flattened(noise))):
             flattened(noise)[k] = sigma * random_sign(random)
         sweep(system, job)
-        for k, field in enumerate(listed(estimate.unknowns.shared)):
-            flattened(right[len(estimate.frames) :])[k] += _pull_of_prior(estimate, field) * _hadamard(draws, k + 1)
-        _add_squares(bootstrap, right, totals)
+        for lens in range(estimate.constraints.lenses):
+            pulls, sign = flattened(right[lens_row(estimate, lens, 0) :]), random_sign(random) if lens else 1.0
+            for k, field in enumerate(listed(estimate.unknowns.shared)):
+                pulls[k] += sign * _pull_of_prior(estimate, field) * _hadamard(draws, k + 1)
+        _add_draw(bootstrap, right, totals)
         draws += 1
     for k in range(len(totals)):
         totals[k] /= draws
@@ -196,29 +219,47 @@ def _hadamard(row: int, column: int) -> float:
 
 
 @routine
-def _add_squares(bootstrap: _Bootstrap, right: Floats2, out: Floats) -> None:
-    """Of the step for that right side."""
-    system, estimate, placed = bootstrap.solver.system, bootstrap.solver.system.estimate, bootstrap.placed
-    step, turns, unknowns = zeros(right.shape), zeros((len(placed), 3)), estimate.unknowns
+def _add_draw(bootstrap: _Bootstrap, right: Floats2, out: Floats) -> None:
+    step = zeros(right.shape)
     solve(bootstrap.solver, right, step, 1e-3, bootstrap.tolerance)
+    _add_squares(bootstrap, step, out)
+
+
+@routine
+def _add_squares(bootstrap: _Bootstrap, step: Floats2, out: Floats) -> None:
+    system, estimate, placed = bootstrap.solver.system, bootstrap.solver.system.estimate, bootstrap.placed
+    turns, unknowns, moved = zeros((len(placed), 3)), estimate.unknowns, _moved(estimate, step)
+    shifts = zeros((3, len(bootstrap.path.weights)))
     for k, frame in enumerate(placed):
+        before, after = estimate.cameras.table[frame], moved[frame]
         put(turns[k], apply(vec3(step[frame]), _rotation(estimate, frame)))
-        if unknowns.zooms:
-            out[FOCAL_LENGTH] += (step[frame, POSE_SIZE] / estimate.cameras.table[frame, PERSPECTIVE]) ** 2 / len(
-                placed
-            )
+        if unknowns.has_perspective:
+            out[FOCAL_LENGTH] += ((after[PERSPECTIVE] / before[PERSPECTIVE] - 1) / SMALL_STEP) ** 2 / len(placed)
+            put3(shifts, MOVE, k, times(1 / SMALL_STEP, plus(center_of(after), -1.0, center_of(before))))
     _center(turns)
     tilts = along = 0.0
     for k, frame in enumerate(placed):
         tilt = cross(vec3(turns[k]), _rotation(estimate, frame)[2])
         tilts += inner(tilt, tilt)
+        out[len(out) - len(placed) + k] += inner(vec3(turns[k]), vec3(turns[k]))
         along += inner(tilt, vec3(bootstrap.views[k]))
     # A wrong focal length scales all the tilts alike, which is no error in telling whether there are any.
     spread = max(dot(flattened(bootstrap.views), flattened(bootstrap.views)), 1e-300)
     out[TILTS] += max(tilts - along * along / spread, 0.0) / len(placed)
     out[TURNS] += dot(flattened(turns), flattened(turns)) / len(placed)
     if not unknowns.at_infinity:
-        out[SHAPE] += add_bend(bootstrap.shape, response_to(system, step), out[BY_TRACK:])
+        out[SHAPE] += add_bend(bootstrap.shape, response_to(system, step), out[BY_TRACK : len(out) - len(placed)])
+        if unknowns.has_perspective:
+            out[PATH] += add_bend(bootstrap.path, shifts, zeros(shifts.shape[1]))
+
+
+@compact
+def _moved(estimate: Estimate, step: Span) -> Span:
+    """The cameras after a small part of the step."""
+    cameras, part = Cameras(copied(estimate.cameras.table)), zeros(step.shape)
+    rescale(flattened(part), SMALL_STEP, flattened(step))
+    move_cameras(cameras, estimate.unknowns, estimate.constraints.lens_of_frame, part)
+    return cameras.table
 
 
 @compact

@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.dense.cholesky import back_substitute, cholesky
+from .._kernels.dense.order import numbers_up_to
 from .._kernels.dense.vectors import add_multiple
 from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine
+from .._kernels.runtime.simd import LANES
 from .._kernels.runtime.span import Span, flattened
 from .._kernels.runtime.structs import Floats, Floats2, Floats3, Ints, struct
 from ..bundle.adjust import cost_of
@@ -22,11 +24,12 @@ from ..bundle.move import move_cameras
 from ..bundle.solver import Solver, inner_product, solve, undamped_solver
 from ..bundle.system import PRODUCT, SQUARE, response_to, system_of
 from ..bundle.triangulate import triangulate_some
-from ..camera.fields import ASPECT, K1, K2, PERSPECTIVE, POSE, has, listed, place_of
+from ..camera.cameras import placed_frames
+from ..camera.fields import ASPECT, CENTER_X, CENTER_Y, K1, K2, PERSPECTIVE, POSE, has, listed, place_of
 from ..camera.poses import PINHOLE
 from ..scene.estimate import Estimate, change_model
 from ..scene.thresholds import THRESHOLDS
-from ..scene.unknowns import Unknowns, freeing, holding, zooming
+from ..scene.unknowns import Unknowns, freeing, holding, with_private, zooming
 from .noise import noise_of, student_factor
 from .selection import refine_roughly
 
@@ -141,9 +144,14 @@ def choose_lens(estimate: Estimate) -> None:
             break
         fit = fit_lens(estimate, unknowns.unspecified)
         field, gain = _next_change(fit, unknowns, admissions)
-        by_zoom = zoom_gain(estimate) if may_zoom and has(unknowns.shared, PERSPECTIVE) else 0.0
+        by_zoom = (
+            zoom_gain(estimate) if may_zoom and has(unknowns.shared, PERSPECTIVE) and not unknowns.private else 0.0
+        )
         may_zoom &= by_zoom > 0 or not unknowns.has_perspective
-        if by_zoom > gain:
+        fields, by_frames = _best_private(fit)
+        if by_frames > max(by_zoom, gain):
+            estimate.unknowns = with_private(unknowns, fields)
+        elif by_zoom > gain:
             estimate.unknowns = zooming(unknowns)
         elif field == NO_FIELD:
             break
@@ -246,14 +254,56 @@ def zoom_gain(estimate: Estimate) -> float:
     gain = _gain(estimate, zooming(estimate.unknowns))
     if must_zoom:
         return max(gain, 1e-300)
-    cost = cost_of(estimate)
-    by_chance = estimate.cameras.count_placed * max(cost / max(estimate.redundancy, 1.0), estimate.resolution)
-    least = THRESHOLDS.zoom_gain * by_chance + THRESHOLDS.zoom_share * cost
-    if not gain >= least:
+    if not _is_worth_freeing(estimate, gain, 1):
         return 0.0
-    unexplained = noise_of(estimate, estimate.kept).slow * cost - gain
     gain -= _gain(estimate, estimate.unknowns)  # what a rough fit has left to gain is no sign of a zoom
-    return gain if gain > max(least, THRESHOLDS.lens_gain * unexplained) else 0.0
+    return gain if _is_worth_freeing(estimate, gain, 1) else 0.0
+
+
+@routine
+def _is_worth_freeing(estimate: Estimate, gain: float, numbers: int) -> bool:
+    """Whether so many more `numbers` in each frame explain far more than chance, and than the drift that they leave."""
+    cost = cost_of(estimate)
+    by_chance = numbers * estimate.cameras.count_placed * max(cost / max(estimate.redundancy, 1.0), estimate.resolution)
+    if not gain >= THRESHOLDS.zoom_gain * by_chance + THRESHOLDS.zoom_share * cost:
+        return False
+    return gain > THRESHOLDS.lens_gain * (noise_of(estimate, estimate.kept).slow * cost - gain)
+
+
+@compact
+def _best_private(fit: LensFit) -> tuple[int, float]:
+    """The set of fields besides the focal length that gains most by differing from frame to frame, and its gain.
+
+    A stabiliser moves the centre, and cameras whose focal lengths differ have their own distortion too.
+    """
+    estimate = fit.solver.system.estimate
+    unknowns = estimate.unknowns
+    fields = 1 << K1 if unknowns.zooms else 1 << CENTER_X | 1 << CENTER_Y
+    is_open = unknowns.has_perspective and unknowns.unspecified & fields == fields
+    if not is_open or estimate.in_view < THRESHOLDS.few_points:
+        return 0, 0.0
+    gain = _gain_by_frames(fit.solver, fields)
+    return fields, gain if _is_worth_freeing(estimate, gain, len(listed(fields))) else 0.0
+
+
+@compact
+def _gain_by_frames(solver: Solver, fields: int) -> float:
+    """The least that the cost falls by if each frame has these shared fields to itself: with the points held."""
+    system, count = solver.system, solver.system.own + len(listed(fields))
+    columns, equations, gain = numbers_up_to(count), zeros((count, count + 1)), 0.0
+    for k, field in enumerate(listed(fields)):
+        columns[system.own + k] = system.own + place_of(system.estimate.unknowns.shared, field)
+    for frame in placed_frames(system.estimate.cameras):
+        for i in range(count):
+            for j in range(i, count):
+                lane = columns[j] if j < system.own else columns[j] - system.own + LANES
+                equations[i, j] = solver.frames[frame, columns[i], lane]
+            equations[i, i] = equations[i, i] * (1 + 1e-9) + 1e-100
+            equations[i, count] = system.by_frame[frame, columns[i]]
+        cholesky(equations, count)
+        for i in range(system.own, count):
+            gain += equations[i, count] ** 2
+    return gain
 
 
 @compact

@@ -1,6 +1,6 @@
 """Whether the tracks fix the scene's depth and, when they do not, why."""
 
-import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,11 +11,16 @@ from ..linalg.records import DegenerateSceneError
 from ..scene.report import SolveReport
 from ..scene.thresholds import THRESHOLDS
 from .flatness import has_two_views
+from .noise import Noise
 
 REFUSALS = DegenerateSceneError, np.linalg.LinAlgError
 
 _MORE_TURN = "Use a longer stretch, in which the camera moves around the scene"
-_CHECK_LAYOUT = "check that the layout is the right one (stacked or interleaved rows, frames or points first)"
+CHECK_LAYOUT = "Check that the layout is the right one: stacked or interleaved rows, frames or points first."
+
+
+class GarbledSceneError(DegenerateSceneError):
+    """For a cause that a matrix in the wrong layout has too."""
 
 
 class AffineFactors(NamedTuple):
@@ -51,25 +56,37 @@ def check_size(frames: int, points: int, camera: str) -> None:
     least_frames, least_points = _least_size(camera)
     kind = "a reconstruction" if camera == "auto" else f"camera={camera!r}"
     if frames < least_frames:
-        raise DegenerateSceneError(
-            f"too few views: {kind} needs at least {least_frames} distinct views, and there are "
-            f"{frames}. Add frames, or {_CHECK_LAYOUT}."
+        raise GarbledSceneError(
+            f"too few views: {kind} needs at least {least_frames} distinct views, and there are {frames}. Add frames."
         )
     if points < least_points:
-        raise DegenerateSceneError(
-            f"too few points: {kind} needs at least {least_points} points, and there are {points}. "
-            f"Track more features, or {_CHECK_LAYOUT}."
+        raise GarbledSceneError(
+            f"too few points: {kind} needs at least {least_points} points, and there are {points}. Track more features."
         )
 
 
-def too_uncertain(uncertainty: float) -> DegenerateSceneError:
-    return DegenerateSceneError(f"the tracks do not fix the scene's depth: {_explain_uncertain(uncertainty)}.")
+def too_uncertain(uncertainty: float, in_view: float, noise: Noise, camera: str) -> DegenerateSceneError:
+    """The cause is whatever has swollen the uncertainty most."""
+    causes = {
+        f"A frame has only {in_view:.0f} tracks. Track more features": noise.student,
+        "Neighbouring tracks share their errors, as in a scene that deforms. Mask what moves": noise.shared,
+        "The tracks drift. Use a tracker that holds each feature to its first appearance": noise.repeats / 4,
+        f"The camera moves too little for the scene's depth. {_MORE_TURN}": 2.0,
+    }
+    size = f"its uncertainty is {uncertainty:.1%}" if uncertainty < 1 else "its uncertainty is as large as the scene"
+    return DegenerateSceneError(
+        f"the tracks do not fix the scene's depth: {size}, over the limit of {THRESHOLDS.depth_uncertainty:.0%}. "
+        f"{max(causes, key=causes.__getitem__)}.{_for_another_scale(camera)}"
+    )
+
+
+def _for_another_scale(camera: str) -> str:
+    return " If the scale changes, use camera='scaled'." if camera == "orthographic" else ""
 
 
 def share_too_few_tracks() -> DegenerateSceneError:
-    return DegenerateSceneError(
-        f"the frames share too few tracks: no three have five in common. "
-        f"Track more features for longer, and {_CHECK_LAYOUT}."
+    return GarbledSceneError(
+        "the frames share too few tracks: no three have five in common. Track more features for longer."
     )
 
 
@@ -133,23 +150,21 @@ def normalized_coordinates() -> DegenerateSceneError:
 def far_above_noise(rms: float, noise: float) -> DegenerateSceneError:
     return DegenerateSceneError(
         f"no rigid scene fits: the best one misses the tracks by {rms:.2g} px, and their noise is {noise:.1g} px. "
-        "Several things may move in ways that could not be told apart, or the tracks drift far."
+        "Parts of the picture move against each other, in ways that could not be told apart. Mask what moves."
     )
 
 
-def outside_the_picture(share: float, size: tuple[int, int]) -> ValueError:
+def outside_the_picture(share: float, size: Sequence[int]) -> ValueError:
     return ValueError(
         f"{share:.0%} of the observations lie outside the picture, of {size[0]}×{size[1]} pixels. Check that the size "
-        "is (width, height), in the tracks' pixels. If some pictures are upright, turn their coordinates."
+        "is (width, height), in the tracks' pixels. If some pictures are upright, give a size for each frame."
     )
 
 
 def distorted(rms: float, camera: str) -> DegenerateSceneError:
-    zoom = " If the scale changes, use camera='scaled'." * (camera == "orthographic")
-    return DegenerateSceneError(
-        f"no rigid scene fits: whole pictures are stretched or sheared against the best one, by {rms:.2g} px. "
-        "The cause may be a rolling shutter, stabilisation or a scene that deforms. "
-        f"Otherwise {_CHECK_LAYOUT}.{zoom}"
+    return GarbledSceneError(
+        f"no rigid scene fits: whole pictures are stretched or sheared against the best one, by {rms:.2g} px, as by a "
+        f"stabiliser that warps them. Use the camera's own footage.{_for_another_scale(camera)}"
     )
 
 
@@ -165,11 +180,11 @@ def check_convergence(report: SolveReport) -> None:
         raise np.linalg.LinAlgError(f"the refinement stopped after {report.iterations} steps: {report.stop.reason}")
 
 
-def explain(factors: AffineFactors, camera: str, uncertainty: float = math.inf) -> DegenerateSceneError:
-    """The error for a scene that has failed: its likeliest cause, and what to try."""
-    count = factors.dimensions()
+def explain(factors: AffineFactors, camera: str) -> DegenerateSceneError:
+    """The error for a scene that has no fit at all, from the factors of its clearest stretch."""
+    count, kind = factors.dimensions(), DegenerateSceneError
     if count == 0:
-        cause = f"the points coincide, or the tracks are only noise. Track distinct features, and {_CHECK_LAYOUT}"
+        cause, kind = "the points coincide, or the tracks are only noise. Track distinct features", GarbledSceneError
     elif count == 1:
         cause = "the points are collinear. Track features that are spread over a solid scene"
     elif count == 2:
@@ -177,24 +192,8 @@ def explain(factors: AffineFactors, camera: str, uncertainty: float = math.inf) 
     elif factors.has_two_views():
         cause = "there are only two distinct views, and three are needed. Add a third direction, or more tracks"
     else:
-        cause = _explain_uncertain(uncertainty)
-    if count == 3 and camera == "auto":
-        cause += ". A camera that moves without turning needs its focal length: intrinsics=Lens(focal=...) or --focal"
-    if count == 3 and camera == "orthographic":
-        cause += ". If the scale changes, use camera='scaled'"
-    return DegenerateSceneError(f"the tracks do not fix the scene's depth: {cause}.")
-
-
-def _explain_uncertain(uncertainty: float) -> str:
-    if math.isfinite(uncertainty):
-        return (
-            f"its uncertainty is {uncertainty:.1%}, over the limit of {THRESHOLDS.depth_uncertainty:.0%}. The camera "
-            f"turns too little, the scene is too flat, or some tracks drift or jump. {_MORE_TURN}, and {_CHECK_LAYOUT}"
-        )
-    return (
-        "no rigid scene fits the motion well enough. The camera turns too little, the scene is too flat, "
-        f"or some tracks drift, jump or follow several objects. {_MORE_TURN}, and {_CHECK_LAYOUT}"
-    )
+        cause, kind = "no rigid scene fits their motion. Track only what stays rigid", GarbledSceneError
+    return kind(f"the tracks do not fix the scene's depth: {cause}.{_for_another_scale(camera)}")
 
 
 def _explain_flat(factors: AffineFactors) -> str:

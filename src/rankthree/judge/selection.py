@@ -4,14 +4,11 @@ import math
 
 import numpy as np
 
-from .._kernels.dense.cholesky import cholesky
 from .._kernels.dense.order import median
-from .._kernels.dense.space import inner, inverse, vec3
 from .._kernels.dense.vectors import count_true
 from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import Array, compact
 from .._kernels.runtime.routines import give_up, routine
-from .._kernels.runtime.simd import LANES
 from .._kernels.runtime.span import Span
 from .._kernels.runtime.structs import Codes, Mask, struct
 from .._kernels.status import TrackStatus
@@ -19,12 +16,13 @@ from ..bundle.adjust import adjust
 from ..bundle.tally import INLIER_COUNT, VIEW_COUNT, count_by_frame
 from ..bundle.triangulate import triangulate
 from ..camera.cameras import placed_frames
-from ..camera.fields import PERSPECTIVE, PLACED, POSE_SIZE, TURN, UNKNOWNS, has, place_of
+from ..camera.fields import PERSPECTIVE, PLACED
 from ..scene.estimate import Estimate, freedom_of, mirror
 from ..scene.points import POSITION
 from ..scene.report import SolveReport, Stop
 from ..scene.thresholds import THRESHOLDS
 from .connectivity import keep_largest_piece
+from .frames import turn_variances
 from .outliers import passing
 from .points import judge_parallax
 
@@ -175,30 +173,13 @@ def _judge_fit(estimate: Estimate, slack: float, can_reject: bool) -> Span:
 @compact
 def _drop_loose_rotations(estimate: Estimate) -> None:
     """Frames that are far less well placed than the others, as are those that face a flat scene squarely."""
-    placed, own = placed_frames(estimate.cameras), estimate.unknowns.own
-    rows = zeros(LANES, np.int64)  # of the free unknowns, with the turns last
-    count = 0
-    for k in range(POSE_SIZE + place_of(estimate.unknowns.own_lens_fields, UNKNOWNS) - 1, -1, -1):
-        rows[count] = k
-        count += k >= POSE_SIZE or has(own, TURN + k)
-    factor, variances = zeros((count, count)), zeros(len(placed))
-    for place, frame in enumerate(placed):
-        for i in range(count):
-            for j in range(i, count):
-                factor[i, j] = estimate.information[frame, rows[i], rows[j]]
-            factor[i, i] = factor[i, i] * (1 + 1e-9) + 1e-100
-        cholesky(factor, count)
-        at = count - 3
-        root = (
-            vec3(factor[at][at:]),
-            (0.0, factor[at + 1, at + 1], factor[at + 1, at + 2]),
-            (0.0, 0.0, factor[at + 2, at + 2]),
-        )
-        for row in inverse(root):
-            variances[place] += estimate.variance * inner(row, row)
-    most = max(THRESHOLDS.frame_turn_error**2, THRESHOLDS.frame_turn_ratio**2 * median(copied(variances)))
-    for place, frame in enumerate(placed):
-        if variances[place] > most:
+    variances, placed = turn_variances(estimate), placed_frames(estimate.cameras)
+    typical = zeros(len(placed))
+    for k, frame in enumerate(placed):
+        typical[k] = variances[frame]
+    most = max(THRESHOLDS.frame_turn_error**2, THRESHOLDS.frame_turn_ratio**2 * median(typical))
+    for frame in placed:
+        if variances[frame] > most:
             estimate.cameras.table[frame, PLACED] = 0.0
 
 
@@ -212,6 +193,7 @@ def _drop_unsupported(estimate: Estimate, status: Span, slack: float) -> bool:
     is_supported = zeros(len(table), np.bool_)
     for frame, own in enumerate(counts):
         is_supported[frame] = own[INLIER_COUNT] >= max(least, THRESHOLDS.frame_inliers * own[VIEW_COUNT])
+        is_supported[frame] &= table[frame, PERSPECTIVE] > 0 or not estimate.unknowns.zooms
     if slack < START_SLACK and estimate.unknowns.pose.is_metric:
         keep_largest_piece(estimate, counts, least - 1, is_supported)
     before = estimate.cameras.count_placed

@@ -27,17 +27,17 @@ from .._kernels.dense.vectors import rescale, total
 from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import Array, compact, inline
 from .._kernels.runtime.routines import routine
-from .._kernels.runtime.simd import lane_sum, spread
+from .._kernels.runtime.simd import LANES, lane_sum, spread
 from .._kernels.runtime.span import Span, as_lanes
 from .._kernels.runtime.structs import Floats, Floats2, struct
 from ..bundle.system import MOVE
-from ..camera.cameras import first_placed
+from ..camera.cameras import first_placed, placed_frames
 from ..camera.fields import PERSPECTIVE
-from ..camera.poses import axes, squared_scale
+from ..camera.poses import axes, center_of, squared_scale
 from ..scene.estimate import Estimate
 from ..scene.points import get3, put3
 from ..scene.thresholds import THRESHOLDS
-from .points import POINT, ROOT, WORST, PointErrors, point_errors
+from .points import ERROR_ROWS, POINT, ROOT, WORST, PointErrors, point_errors
 
 
 @struct
@@ -74,6 +74,23 @@ def shape_of(estimate: Estimate) -> Shape:
     nearness = first[PERSPECTIVE] * scale / THRESHOLDS.clear_perspective
     unit = trace(scatter) if estimate.unknowns.has_perspective else scatter[2][2]
     return Shape(PointErrors(table, found.count), weights, view, scatter, min(nearness**2 * scatter[2][2], 1.0), unit)
+
+
+@routine
+def path_of(estimate: Estimate) -> Shape:
+    """The positions of the placed cameras, as points whose whitened moves are plain shifts."""
+    placed = placed_frames(estimate.cameras)
+    table = zeros((ERROR_ROWS, (len(placed) + LANES - 1) // LANES * LANES))
+    weights, centroid, scatter = zeros(table.shape[1]), ZERO[0], ZERO
+    for frame in placed:
+        centroid = plus(centroid, 1 / len(placed), center_of(estimate.cameras.table[frame]))
+    for k, frame in enumerate(placed):
+        weights[k], position = 1 / len(placed), plus(center_of(estimate.cameras.table[frame]), -1.0, centroid)
+        put3(table, POINT, k, position)
+        scatter = plus_outer(scatter, times(math.sqrt(weights[k]), position))
+        for axis in range(3):
+            table[ROOT + 4 * axis, k] = 1.0
+    return Shape(PointErrors(table, len(placed)), weights, IDENTITY, scatter, 1.0, trace(scatter))
 
 
 @compact
@@ -145,3 +162,21 @@ def shape_error(points: Array, truth: Array) -> float:
     u, s, vt = np.linalg.svd(np.einsum("pi,pj->ij", points, truth))
     aligned = np.einsum("pi,ij->pj", points, u @ vt * (s.sum() / np.square(points).sum()))
     return math.sqrt(np.square(aligned - truth).sum() / np.square(truth).sum())
+
+
+def rotation_errors(rotations: Array, truth: Array) -> Array:
+    """Each camera's angle from its true rotation, in degrees, after the best turn of the world.
+
+    Args:
+        rotations: (F, 3, 3), world to camera. A frame that is NaN stays NaN.
+        truth: The same shape.
+
+    Examples:
+        >>> from rankthree import synthetic
+        >>> truth = synthetic.scene().rotations
+        >>> bool(synthetic.rotation_errors(truth @ truth[9], truth).max() < 1e-9)
+        True
+    """
+    u, _, vt = np.linalg.svd(np.nansum(rotations.mT @ truth, axis=0))
+    turned = rotations @ (u * [1, 1, np.linalg.det(u @ vt)]) @ vt
+    return np.degrees(2 * np.arcsin(np.minimum(np.linalg.norm(turned - truth, axis=(1, 2)) / np.sqrt(8), 1)))

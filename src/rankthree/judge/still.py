@@ -76,6 +76,15 @@ def motion_of(seen: ByFrame, picture: Picture, robust: bool) -> Motion:
 
 
 @routine
+def count_outside(motion: Motion, picture: Picture) -> int:
+    """Of the observations that are set aside."""
+    count = 0
+    for row, pixel in enumerate(motion.seen.xy):
+        count += motion.frozen[row] and lies_outside(picture, pixel[0], pixel[1])
+    return count
+
+
+@routine
 def contradicts_size(seen: ByFrame, picture: Picture) -> bool:
     """Whether most tracks are never inside the picture, or many leave it just where an upright one would have them.
 

@@ -15,6 +15,9 @@ _STATUSES = tuple(Status)  # indexing is ten times faster than calling an enum
 class DegenerateSceneError(ValueError):
     """The tracks do not determine the scene's depth. The message says why, and what to try.
 
+    Attributes:
+        model: The best fit that `factorize` found, to see what went wrong, or `None`. Its `refusal` is the message.
+
     Examples:
         >>> import numpy as np
         >>> import rankthree as r3
@@ -25,6 +28,8 @@ class DegenerateSceneError(ValueError):
         ...     print(str(error).split(":")[0])
         no metric matrix fits this motion
     """
+
+    model: Any = None
 
 
 @dataclass(frozen=True, eq=False)

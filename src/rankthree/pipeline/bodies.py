@@ -1,7 +1,6 @@
 """One unbroken run of frames: leave out what lies still, and tell its rigid bodies apart."""
 
 import contextlib
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from ..scene.picture import Picture
 from ..scene.report import Progress
 from ..scene.unknowns import Unknowns
 from ..start.bodies import may_have_bodies, separate_bodies
-from .refined import Refined, Refinement
+from .refined import Refinement
 from .request import Request
 
 MOST_SPLITS = 2  # what a search takes for one body is searched again
@@ -21,7 +20,7 @@ MOST_SPLITS = 2  # what a search takes for one body is searched again
 
 class Found(NamedTuple):
     tracks: Array  # a mask
-    refine: Callable[[], Refined]  # raises if its depth is not fixed
+    refinement: Refinement
 
 
 class Bodies(NamedTuple):
@@ -48,5 +47,5 @@ def bodies_of(
         for body in bodies_of(motion.of_body(mask), picture, request, report, splits - 1).moving
         if body.tracks.any()
     ]
-    alone = Found(np.bincount(seen.track, minlength=seen.tracks) > 1, whole.result)
+    alone = Found(np.bincount(seen.track, minlength=seen.tracks) > 1, whole)
     return Bodies(sorted(bodies, key=lambda body: -body.tracks.sum()) or [alone], whole.body.motion.still)

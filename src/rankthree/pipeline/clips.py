@@ -15,11 +15,12 @@ from .._kernels.runtime.span import Span
 from .._kernels.runtime.structs import Codes2, Codes3, Floats2, Floats3, Floats4, struct
 from .._kernels.runtime.threads import usable_threads
 from ..camera.cameras import Cameras
-from ..camera.fields import FIELDS, PLACED
+from ..camera.fields import FIELDS, PERSPECTIVE, PLACED
 from ..camera.poses import SCALED
 from ..judge.flatness import SUSPECT, joints_of
+from ..judge.readout import is_called_for
 from ..judge.selection import Selection
-from ..judge.still import contradicts_size, motion_of, moving
+from ..judge.still import contradicts_size, count_outside, motion_of, moving
 from ..judge.uncertainty import point_uncertainty
 from ..judge.verdict import is_trusted
 from ..scene.estimate import Estimate
@@ -35,11 +36,11 @@ from ..start.choice import deep_start, leaves_a_larger_piece
 from ..start.keyframes import is_ordered
 from ..start.pauses import joined_frames
 from .request import LARGEST_SPAN, SMALLEST_SPAN, Request
-from .solution import left_out, mark_still, outcome_of
+from .solution import left_out, mark_still, model_name, outcome_of
 from .stages import Body, adjust_all, choose, complete_start, judge, may_be_flat, sample_of, with_best_lens_model
 
 ITEMS_AT_ONCE = 500_000  # of pixels, for each thread, between chances to hear Ctrl-C
-IS_SOLVED, RMS, DEPTH_ERROR, FOCAL_ERROR, ZOOMS, HAS_PERSPECTIVE, FIGURES = range(7)
+IS_SOLVED, RMS, DEPTH_ERROR, FOCAL_ERROR, PATH_ERROR, OUTSIDE, ZOOMS, HAS_PERSPECTIVE, FIGURES = range(9)
 
 
 @struct
@@ -54,6 +55,7 @@ class Batch:
     seed: int
     cameras: Floats3
     frame_rms: Floats2
+    turn_errors: Floats2
     points: Floats3
     point_errors: Floats2
     track_rms: Floats2
@@ -69,7 +71,7 @@ def solve_plain_clips(xy: Array, chosen: Array, request: Request, size: Size | N
     at_once = threads * (ITEMS_AT_ONCE // xy[0].size + 1)
     for start in range(0, len(chosen), at_once):
         part = np.ascontiguousarray(xy[chosen[start : start + at_once]], np.float64)
-        shapes = (frames, FIELDS), (frames,), (tracks, 4), (tracks,), (tracks,), (FIGURES,)
+        shapes = (frames, FIELDS), (frames,), (frames,), (tracks, 4), (tracks,), (tracks,), (FIGURES,)
         numbers = [np.zeros((len(part), *shape)) for shape in shapes]
         codes = [np.zeros((len(part), *shape), np.int8) for shape in ((tracks,), (frames, tracks))]
         batch = Batch(part, prior, size or (0, 0), request.robust, request.camera == "pinhole", seed, *numbers, *codes)
@@ -106,30 +108,35 @@ def _solve_clip(batch: Batch, clip: int) -> None:
     estimate = with_best_lens_model(sample, start.grown, random)
     body, estimate = complete_start(body, estimate, estimate.cameras.count_placed == len(sample.keys))
 
-    choice = choose(estimate, may_be_flat(sample, estimate), random)
+    choice = choose(body, estimate, may_be_flat(sample, estimate), random)
     _require(choice.is_plain and not choice.is_in_vain)
+    _require(not is_called_for(estimate, choice.bends.readout) and not estimate.unknowns.private & ~(1 << PERSPECTIVE))
 
-    adjusted = adjust_all(body, choice.estimate, batch.robust)
+    adjusted = adjust_all(choice.whole, batch.robust)
     estimate, selection = adjusted.estimate, adjusted.selection
-    judged = judge(estimate, selection, choice.bends, random)
+    _require(not count_true(adjusted.links.is_weak))
+    judged = judge(adjusted, choice.bends, batch.robust, random)
     _require(adjusted.report.stop == Stop.CONVERGED and is_trusted(estimate, judged.errors))
     if not estimate.unknowns.has_perspective:
         _require(not batch.needs_perspective and _needs_no_other_fit(estimate, selection))
     _require(not (batch.robust and may_have_bodies(estimate)))
 
     outcome = outcome_of(estimate, selection.status, judged.residuals, point_uncertainty(estimate, judged.errors))
-    for pair in left_out(estimate, selection, adjusted.body.motion, outcome):
+    for pair in left_out(estimate, selection, choice.body.motion, outcome):
         batch.is_rejected[clip, pair[0], pair[1]] = 1
-    mark_still(outcome.track_status, adjusted.body.motion.still, motion.still)
+    mark_still(outcome.track_status, choice.body.motion.still, motion.still)
     batch.cameras[clip] = outcome.cameras
     batch.frame_rms[clip] = outcome.frame_rms
+    batch.turn_errors[clip] = judged.errors.turns
     batch.points[clip] = outcome.points
     batch.point_errors[clip] = outcome.point_errors
     batch.track_rms[clip] = outcome.track_rms
     batch.track_status[clip] = outcome.track_status
     batch.figures[clip, RMS] = outcome.rms
     batch.figures[clip, DEPTH_ERROR] = judged.errors.depth
-    batch.figures[clip, FOCAL_ERROR] = math.sqrt(judged.errors.bends.focal)
+    batch.figures[clip, FOCAL_ERROR] = judged.errors.focal
+    batch.figures[clip, PATH_ERROR] = judged.errors.path
+    batch.figures[clip, OUTSIDE] = count_outside(choice.body.motion, picture)
     batch.figures[clip, ZOOMS] = estimate.unknowns.zooms
     batch.figures[clip, HAS_PERSPECTIVE] = estimate.unknowns.has_perspective
 
@@ -176,7 +183,8 @@ def _solutions(batch: Batch) -> Iterator[Solution | None]:
     in_first_frame = ~np.isnan(batch.xy[np.arange(len(first)), first]).any(axis=-1)
     points, has_rejected = batch.points[..., :3] / batch.points[..., 3:], batch.is_rejected.max(axis=(1, 2))
     *pinholes, units = pinholes_in_gauge(tables, points, in_first_frame, first)
-    for k, (is_solved, rms, depth, focal, zooms, has_perspective) in enumerate(batch.figures.tolist()):
+    turn_errors = np.degrees(batch.turn_errors)
+    for k, (is_solved, rms, depth, focal, path, outside, zooms, has_perspective) in enumerate(batch.figures.tolist()):
         if not is_solved:
             yield None
             continue
@@ -186,7 +194,7 @@ def _solutions(batch: Batch) -> Iterator[Solution | None]:
         else:
             gauged = without_perspective(Cameras(tables[k]), points[k], SCALED)
         yield Solution(
-            "pinhole" if has_perspective else "scaled",
+            model_name("pinhole" if has_perspective else "scaled", gauged.lens),
             *gauged[:4],
             batch.track_status[k],
             rms,
@@ -196,5 +204,8 @@ def _solutions(batch: Batch) -> Iterator[Solution | None]:
             gauged.unit * batch.point_errors[k],
             gauged.lens,
             focal if has_perspective else None,
+            path if has_perspective else None,
+            turn_errors[k],
             np.argwhere(batch.is_rejected[k]) if has_rejected[k] else NONE_REJECTED,
+            outside=int(outside),
         )

@@ -11,9 +11,10 @@ from ..camera.fields import ASPECT, PERSPECTIVE, has
 from ..judge import refusals
 from ..judge.bootstrap import bends_of
 from ..judge.lens_choice import choose_lens, evidence, fit_lens
+from ..judge.links import links_of
 from ..judge.noise import noise_of
 from ..judge.selection import select
-from ..judge.uncertainty import Uncertainty, uncertainty
+from ..judge.uncertainty import Uncertainty, depth_uncertainty, uncertainty
 from ..judge.verdict import is_distorted, lacks_focal_length, misses_tracks
 from ..linalg.records import DegenerateSceneError
 from ..scene.estimate import Estimate
@@ -21,10 +22,11 @@ from ..scene.report import SolveReport
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Unknowns, with_given
 from ..start import affine, two_view
-from ..start.choice import first_estimate, relief
+from ..start.choice import first_estimate, is_plainly_deep, relief
 from ..start.windows import frames_in
+from .camera_model import Doubts
 from .request import WITHOUT_PERSPECTIVE, Request
-from .stages import Choice, Sample
+from .stages import HOPELESS, Choice, Sample
 
 
 @dataclass(frozen=True)
@@ -39,11 +41,13 @@ class Diagnosis:
         may_pan = self.request.camera not in ("tripod", "affine") and self.sample.may_pan
         return self._as_pan(THRESHOLDS.equal_fit) if may_pan else None
 
-    def check_start(self, choice: Choice) -> None:
-        """Raise now if the refinement is bound to be in vain."""
-        if choice.is_in_vain:
-            errors = uncertainty(choice.estimate, noise_of(choice.estimate, choice.estimate.kept), choice.bends)
-            self.check(choice.estimate, errors.at_least(choice.ambiguity), choice.cost_of_request)
+    def check_start(self, choice: Choice, doubts: Doubts) -> None:
+        """Raise now if the refinement is bound to be in vain. A piece between weak links may still be good."""
+        estimate = choice.estimate
+        is_in_vain = choice.is_in_vain or not doubts.ambiguity.depth < HOPELESS * THRESHOLDS.depth_uncertainty
+        if is_in_vain and not links_of(estimate).is_weak.any():
+            errors = uncertainty(estimate, noise_of(estimate, estimate.kept), choice.bends)
+            self.check(estimate, errors.at_least(doubts.ambiguity), doubts.cost_of_request)
 
     def check(self, estimate: Estimate, errors: Uncertainty, cost_of_request: float) -> None:
         """Raise unless the estimate can be trusted."""
@@ -79,15 +83,16 @@ class Diagnosis:
             raise refusals.needs_focal_length(
                 "the camera turns too little" if errors.bends.turns else "the camera moves without turning"
             )
-        raise self._explain(
-            self._clearest_factors(), errors.depth if errors.depth > THRESHOLDS.depth_uncertainty else math.inf
-        )
+        factors = self._clearest_factors()
+        if factors and refusals.is_degenerate(factors) and not is_plainly_deep(estimate):
+            raise refusals.explain(factors, self.request.camera)
+        raise refusals.too_uncertain(errors.depth, estimate.in_view, errors.noise, self.request.camera)
 
     def check_convergence(self, report: SolveReport) -> None:
         """A refinement that creeps on is usually in a valley that the tracks leave open."""
         factors = None if report.converged else self._clearest_factors()
         if factors and refusals.is_degenerate(factors):
-            raise self._explain(factors, math.inf)
+            raise refusals.explain(factors, self.request.camera)
         refusals.check_convergence(report)
 
     def no_start(self) -> DegenerateSceneError:
@@ -95,7 +100,8 @@ class Diagnosis:
             return refusals.turns_on_the_spot()
         if self.unknowns.at_infinity and (noise := self._moving_variance()) < math.inf:
             return refusals.moves_off_the_tripod(THRESHOLDS.plain_miss * self.unknowns.picture.width, math.sqrt(noise))
-        return self._explain(self._clearest_factors(), math.inf)
+        factors = self._clearest_factors()
+        return refusals.explain(factors, self.request.camera) if factors else refusals.share_too_few_tracks()
 
     def _check_tripod(self, estimate: Estimate, errors: Uncertainty) -> None:
         noise = max(self._moving_variance(), (THRESHOLDS.least_noise * self.unknowns.picture.width) ** 2)
@@ -149,20 +155,11 @@ class Diagnosis:
         estimate.unknowns = with_given(estimate.unknowns, field)
         try:
             select(estimate)
-            bends = bends_of(estimate, self.random)
+            bends = bends_of(estimate, estimate, self.random)
         except NothingFitsError:
             return False
-        return uncertainty(estimate, noise_of(estimate, estimate.kept), bends).depth <= THRESHOLDS.depth_uncertainty
+        return depth_uncertainty(estimate, noise_of(estimate, estimate.kept), bends) <= THRESHOLDS.depth_uncertainty
 
     def _clearest_factors(self) -> refusals.AffineFactors | None:
         window = affine.best_window(self.sample.seen, self.sample.keys, self.unknowns, self.random.generator())
         return window and window.factors
-
-    def _explain(self, factors: refusals.AffineFactors | None, depth_uncertainty: float) -> DegenerateSceneError:
-        if factors:
-            return refusals.explain(factors, self.request.camera, depth_uncertainty)
-        return (
-            refusals.too_uncertain(depth_uncertainty)
-            if depth_uncertainty < math.inf
-            else refusals.share_too_few_tracks()
-        )

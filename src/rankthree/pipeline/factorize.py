@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from ..scene.model import Solution
 from ..scene.report import Progress, rising
 from ..scene.thresholds import THRESHOLDS
 from ..scene.tracks import Tracks, as_tracks
+from .formats import formats_of
 from .parts import every_part, largest_part
 from .reconstruction import Reconstruction
 from .request import Request
@@ -112,12 +114,31 @@ def _reconstruct(
         request = request._replace(lens=replace(request.lens, aspect=tracks.aspect))
     if request.lens.center is None and tracks.center is not None:
         request = request._replace(lens=replace(request.lens, center=tracks.center))
+    footage, formats = {name: getattr(tracks, name) for name in FOOTAGE_FIELDS}, formats_of(tracks, request.lens)
+
+    def result(solution: Solution, refusal: str | None = None) -> Reconstruction:
+        solution = formats.solution(solution, tracks) if formats else solution
+        return Reconstruction(**solution._asdict(), **footage, refusal=refusal).fitted_to(tracks)
+
     report("starting", 0.0)
     with np.errstate(all="ignore"):
-        solutions = solve(tracks, request, report, every)
+        try:
+            problem = (formats.tracks(tracks), formats.request(request)) if formats else (tracks, request)
+            results = [*map(result, solve(*problem, report, every))]
+        except DegenerateSceneError as error:
+            raise _for_the_caller(error, tracks, result) from None
     report("done", 1.0)
-    footage = {name: getattr(tracks, name) for name in FOOTAGE_FIELDS}
-    return [Reconstruction(**solution._asdict(), **footage).fitted_to(tracks) for solution in solutions]
+    return results
+
+
+def _for_the_caller(
+    error: DegenerateSceneError, tracks: Tracks, result: Callable[[Solution, str], Reconstruction]
+) -> DegenerateSceneError:
+    """With advice on the layout only for a bare matrix, and with its best fit as a result."""
+    may_be_garbled = isinstance(error, refusals.GarbledSceneError) and tracks.dense is not None and tracks.size is None
+    final = DegenerateSceneError(f"{error} {refusals.CHECK_LAYOUT}" if may_be_garbled else str(error))
+    final.model = error.model and result(error.model, str(final))
+    return final
 
 
 def solve(tracks: Tracks, request: Request, report: Progress, every: bool = False) -> list[Solution]:
@@ -177,7 +198,9 @@ def _refuse_if_flat(tracks: Tracks, first: Factorization | None, request: Reques
         some = tracks.dense[:: len(tracks.frame_ids) // 16 + 1]
         is_precise = factors.noise <= THRESHOLDS.plain_miss * np.abs(some).max()  # or bad data may hide the rest
         if is_precise and screen(some, np.random.default_rng(0)).all():
-            raise refusals.explain(factors, request.camera)
+            error = refusals.explain(factors, request.camera)
+            error.model = first.solution
+            raise error
 
 
 def _refine(tracks: Tracks, request: Request, report: Progress, every: bool) -> list[Solution]:

@@ -28,9 +28,10 @@ from .request import Request
 
 CLIPS_FOR_PROCESSES = 64  # these take about as long as starting the processes does
 
-_ARRAYS = [name for name in Solution._fields if name not in ("model", "lens", "rejected", "others")]
-_LISTS = "models", "lens", "rejected", "others"
-_METRIC_FIELDS = "rotations", "scales", "depth_uncertainty", "point_uncertainty", "focal_uncertainty"
+# For each field that is a list by clip, a clean clip's item.
+_LISTS = {"lens": None, "rejected": NONE_REJECTED, "others": (), "more_lenses": (), "lens_of_frame": None, "outside": 0}
+_ARRAYS = [name for name in Solution._fields[1:] if name not in _LISTS]
+_METRIC_FIELDS = "rotations", "scales", *(name for name in _ARRAYS if name.endswith("uncertainty"))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +45,7 @@ class Reconstructions(Record):
         errors: The error of each clip that failed, by its index.
         models: The name of each clip's camera model. `model` is the one that they share, or else `"mixed"`.
         lens: A list of each clip's `Lens`, with `None` where it has no perspective.
-        focal_uncertainty: (B,) NaN where a clip has no perspective, as are its `centers`.
+        focal_uncertainty: (B,) NaN where a clip has no perspective, as are its `centers` and `path_uncertainty`.
 
     Examples:
         >>> import numpy as np
@@ -70,8 +71,13 @@ class Reconstructions(Record):
     point_uncertainty: Array | None
     lens: list[Lens | None]
     focal_uncertainty: Array | None
+    path_uncertainty: Array | None
+    rotation_uncertainty: Array | None
     rejected: list[Array]
     others: list[tuple[str, ...]]
+    more_lenses: list[tuple[Lens, ...]]
+    lens_of_frame: list[Array | None]
+    outside: list[int]
     errors: dict[int, Exception]
     size: Size | None = None
     colors: None = None
@@ -105,9 +111,9 @@ class Reconstructions(Record):
             raise error
         parts = {name: None if (part := getattr(self, name)) is None else part[clip] for name in Solution._fields[1:]}
         if (model := self.models[clip]) == "tripod":
-            parts |= {"scales": None, "depth_uncertainty": None}
+            parts |= {"scales": None, "depth_uncertainty": None, "path_uncertainty": None}
         if parts["lens"] is None:
-            parts["focal_uncertainty"] = None
+            parts |= {"focal_uncertainty": None, "path_uncertainty": None}
         return Reconstruction(self.frame_ids, self.track_ids, model, **parts, size=self.size)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
@@ -169,8 +175,9 @@ def _solve_batch(batch: Any, request: Request, size: Size | None) -> Reconstruct
             found: dict[str, Any] = {"track_status": TrackStatus.NO_PARALLAX}
         else:
             found = outcome._asdict()
+            result.models[clip] = outcome.model
             for name in _LISTS:
-                getattr(result, name)[clip] = found["model" if name == "models" else name]
+                getattr(result, name)[clip] = found[name]
         for name in _ARRAYS:
             if (values := getattr(result, name)) is not None:
                 values[clip] = np.nan if found.get(name) is None else found[name]
@@ -182,7 +189,8 @@ def _solve_others(
 ) -> Iterator[tuple[int, Solution | ValueError]]:
     """Plain clips with perspective in a compiled loop, and then the rest."""
     rest = chosen.tolist()
-    if rest and request.expects_perspective and refusals.is_large_enough(xy.shape[1], xy.shape[2], "auto"):
+    may_be_plain = request.expects_perspective and not request.lens.readout
+    if rest and may_be_plain and refusals.is_large_enough(xy.shape[1], xy.shape[2], "auto"):
         rest = []
         for clip, solution in zip(chosen.tolist(), solve_plain_clips(xy, chosen, request, size), strict=True):
             if solution is None:
@@ -231,18 +239,13 @@ def _solve_clean_clips(xy: Array, request: Request, size: Size | None) -> tuple[
         out.track_rms,
         out.uncertainty,
         out.point_errors,
-        np.full(count, np.nan),
+        *np.full((2, count), np.nan),
+        out.turn_errors,
     )
     fields: dict[str, Any] = dict(zip(_ARRAYS, parts, strict=True)) | dict.fromkeys(
         _METRIC_FIELDS * (model == "affine")
     )
-    fields |= {
-        "models": [model] * count,
-        "lens": [None] * count,
-        "rejected": [NONE_REJECTED] * count,
-        "others": [()] * count,
-        "errors": {},
-    }
+    fields |= {name: [item] * count for name, item in _LISTS.items()} | {"models": [model] * count, "errors": {}}
     result = Reconstructions(np.arange(frames), np.arange(points), **fields, size=size, status=np.zeros(count, np.int8))
     return result, out.solved & ~request.may_be_normalized(out.cameras, out.points)
 
@@ -259,5 +262,5 @@ def _joined(parts: Any) -> Reconstructions:
     starts = np.cumsum([0, *map(len, parts)]).tolist()
     errors = {start + k: error for start, part in zip(starts, parts, strict=False) for k, error in part.errors.items()}
     fields: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    fields |= {name: [item for part in parts for item in getattr(part, name)] for name in _LISTS}
+    fields |= {name: [item for part in parts for item in getattr(part, name)] for name in ("models", *_LISTS)}
     return dataclasses.replace(parts[0], errors=errors, **fields)

@@ -9,23 +9,24 @@ from .._kernels.runtime.jit import Array
 from .._kernels.status import TrackStatus
 from ..judge.refusals import REFUSALS, outside_the_picture
 from ..judge.still import contradicts_size, motion_of
+from ..linalg.records import DegenerateSceneError
 from ..scene.labels import describe_runs, runs_of
-from ..scene.model import Solution
+from ..scene.model import LEAST_PIECE, PIECE, Solution
 from ..scene.picture import lies_outside
 from ..scene.report import Progress
 from ..scene.tracks import Tracks
 from ..start.pauses import joined_frames
 from .bodies import bodies_of
+from .refined import Refinement
 from .request import Request, by_frame, picture_around
 from .solution import mark_still, refined_solution
-
-LEAST_FRAMES = 3
 
 
 class _Part(NamedTuple):
     frames: slice
     tracks: int
     outcome: Solution | Exception | None  # none if it was not asked for
+    refinement: Refinement | None = None
 
     @property
     def is_solved(self) -> bool:
@@ -54,7 +55,9 @@ class _Footage:
         for body in bodies.moving:
             outcome: Solution | Exception
             try:
-                outcome = _among_all_frames(refined_solution(body.refine()), frames, len(self.tracks.frame_ids))
+                outcome = _among_all_frames(
+                    refined_solution(body.refinement.result()), frames, len(self.tracks.frame_ids)
+                )
             except REFUSALS as error:
                 still = np.count_nonzero(bodies.still & is_seen)
                 outcome = type(error)(f"{error} {still:,} tracks that lie still were left out.") if still else error
@@ -62,29 +65,49 @@ class _Footage:
                 status = outcome.track_status
                 status[is_seen & ~body.tracks] = TrackStatus.OUTLIER
                 mark_still(status, bodies.still, motion.still)
-            self.parts.append(_Part(frames, int(body.tracks.sum()), outcome))
+            self.parts.append(_Part(frames, int(body.tracks.sum()), outcome, body.refinement))
         return self.parts[-len(bodies.moving) :]
 
     def unbroken_runs(self) -> list[slice]:
         """The longest first."""
         is_joined = joined_frames(self.motion, self.picture.width, self.request.camera == "tripod")
-        runs = [slice(a, b + 1) for a, b in runs_of(is_joined).tolist() if b + 1 - a >= LEAST_FRAMES]
+        runs = [slice(a, b + 1) for a, b in runs_of(is_joined).tolist() if b + 1 - a >= LEAST_PIECE]
         return sorted(runs, key=lambda run: run.start - run.stop) or [slice(0, len(self.tracks.frame_ids))]
 
-    def name(self, part: _Part) -> str:
+    def add_piece(self, frames: slice) -> None:
+        """One that is not solved."""
+        is_inside = (self.motion.last > frames.start) & (self.motion.first < frames.stop - 1)
+        self.parts.append(_Part(frames, int(np.sum(is_inside & ~self.motion.still)), None))
+
+    def frames_of(self, part: _Part) -> Array:
+        """As a mask."""
+        if isinstance(part.outcome, Solution):
+            return np.isfinite(part.outcome.frame_rms)
         frames = np.zeros(len(self.tracks.frame_ids), bool)
         frames[part.frames] = True
-        name = f"{part.tracks:,} tracks in frames {describe_runs(frames, self.tracks.frame_ids)}"
+        return frames
+
+    def name(self, part: _Part, beside: _Part) -> str:
+        """Only what is seen at the same time can be told to be another body."""
+        frames = self.frames_of(part)
+        is_piece = 2 * np.sum(frames & self.frames_of(beside)) < frames.sum()
+        name = (
+            f"{PIECE * bool(is_piece)}{part.tracks:,} tracks in frames {describe_runs(frames, self.tracks.frame_ids)}"
+        )
         return f"{name}, left out because {part.outcome}" if isinstance(part.outcome, Exception) else name
 
     def solution(self, part: _Part) -> Solution:
         """With the other parts named in its `others`."""
         if isinstance(part.outcome, Solution):
-            return part.outcome._replace(others=tuple(self.name(other) for other in self.parts if other is not part))
-        assert part.outcome is not None
+            others = tuple(self.name(other, part) for other in self.parts if other is not part)
+            return part.outcome._replace(others=others)
+        error = part.outcome
+        assert error is not None and part.refinement is not None  # noqa: PT018
         if any(other.is_solved for other in self.parts):
-            raise type(part.outcome)(f"{part.outcome} A smaller rigid body can be solved: use factorize_all (--all).")
-        raise part.outcome
+            error = type(error)(f"{error} A smaller rigid body can be solved: use factorize_all (--all).")
+        if isinstance(error, DegenerateSceneError) and (fit := part.refinement.best_fit()) and fit.selection.used.any():
+            error.model = _among_all_frames(refined_solution(fit), part.frames, len(self.tracks.frame_ids))
+        raise error
 
 
 def largest_part(tracks: Tracks, request: Request, report: Progress) -> Solution:
@@ -92,11 +115,13 @@ def largest_part(tracks: Tracks, request: Request, report: Progress) -> Solution
     footage, chosen = _Footage(tracks, request, report), None
     for run in footage.unbroken_runs():
         if chosen:
-            is_inside = (footage.motion.last > run.start) & (footage.motion.first < run.stop - 1)
-            footage.parts.append(_Part(run, int(np.sum(is_inside & ~footage.motion.still)), None))
+            footage.add_piece(run)
         else:
             largest = footage.solve(run)[0]
             chosen = largest if largest.is_solved else None
+    if chosen:
+        for run in _left_over(footage, chosen.frames, footage.parts):
+            footage.add_piece(run)
     return footage.solution(chosen or footage.parts[0])
 
 
@@ -106,21 +131,30 @@ def every_part(tracks: Tracks, request: Request, report: Progress) -> list[Solut
     runs = footage.unbroken_runs()
     while runs:
         run = runs.pop(0)
-        if solved := [part.outcome for part in footage.solve(run) if isinstance(part.outcome, Solution)]:
-            rest = runs_of(np.all([np.isnan(found.frame_rms[run]) for found in solved], axis=0)) + run.start
-            runs += [slice(start, stop) for start, stop in rest if stop - start >= LEAST_FRAMES]
+        runs += _left_over(footage, run, footage.solve(run))
     parts = sorted((part for part in footage.parts if part.is_solved), key=lambda part: -part.tracks)
     return [footage.solution(part) for part in parts or footage.parts[:1]]
 
 
+def _left_over(footage: _Footage, run: slice, parts: list[_Part]) -> list[slice]:
+    """The stretches of a run that none of the parts places, if any is solved."""
+    placed = [footage.frames_of(part)[run] for part in parts if part.is_solved]
+    rest = runs_of(~np.any(placed, axis=0)) + run.start if placed else []
+    return [slice(start, stop) for start, stop in rest if stop - start >= LEAST_PIECE]
+
+
 def _among_all_frames(found: Solution, run: slice, frames: int) -> Solution:
-    def padded(values: Array) -> Array:
-        out = np.full((frames, *values.shape[1:]), np.nan)
+    def padded(values: Array, filling: float = np.nan) -> Array:
+        out = np.full((frames, *values.shape[1:]), filling)
         out[run] = values
         return out
 
-    by_frame = {name: getattr(found, name) for name in ("cameras", "rotations", "scales", "frame_rms")}
+    names = "cameras", "rotations", "scales", "frame_rms", "rotation_uncertainty"
+    by_frame = {name: getattr(found, name) for name in names}
     found = found._replace(**{name: padded(values) for name, values in by_frame.items() if values is not None})  # type: ignore[arg-type]
     if found.lens is not None and np.ndim(found.lens.focal):
-        found = found._replace(lens=replace(found.lens, focal=padded(found.lens.focal)))
+        lens, *more = (replace(lens, focal=padded(lens.focal)) for lens in (found.lens, *found.more_lenses))
+        found = found._replace(lens=lens, more_lenses=tuple(more))
+    if found.lens_of_frame is not None:
+        found = found._replace(lens_of_frame=padded(found.lens_of_frame, 0))
     return found._replace(rejected=found.rejected + np.array([run.start, 0]))

@@ -1,6 +1,7 @@
 """`Reconstruction`: a model that can be saved, loaded and drawn."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,7 +25,8 @@ class Reconstruction(Model):
     Attributes:
         frame_ids: (F,) the frames' labels.
         track_ids: (P,) the tracks' labels.
-        model: What was fitted: `"pinhole"`, `"tripod"`, `"scaled"`, `"orthographic"` or `"affine"`.
+        model: What was fitted: `"pinhole"`, `"fisheye"`, `"tripod"`, `"scaled"`, `"orthographic"` or
+            `"affine"`.
         points: (P, 3), NaN for a track that was not used. For `"tripod"`, unit directions.
         cameras: (F, 3, 4) projection matrices. With perspective they are K[R t], before distortion.
         rotations: (F, 3, 3) world to camera.
@@ -36,11 +38,19 @@ class Reconstruction(Model):
         depth_uncertainty: The relative standard error of the shape.
         colors: (P, 3) red, green and blue from 0 to 255, or `None`.
         point_uncertainty: (P,) each point's standard error along its worst direction, in world units.
-        lens: A `Lens` with every field set, or `None` without perspective.
+        lens: A `Lens` with every field set, or `None` without perspective. Of several, it is that of most frames.
+        more_lenses: The others. `lenses` has them all.
+        lens_of_frame: (F,) each frame's place in `lenses`, or `None` without perspective.
         focal_uncertainty: The focal length's relative standard error: 0 if it was given, `None` without perspective.
+        path_uncertainty: The standard error of the cameras' positions over the path's size, after the best shift, turn
+            and change of scale. It is `None` without positions.
+        rotation_uncertainty: (F,) the standard error of each rotation in degrees, after the best turn of the world.
+        outside: How many observations lay outside the picture, and count as unseen.
+        refusal: Why this model cannot be trusted, if it is that of a `DegenerateSceneError`. It has no uncertainties.
         rejected: (N, 2) the frame's and the track's row of each observation that was left out of a used track.
-        size: The picture's width and height, if the tracks had them.
-        others: The other rigid bodies and shots in the tracks, each in words. `factorize_all` solves them too.
+        size: The picture's width and height, or (F, 2), if the tracks had them.
+        others: The other rigid bodies and the other pieces of the footage in the tracks, each in words.
+            `factorize_all` solves them too.
         times: (F,) the frames' times in seconds, if the tracks had them.
         is_aligned: Whether `aligned` has given it real axes and units, which exports then keep.
 
@@ -82,6 +92,7 @@ class Reconstruction(Model):
         """This model as a start for `bundle_adjust`, with the same rows, and the observations that it was fitted to.
 
         Frames that were not placed and tracks that were not used stay NaN, and rejected observations are left out.
+        The others are corrected for any rolling shutter.
 
         Args:
             tracks: `Tracks`, which are matched by label, or an (F, P, 2) array. A model that comes straight from
@@ -97,9 +108,13 @@ class Reconstruction(Model):
         if given is None:
             raise ValueError("this model does not have its tracks any more, so give them: model.problem(tracks)")
         assert self.rotations is not None and self.centers is not None  # noqa: PT018
-        seen = self.fitted_observations(given)
+        frame, track, xy = seen = self.fitted_observations(given)
+        if self.lens.readout:
+            seen = seen._replace(xy=xy - self.pixels(frame, track) + self.global_pixels(frame, track))
         rows = Rows.of(self.frame_ids, self.track_ids, seen, size=self.size, colors=self.colors, times=self.times)
-        return Problem(rows.tracks, self.rotations, self.centers, self.points, self.lens)
+        lenses, lens_of_frame = self.fixed_lenses()
+        lenses = [replace(lens, readout=0.0) for lens in lenses]
+        return Problem(rows.tracks, self.rotations, self.centers, self.points, lenses, lens_of_frame)
 
     def fitted_to(self, tracks: Tracks | None) -> Self:
         """Remember the tracks, uncopied, for `save`."""

@@ -1,19 +1,22 @@
 """The route for gaps, bad tracks and perspective: the compiled stages, and what is done where one is in doubt."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from .._kernels.dense.random import Random
 from .._kernels.runtime.routines import NothingFitsError
+from .._kernels.status import TrackStatus
 from ..affine.restarts import best_of_restarts
 from ..bundle.tally import Residuals, residual_sums
 from ..judge import refusals
-from ..judge.bootstrap import bends_of
+from ..judge.bootstrap import Bends, bends_of
 from ..judge.selection import Selection, refine, select
 from ..judge.still import Motion, moving
 from ..judge.uncertainty import Uncertainty
 from ..scene.estimate import Estimate
+from ..scene.labels import runs_of
 from ..scene.observations import is_same
 from ..scene.picture import Picture
 from ..scene.report import Progress
@@ -21,8 +24,10 @@ from ..start.choice import first_estimate
 from ..start.hinges import without_hinges
 from ..start.keyframes import frame_order
 from . import stages
-from .camera_model import settle_camera_model
+from .camera_model import Doubts, settle_camera_model
 from .diagnosis import Diagnosis
+from .lenses import with_lenses
+from .readout import choose_with_readout
 from .request import Request
 from .stages import Adjusted, Body, Choice
 
@@ -41,9 +46,10 @@ class Refinement:
     """After `result`, be it a refusal, `estimate` is the last fit that there was."""
 
     def __init__(self, motion: Motion, picture: Picture, request: Request, report: Progress) -> None:
-        self.request, self.report, self.random = request, report, Random.seeded(request.seed)
-        self.unknowns, seen = request.unknowns(picture), moving(motion)
+        self.report, self.random, seen = report, Random.seeded(request.seed), moving(motion)
         self.body = Body(motion, seen, frame_order(seen, picture.width, self.random))
+        self.request = request if (np.diff(self.body.order) > 0).all() else request.with_global_shutter()
+        self.unknowns = self.request.unknowns(picture)
         self.sample = stages.sample_of(self.body, self.unknowns)
         self.estimate: Estimate | None = None
         self._diagnosis = Diagnosis(self.sample, self.unknowns, request, self.random)
@@ -59,6 +65,19 @@ class Refinement:
             raise self._outcome
         return self._outcome
 
+    def best_fit(self) -> Refined | None:
+        """After a refusal, that last fit on all the frames, with no claim to any precision."""
+        if self.estimate is None:
+            return None
+        try:
+            estimate = stages.on_all_frames(self.estimate, self.body.seen, self.body.order).copy()
+            selection = select(estimate, robust=False)
+        except NothingFitsError:
+            return None
+        is_ahead = estimate.unknowns.at_infinity | (estimate.points.position[:, 3] > 0)
+        selection.status[selection.used & ~is_ahead] = TrackStatus.NO_PARALLAX
+        return Refined(estimate, selection, residual_sums(estimate, selection.used), None, self.body.motion)
+
     def _run(self) -> Refined:
         if not len(self.body.seen.track):
             raise refusals.share_too_few_tracks()
@@ -69,9 +88,9 @@ class Refinement:
             start = self._start()
             if not self.unknowns.pose.is_metric:
                 return self._finish_affine(start)
-            choice = self._choose(start)
-            choice, adjusted = self._adjust(choice)
-            return self._judge(choice, adjusted)
+            choice, doubts = self._choose(start)
+            adjusted, bends = self._adjust(choice)
+            return self._judge(adjusted, bends, doubts)
         except NothingFitsError:
             self.estimate = None
             raise self._diagnosis.no_start() from None
@@ -94,31 +113,34 @@ class Refinement:
         self.body, estimate = stages.complete_start(self.body, estimate, is_whole)
         return estimate
 
-    def _choose(self, start: Estimate) -> Choice:
+    def _choose(self, start: Estimate) -> tuple[Choice, Doubts]:
         self.report("choosing the lens", 0.3)
         self.estimate = start
-        is_flat = stages.may_be_flat(self.sample, start)
-        choice = stages.choose(start, is_flat, self.random)
-        choice = settle_camera_model(choice, self.request, is_flat, self.random)
-        self.estimate = choice.estimate
-        self._diagnosis.check_start(choice)
-        return choice
+        choice, is_flat = choose_with_readout(self.body, self.sample, start, self.request.lens.readout, self.random)
+        self.body, self.estimate = choice.body, choice.estimate
+        choice, doubts = settle_camera_model(choice, self.request, is_flat, self.random)
+        self.body, self.estimate = choice.body, choice.estimate
+        self._diagnosis.check_start(choice, doubts)
+        return choice, doubts
 
-    def _adjust(self, choice: Choice) -> tuple[Choice, Adjusted]:
+    def _adjust(self, choice: Choice) -> tuple[Adjusted, Bends]:
         self.report("refining", 0.5)
-        adjusted = stages.adjust_all(self.body, choice.estimate, self.request.robust)
-        if not adjusted.estimate.unknowns.has_perspective and (joined := without_hinges(adjusted.estimate)):
-            adjusted = stages.adjust_all(adjusted.body, joined, self.request.robust)
-            choice = replace(choice, bends=bends_of(adjusted.estimate, self.random))
-        self.body, self.estimate = adjusted.body, adjusted.estimate
-        return choice, adjusted
+        estimate, robust = choice.whole, self.request.robust
+        if self.request.lens_of_frame is not None:
+            estimate = with_lenses(estimate, self.request.lens_of_frame)
+        adjusted = stages.adjust_all(estimate, robust)
+        is_as_chosen = estimate is choice.whole
+        if (piece := _held_together(adjusted)) is not None:
+            adjusted, is_as_chosen = stages.adjust_all(piece, robust), False
+        self.estimate = estimate = adjusted.estimate
+        return adjusted, choice.bends if is_as_chosen else bends_of(estimate, estimate, self.random)
 
-    def _judge(self, choice: Choice, adjusted: Adjusted) -> Refined:
+    def _judge(self, adjusted: Adjusted, bends: Bends, doubts: Doubts) -> Refined:
         self.report("judging the result", 0.8)
         estimate, selection = adjusted.estimate, adjusted.selection
-        judged = stages.judge(estimate, selection, choice.bends, self.random)
-        errors = judged.errors.at_least(choice.ambiguity, choice.cost_of_request)
-        self._diagnosis.check(estimate, errors, choice.cost_of_request)
+        judged = stages.judge(adjusted, bends, self.request.robust, self.random)
+        errors = judged.errors.at_least(doubts.errors)
+        self._diagnosis.check(estimate, errors, doubts.cost_of_request)
         self._diagnosis.check_convergence(adjusted.report)
         return Refined(estimate, selection, judged.residuals, errors, self.body.motion)
 
@@ -130,3 +152,16 @@ class Refinement:
         selection, outcome = refine(estimate, AFFINE_TOLERANCE, self.request.robust)
         refusals.check_convergence(outcome)
         return Refined(estimate, selection, residual_sums(estimate, selection.used), None, self.body.motion)
+
+
+def _held_together(adjusted: Adjusted) -> Estimate | None:
+    """The largest piece between weak links, which are cut in their middles. None if the whole holds."""
+    if not adjusted.estimate.unknowns.has_perspective:
+        return without_hinges(adjusted.estimate)
+    if not adjusted.links.is_weak.any():
+        return None
+    piece = adjusted.estimate.copy()
+    piece_of = runs_of(adjusted.links.is_weak).mean(axis=1).searchsorted(np.arange(len(piece.frames)))
+    sizes = np.bincount(piece_of, piece.cameras.placed & ~adjusted.links.is_weak)
+    piece.cameras.mark(piece_of != sizes.argmax(), False)
+    return piece

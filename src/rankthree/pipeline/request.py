@@ -1,6 +1,7 @@
 """What the caller asked for, checked, and the tracks as the refinement reads them."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ class Request(NamedTuple):
     lens: Lens
     robust: bool
     seed: int | None
+    lens_of_frame: Array | None = None  # for pictures from several cameras
 
     @classmethod
     def of(
@@ -65,7 +67,12 @@ class Request(NamedTuple):
             raise ValueError(f"the lens has {len(self.lens.focal)} focal lengths, but there are {frames} frames")
 
     def on_frames(self, frames: Array | slice) -> "Request":
-        return self._replace(lens=self.lens.on_frames(frames))
+        of_frame = None if self.lens_of_frame is None else self.lens_of_frame[frames]
+        return self._replace(lens=self.lens.on_frames(frames), lens_of_frame=of_frame)
+
+    def with_global_shutter(self) -> "Request":
+        """For frames that do not follow each other in time."""
+        return self._replace(lens=replace(self.lens, readout=0.0))
 
     def unknowns(self, picture: Picture) -> Unknowns:
         return Unknowns.of(self.first_model, self.lens, picture)

@@ -7,6 +7,7 @@
 
 import functools
 import itertools
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from ..camera.cameras import Cameras
 from ..judge import refusals
 from ..judge.noise import Noise
 from ..judge.still import motion_of
-from ..judge.uncertainty import Uncertainty, uncertainty
+from ..judge.uncertainty import Uncertainty, depth_uncertainty
 from ..linalg.records import DegenerateSceneError
 from ..scene.estimate import estimate_of
 from ..scene.labels import describe_runs
@@ -58,7 +59,7 @@ class Keyframes(NamedTuple):
     sampled: Array
     unknowns: Unknowns
     size: float  # of the scene
-    errors: Uncertainty
+    errors: Uncertainty  # with the turns of the placed frames
     least_depth_error: float  # from rival fits, or from a model that ignores the perspective
     others: tuple[str, ...]  # the other bodies, in words
 
@@ -123,14 +124,16 @@ def _solve_keyframes(pieces: Pieces, runs: list[Run], tracks: Tracks, request: R
     sample = replace(seen_in((frame, track, xy), frames, len(pieces.by_track)), observations=pieces.observations)
     picture = picture_around(sample.xy, tracks.size)
     motion = motion_of(sample, picture, request.robust)
-    bodies = bodies_of(motion, picture, request.on_frames(frames), lambda stage, done: report(stage, done / 2))
+    on_keyframes = request.on_frames(frames).with_global_shutter()
+    bodies = bodies_of(motion, picture, on_keyframes, lambda stage, done: report(stage, done / 2))
     if (share := bodies.moving[0].tracks[sample.track].mean()) < THRESHOLDS.majority:
         raise refusals.too_mixed_to_stream(share)
-    estimate, selection, _, errors, _ = bodies.moving[0].refine()
+    estimate, selection, _, errors, _ = bodies.moving[0].refinement.result()
     assert errors is not None
     rows = np.argsort(estimate.frames)
     rows = rows[estimate.cameras.placed[rows]]
-    least = errors.depth if errors.depth > uncertainty(estimate, errors.noise, errors.bends).depth else 0.0
+    least = errors.depth if errors.depth > depth_uncertainty(estimate, errors.noise, errors.bends) else 0.0
+    errors = replace(errors, turns=errors.turns[rows])
     unknowns = estimate.unknowns.with_prior(focals=LensPrior.of(request.lens).focals)
     others = tuple(_name(other.tracks, pieces, tracks.frame_ids) for other in bodies.moving[1:])
     placed, cameras = frames[estimate.frames[rows]], estimate.cameras[rows]
@@ -229,9 +232,11 @@ def _solution(groups: list[tuple[slice, Judged]], cameras: Cameras, keys: Keyfra
         Points(np.ascontiguousarray(table), len(tracks)),
     )
     estimate = replace(empty, frames=frames, tracks=tracks, points=points, kept=kept, firm=firm, variance=variance)
-    errors = uncertainty(estimate, noise, keys.errors.bends).at_least(keys.least_depth_error)
+    depth = math.nan if keys.unknowns.at_infinity else depth_uncertainty(estimate, noise, keys.errors.bends)
+    turns = np.where(cameras.placed, np.interp(frames, keys.frames, keys.errors.turns), np.nan)
+    errors = replace(keys.errors, depth=max(depth, keys.least_depth_error), noise=noise, turns=turns)
     outcome = outcome_with(estimate, status, residuals, errors)
-    return solution_of(outcome, keys.unknowns, errors, rejected, in_first_frame)._replace(others=keys.others)
+    return solution_of(outcome, estimate, errors, rejected, in_first_frame)._replace(others=keys.others)
 
 
 def _residuals(groups: list[tuple[slice, Judged]], frames: int) -> Residuals:

@@ -36,7 +36,7 @@ WORTHWHILE = 4  # times the sample
 
 
 def solve_by_sample(tracks: Tracks, request: Request, report: Progress) -> Solution | None:
-    """None if the tracks are few, or turn out to have gaps or more than one motion."""
+    """None if the tracks are few, or turn out to have gaps, more than one motion or a rolling shutter."""
     frames, count = len(tracks.frame_ids), len(tracks.track_ids)
     step = count // max(LEAST_TRACKS, SAMPLE_OBSERVATIONS // frames)
     if tracks.dense is None or step < WORTHWHILE:
@@ -49,7 +49,13 @@ def solve_by_sample(tracks: Tracks, request: Request, report: Progress) -> Solut
     seen = by_frame(Tracks.from_array(sample))
     picture = picture_around(seen.xy, tracks.size)
     bodies = bodies_of(motion_of(seen, picture, request.robust), picture, request, report)
-    if bodies.still.any() or len(bodies.moving) > 1 or (refined := bodies.moving[0].refine()).motion.frozen.any():
+    if (
+        bodies.still.any()
+        or len(bodies.moving) > 1
+        or (refined := bodies.moving[0].refinement.result()).motion.frozen.any()
+    ):
+        return None
+    if refined.estimate.unknowns.prior.readout:  # which the passes cannot correct for
         return None
     report("placing the other tracks", 0.9)
     return _with_all_tracks(store, refined, request.robust)
@@ -86,10 +92,11 @@ def _with_all_tracks(store: Store, refined: Refined, robust: bool) -> Solution |
     points.inliers[:] = sums.by_track[INLIERS]
     if errors := refined.errors:
         by_track = np.full(len(status), _mean(errors.bends.by_track))
-        errors = replace(errors, bends=replace(errors.bends, by_track=by_track))
+        turns = errors.turns[np.argsort(sample.frames)]
+        errors = replace(errors, bends=replace(errors.bends, by_track=by_track), turns=turns)
     every = replace(every, frames=np.arange(len(cameras)), cameras=cameras)
     outcome = outcome_with(every, status, Residuals(sums.by_frame, sums.by_track), errors)
-    return solution_of(outcome, every.unknowns, errors, sums.rejected, every.tracks)
+    return solution_of(outcome, every, errors, sums.rejected, every.tracks)
 
 
 def _limits(estimate: Estimate) -> Array:

@@ -12,16 +12,16 @@ from .._kernels.runtime.structs import Codes, Floats, Floats2, Ints2, Mask, stru
 from .._kernels.status import TrackStatus
 from ..bundle.tally import ALL_SQUARES, COUNT, INLIER_SQUARES, SQUARES, Residuals, rejected_observations
 from ..camera.cameras import Cameras
-from ..camera.fields import FIELDS, PLACED
+from ..camera.fields import FIELDS, PERSPECTIVE, PLACED
 from ..judge.selection import OUTLIER, TOO_FEW_VIEWS, USED, Selection
-from ..judge.still import Motion
+from ..judge.still import Motion, count_outside
 from ..judge.uncertainty import Uncertainty, point_uncertainty
 from ..scene.estimate import Estimate
-from ..scene.gauge import in_gauge
+from ..scene.gauge import in_gauge, lenses_of
+from ..scene.lens import Lens
 from ..scene.model import Solution
 from ..scene.observations import rows_in
 from ..scene.points import POSITION
-from ..scene.unknowns import Unknowns
 from .refined import Refined
 
 STILL = TrackStatus.STILL.value
@@ -98,9 +98,8 @@ def refined_solution(refined: Refined) -> Solution:
     outcome = outcome_with(estimate, selection.status, residuals, errors)
     seen, first = estimate.seen, estimate.frames[estimate.cameras.placed].min()
     in_first_frame = seen.track[seen.starts[first] : seen.starts[first + 1]]
-    return solution_of(
-        outcome, estimate.unknowns, errors, left_out(estimate, selection, motion, outcome), in_first_frame
-    )
+    found = solution_of(outcome, estimate, errors, left_out(estimate, selection, motion, outcome), in_first_frame)
+    return found._replace(outside=count_outside(motion, estimate.unknowns.picture))
 
 
 def outcome_with(estimate: Estimate, status: Array, residuals: Residuals, errors: Uncertainty | None) -> Outcome:
@@ -108,12 +107,13 @@ def outcome_with(estimate: Estimate, status: Array, residuals: Residuals, errors
 
 
 def solution_of(
-    outcome: Outcome, unknowns: Unknowns, errors: Uncertainty | None, rejected: Array, in_first_frame: Array
+    outcome: Outcome, estimate: Estimate, errors: Uncertainty | None, rejected: Array, in_first_frame: Array
 ) -> Solution:
     """`in_first_frame` lists the tracks that the first placed frame sees."""
-    gauged = in_gauge(Cameras(outcome.cameras), unknowns, outcome.points, in_first_frame)
-    return Solution(
-        unknowns.model,
+    cameras, unknowns = Cameras(outcome.cameras), estimate.unknowns
+    gauged = in_gauge(cameras, unknowns, outcome.points, in_first_frame)
+    found = Solution(
+        model_name(unknowns.model, gauged.lens),
         *gauged[:4],
         track_status=outcome.track_status,
         rms=outcome.rms,
@@ -122,6 +122,16 @@ def solution_of(
         depth_uncertainty=errors.depth if errors and not unknowns.at_infinity else None,
         point_uncertainty=gauged.unit * outcome.point_errors if errors else None,
         lens=gauged.lens,
-        focal_uncertainty=math.sqrt(errors.bends.focal) if errors and gauged.lens else None,
+        focal_uncertainty=errors.focal if errors and gauged.lens else None,
+        path_uncertainty=errors.path if errors and not math.isnan(errors.path) else None,
+        rotation_uncertainty=np.degrees(errors.turns[np.argsort(estimate.frames)]) if errors else None,
         rejected=rejected[np.lexsort(rejected.T[::-1])],
     )
+    if gauged.lens is None or (estimate.constraints.lenses == 1 and not unknowns.private & ~(1 << PERSPECTIVE)):
+        return found
+    (lens, *more), lens_of_frame = lenses_of(cameras, unknowns)
+    return found._replace(lens=lens, more_lenses=tuple(more), lens_of_frame=lens_of_frame)
+
+
+def model_name(pose_model: str, lens: Lens | None) -> str:
+    return str(lens.model) if lens and pose_model == "pinhole" else pose_model

@@ -20,10 +20,11 @@ from ..camera.lenses import MODEL_NAMES
 from ..judge.bootstrap import Bends, bends_of, under_noise
 from ..judge.constraints import agrees_with_focal_length, set_focal_length, take_focal_length
 from ..judge.lens_choice import choose_lens
+from ..judge.links import Links, links_of
 from ..judge.noise import noise_from, noise_of
 from ..judge.selection import Selection, refine, refine_roughly, select
 from ..judge.still import Motion, fit_the_scene, moving, thawed
-from ..judge.uncertainty import Uncertainty, uncertainty
+from ..judge.uncertainty import Uncertainty, drop_loose_points, uncertainty
 from ..scene.estimate import Estimate
 from ..scene.observations import ByFrame, is_same
 from ..scene.report import SolveReport
@@ -39,7 +40,6 @@ SMALL = 20_000  # observations, up to which all the frames cost little more than
 QUOTA = 140  # tracks of each keyframe that the start of a larger problem uses
 TOLERANCE = 1e-4
 FISHEYE_CODE = MODEL_NAMES.index("fisheye")
-MOST_GAIN = 3.0  # in the focal length's precision over a start's. More is feigned by points that fit a pause's noise
 HOPELESS = 3.0  # times the limit: an uncertainty of the keyframes that all the frames could not bring under it
 
 
@@ -70,24 +70,24 @@ class Choice:
     """A start with its camera model and its lens."""
 
     estimate: Estimate
+    body: Body  # with the frozen observations that it explains
+    whole: Estimate  # on all of that, with cameras that are only resected
     bends: Bends
-    ambiguity: float = 0.0  # the error of shape that other fits, which are nearly as good, imply
-    cost_of_request: float = 0.0  # the error of shape from a model that ignores the perspective
     is_plain: bool = False
 
     @property
     def is_in_vain(self) -> bool:
         """Whether refining all the frames is bound to be."""
-        is_hopeful = math.sqrt(self.bends.shape) < HOPELESS * THRESHOLDS.depth_uncertainty > self.ambiguity
+        is_hopeful = math.sqrt(self.bends.shape) < HOPELESS * THRESHOLDS.depth_uncertainty
         return not is_hopeful or is_on_rails(self.estimate, self.bends)
 
 
 @struct
 class Adjusted:
-    body: Body
     estimate: Estimate
     selection: Selection
     report: SolveReport
+    links: Links
 
 
 @struct
@@ -101,8 +101,13 @@ def sample_of(body: Body, unknowns: Unknowns) -> Sample:
     seen, keys = body.seen, body.order
     if unknowns.pose.is_metric:
         keys = keyframes(seen, body.order, unknowns.picture.width)
-        seen = thinned(seen, keys, QUOTA if len(seen.track) > SMALL else SMALL)
+        seen = on_keyframes(seen, keys)
     return Sample(seen, keys, windows_of(seen, keys))
+
+
+@routine
+def on_keyframes(seen: ByFrame, keys: Ints) -> ByFrame:
+    return thinned(seen, keys, QUOTA if len(seen.track) > SMALL else SMALL)
 
 
 @routine
@@ -145,18 +150,32 @@ def may_be_flat(sample: Sample, start: Estimate) -> bool:
 
 
 @routine
-def choose(estimate: Estimate, is_flat: bool, random: Random) -> Choice:
+def choose(body: Body, estimate: Estimate, is_flat: bool, random: Random) -> Choice:
     """The lens, in place. It is plain if no rival fit is called for, and the tracks show any given focal length."""
     choose_lens(estimate)
-    bends = bends_of(estimate, random)
-    is_plain = not (is_in_doubt(estimate, bends, is_flat) or has_stray_perspective(estimate, bends))
-    if is_plain and estimate.unknowns.has_given_focal:
-        is_plain = agrees_with_focal_length(estimate)
-        if is_plain:
-            take_focal_length(estimate)
-            select(estimate)
-            bends = bends_of(estimate, random)
-    return Choice(estimate, bends, is_plain=is_plain)
+    if not estimate.unknowns.has_given_focal:
+        choice = choice_of(body, estimate, random)
+        choice.is_plain = _needs_no_rival(estimate, choice.bends, is_flat)
+        return choice
+    is_plain = _needs_no_rival(estimate, bends_of(estimate, estimate, random), is_flat)
+    is_plain = is_plain and agrees_with_focal_length(estimate)
+    if is_plain:
+        take_focal_length(estimate)
+        select(estimate)
+    choice = choice_of(body, estimate, random)
+    choice.is_plain = is_plain
+    return choice
+
+
+@routine
+def choice_of(body: Body, estimate: Estimate, random: Random) -> Choice:
+    body, whole = with_all_views(body, estimate)
+    return Choice(estimate, body, whole, bends_of(estimate, whole, random))
+
+
+@compact
+def _needs_no_rival(estimate: Estimate, bends: Bends, is_flat: bool) -> bool:
+    return not (is_in_doubt(estimate, bends, is_flat) or has_stray_perspective(estimate, bends))
 
 
 @compact
@@ -190,24 +209,26 @@ def on_all_frames(start: Estimate, seen: ByFrame, order: Ints) -> Estimate:
 
 
 @routine
-def adjust_all(body: Body, start: Estimate, robust: bool) -> Adjusted:
-    body, estimate = with_all_views(body, start)
-    count = len(body.seen.track)
+def adjust_all(estimate: Estimate, robust: bool) -> Adjusted:
+    count = len(estimate.seen.track)
     # Few tracks leave bends that cost little, so a small problem goes on to a third of a standard error.
     selection, report = refine(estimate, min(TOLERANCE, 0.05 / count) if count <= SMALL else TOLERANCE, robust)
-    return Adjusted(body, estimate, selection, report)
+    return Adjusted(estimate, selection, report, links_of(estimate))
 
 
 @routine
-def judge(estimate: Estimate, selection: Selection, bends: Bends, random: Random) -> Judged:
+def judge(adjusted: Adjusted, bends: Bends, robust: bool, random: Random) -> Judged:
     """The start's `bends` are found anew if they are large enough to decide the verdict."""
+    estimate, selection, scale_error = adjusted.estimate, adjusted.selection, adjusted.links.error
     if count_true(estimate.firm) < THRESHOLDS.frame_points:
         give_up()
     residuals = residual_sums(estimate, selection.used)
     noise = noise_from(estimate, selection.used, residuals)
     bends = under_noise(bends, noise)
     if max(bends.shape, bends.turn) > (THRESHOLDS.depth_uncertainty / 3) ** 2 or not bends.turns:
-        anew = bends_of(estimate, random)
-        if not (bends.turns and MOST_GAIN**2 * anew.focal < bends.focal):
-            bends = anew
-    return Judged(residuals, uncertainty(estimate, noise, bends))
+        bends = bends_of(estimate, estimate, random)
+    errors = uncertainty(estimate, noise, bends, scale_error)
+    is_loose = robust and estimate.unknowns.has_perspective and errors.depth > THRESHOLDS.depth_uncertainty
+    if is_loose and drop_loose_points(estimate, selection.status, errors, scale_error):
+        return Judged(residual_sums(estimate, selection.used), uncertainty(estimate, noise, bends, scale_error))
+    return Judged(residuals, errors)

@@ -70,6 +70,11 @@ class Estimate:
         return THRESHOLDS.frame_points - self.unknowns.at_infinity
 
     @property
+    def has_one_lens(self) -> bool:
+        """Whether all the frames agree in their first `LANES` fields."""
+        return self.constraints.lenses == 1 and not self.unknowns.private & (1 << LANES) - 1
+
+    @property
     def lens_rows(self) -> int:
         """Of a vector of unknowns, for each lens."""
         return (place_of(self.unknowns.shared, UNKNOWNS) + LANES - 1) // LANES
@@ -173,6 +178,15 @@ def rows_of_kept(estimate: Estimate) -> Ints:
         if estimate.kept[p]:
             rows[track] = p
     return rows
+
+
+@compact
+def first_items(estimate: Estimate) -> Span:
+    """For each track of `seen`, where its first view lies among the tiles' items. Each next is `LANES` further."""
+    items = zeros(estimate.seen.tracks, np.int64)
+    for p, track in enumerate(estimate.tracks):
+        items[track] = LANES * estimate.tiles.starts[p // LANES] + p % LANES
+    return items
 
 
 @compact

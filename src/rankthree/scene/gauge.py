@@ -10,6 +10,7 @@ from ..camera.cameras import MIRROR, Cameras
 from ..camera.fields import ASPECT, CENTER, PERSPECTIVE, PLACED, POSE, SKEW
 from ..camera.poses import PoseModel
 from .lens import Lens
+from .model import by_use
 from .unknowns import LensPrior, Unknowns
 
 
@@ -104,4 +105,15 @@ def lens_of(cameras: Cameras, first: int, prior: LensPrior, zooms: bool) -> Lens
     """From the cameras by frame, of which that is the `first` placed one. A given focal length keeps its bits."""
     focals = prior.focals if len(prior.focals) else 1 / (cameras.perspective if zooms else cameras.perspective[[first]])
     focal = focals if zooms or len(focals) > 1 else float(focals[0])
-    return Lens.from_fields(cameras.table[first], focal, max(prior.coefficients, 2))
+    return Lens.from_fields(cameras.table[first], focal, max(prior.coefficients, 2), prior.readout)
+
+
+def lenses_of(cameras: Cameras, unknowns: Unknowns) -> tuple[list[Lens], Array]:
+    """The lenses, the most used first, and each frame's. Frames that differ only in the focal length share a zoom."""
+    keys, prior = cameras.lenses.copy(), unknowns.prior
+    is_zoom = len(prior.focals) > 1 or unknowns.private == 1 << PERSPECTIVE
+    if is_zoom:
+        keys[:, PERSPECTIVE] = 0.0
+    firsts, lens_of_frame = by_use(keys, cameras.placed)
+    cameras = Cameras(np.where(cameras.placed[:, None], cameras.table, np.nan))
+    return [lens_of(cameras, first, prior, is_zoom) for first in firsts], lens_of_frame

@@ -15,13 +15,16 @@ from ..camera.lenses import LENS_MODELS, MODEL_NAMES
 from ..camera.rays import project_rays, unproject_pixels
 from ..storage.inputs import check_choice, real_array
 
+LONGEST_READOUT = 1.0
+
 
 @dataclass(frozen=True, eq=False)
 class Lens:
     """A camera's intrinsics, with OpenCV's distortion. Pixel centres are at whole numbers.
 
     As `intrinsics`, what is given is held. What is `None` is estimated if the tracks call for it, and otherwise takes
-    its usual value: the middle of the picture, no distortion, square pixels, no zoom. In a result, every field is set.
+    its usual value: the middle of the picture, no distortion, square pixels, no zoom, a global shutter.
+    In a result, every field is set.
 
     Args:
         focal: The focal length in pixel widths, or one for each frame, (F,).
@@ -31,7 +34,10 @@ class Lens:
         aspect: A pixel's width over its height, which is fy / fx.
         zoom: Whether the focal length changes during the shot.
         skew: K[0, 1] over the focal length. It is never estimated.
-        model: `"pinhole"`, which `None` stands for, or `"fisheye"`.
+        model: `"pinhole"` or `"fisheye"`. With `None` it is chosen, or is a pinhole if the distortion is given.
+        readout: The time that a rolling shutter takes from the first row to the last, as a share of the time between
+            frames. A pose is that of the middle row. A sensor's rows run along its longer side, so in an upright
+            picture they are the columns. It is negative for a camera that is held upside down.
 
     Examples:
         >>> import rankthree as r3
@@ -46,6 +52,7 @@ class Lens:
     zoom: bool | None = None
     skew: float = 0.0
     model: str | None = None
+    readout: float | None = None
 
     def __post_init__(self) -> None:
         if self.model is not None:
@@ -59,6 +66,10 @@ class Lens:
             "aspect": None if self.aspect is None else _positive(self.aspect, "aspect"),
             "skew": _numbers([self.skew], "skew", (1,), "a number")[0],
         }
+        if self.readout is not None:
+            checked["readout"] = _numbers([self.readout], "readout", (1,), "a number")[0]
+            if abs(checked["readout"]) > LONGEST_READOUT:
+                raise ValueError(f"readout is a share of the time between frames, from -1 to 1, not {self.readout}")
         if self.zoom not in (None, False, True):
             raise ValueError(f"zoom must be True, False or None, not {self.zoom!r}")
         if self.focal is not None and self.zoom is not None and self.zoom != bool(np.ndim(self.focal)):
@@ -143,13 +154,12 @@ class Lens:
         return row
 
     @classmethod
-    def from_fields(cls, row: Array, focal: Array | float, coefficients: int) -> "Lens":
+    def from_fields(cls, row: Array, focal: Array | float, coefficients: int, readout: float = 0.0) -> "Lens":
         """The inverse of `as_fields`, with so many `coefficients` of distortion."""
         distortion = row[list(fields.COEFFICIENTS[:coefficients])]
         model = MODEL_NAMES[int(row[fields.LENS_MODEL])]
-        return cls(
-            focal, row[fields.CENTER], distortion, row[fields.ASPECT], bool(np.ndim(focal)), row[fields.SKEW], model
-        )
+        zoom = bool(np.ndim(focal))
+        return cls(focal, row[fields.CENTER], distortion, row[fields.ASPECT], zoom, row[fields.SKEW], model, readout)
 
     def distort(self, pixels: Array, focal: Array | float) -> Array:
         """Where this lens, at the given `focal` lengths, shows what an ideal one would show at `pixels`, (..., 2)."""

@@ -38,6 +38,13 @@ def picture_of(xy: Floats2, size: tuple[int, int] = (0, 0), focal_guess: float =
 
 
 @inline
+def size_of(picture: Picture) -> tuple[float, float]:
+    """If that is not known, the size of a picture with the same middle whose corner is at the origin, or larger."""
+    least = 0.0 if picture.is_known else picture.width / 2
+    return max(2 * picture.middle[0] + 1, least), max(2 * picture.middle[1] + 1, least)
+
+
+@inline
 def lies_outside(picture: Picture, x: float, y: float) -> bool:
     """By more than a tracker's error."""
     reach_x, reach_y = picture.middle[0] + MARGIN * picture.width, picture.middle[1] + MARGIN * picture.width

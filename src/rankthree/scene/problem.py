@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._kernels.runtime.jit import Array
 from ..storage.inputs import numeric_array
 from .lens import Lens
+from .model import rows_by_lens
 from .tracks import Observations, Tracks, as_tracks, numbered_tracks
 
 ROTATION_TOLERANCE = 1e-3  # of R Rᵀ − I. Half precision, and text with four decimals, are within it
@@ -89,9 +90,7 @@ class ProblemData:
         """Observed less projected, (N, 2), in the order of `observations`."""
         frame, track, xy = self.observations
         rays = np.einsum("nij,nj->ni", self.rotations[frame], self.points[track] - self.centers[frame])
-        lens_of_row = self.lens_of_frame[frame]
-        order = np.argsort(lens_of_row, kind="stable")
-        groups = np.split(order, lens_of_row[order].searchsorted(np.arange(1, len(self.lenses))))
+        groups = rows_by_lens(self.lens_of_frame[frame], len(self.lenses))
         residuals = np.empty_like(xy)
         for lens, rows in zip(self.lenses, groups, strict=True):
             residuals[rows] = xy[rows] - _project(lens, rays[rows])
@@ -207,6 +206,8 @@ def _lenses(given: Any, lens_of_frame: ArrayLike | None, frames: int) -> tuple[t
     for number, lens in enumerate(lenses):
         if lens.focal is None or lens.center is None:
             raise ValueError(f"lens {number} needs a focal length and a center to start from")
+        if lens.readout:
+            raise ValueError(f"lens {number} has a rolling shutter; model.problem(tracks) corrects the tracks for it")
     if any(isinstance(lens.focal, np.ndarray) for lens in lenses):
         if len(lenses) > 1 or lens_of_frame is not None:
             raise ValueError("a lens that zooms must be the only one, and goes without lens_of_frame")

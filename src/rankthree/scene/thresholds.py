@@ -94,6 +94,7 @@ class Thresholds(NamedTuple):
     distortion_prior: tuple[float, float] = 0.3, 0.1
     center_prior: tuple[float, float] = 0.25, 0.02  # of the picture's width
     aspect_prior: tuple[float, float] = 0.5, 0.005
+    readout_prior: float = 0.4  # phones take from half to nearly all of the time between frames, and others none
 
     # Tomasi–Kanade's answer stands, unrefined, if nothing in its residuals goes beyond these.
     doubt_glitch: float = 38.0  # as `glitch`, but wider: a false alarm costs as much as a thousand clean clips

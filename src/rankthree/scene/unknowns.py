@@ -46,6 +46,8 @@ class LensPrior:
     may_zoom: bool
     must_zoom: bool
     may_be_fisheye: bool = False
+    readout_deviation: float = 0.0  # 0 if it is given
+    readout: float = 0.0  # that the observations have been corrected for
 
     @classmethod
     def of(cls, lens: Lens) -> "LensPrior":
@@ -61,7 +63,8 @@ class LensPrior:
             open_fields += [K1, K2]
         count, may_zoom = len(lens.coefficients) or 2, lens.zoom is not False
         choices = may_zoom, bool(lens.zoom), lens.model is None and lens.distortion is None
-        return cls(mean, np.zeros(POSE), np.zeros(POSE), field_set(*open_fields), focals, count, *choices)
+        readout = THRESHOLDS.readout_prior if lens.readout is None else 0.0
+        return cls(mean, np.zeros(POSE), np.zeros(POSE), field_set(*open_fields), focals, count, *choices, readout)
 
 
 @struct
@@ -133,7 +136,7 @@ class Unknowns:
     def holding(self, *fields: int) -> "Unknowns":
         return holding(self, field_set(*fields))
 
-    def with_prior(self, **changes: Array) -> "Unknowns":
+    def with_prior(self, **changes: Array | float) -> "Unknowns":
         return replace(self, prior=replace(self.prior, **changes))  # type: ignore[arg-type]
 
 
@@ -203,10 +206,16 @@ def with_given(unknowns: Unknowns, field: int) -> Unknowns:
 
 
 @compact
-def zooming(unknowns: Unknowns) -> Unknowns:
-    other = holding(unknowns, 1 << PERSPECTIVE)
-    other.private |= 1 << PERSPECTIVE
+def with_private(unknowns: Unknowns, fields: int) -> Unknowns:
+    """With a set of fields that each frame has to itself."""
+    other = holding(unknowns, fields)
+    other.private |= fields
     return other
+
+
+@compact
+def zooming(unknowns: Unknowns) -> Unknowns:
+    return with_private(unknowns, 1 << PERSPECTIVE)
 
 
 @compact

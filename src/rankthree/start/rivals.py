@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._kernels.dense.random import Random
-from .._kernels.runtime.jit import compact
+from .._kernels.runtime.jit import Array, compact
 from .._kernels.runtime.routines import NothingFitsError
 from ..bundle.adjust import adjust
 from ..bundle.triangulate import triangulate
@@ -20,7 +20,8 @@ from ..judge.bootstrap import Bends
 from ..judge.constraints import take_focal_length
 from ..judge.noise import noise_of
 from ..judge.selection import refine_roughly
-from ..judge.shape import change_of_shape
+from ..judge.shape import change_of_shape, rotation_errors, shape_error
+from ..judge.uncertainty import Errors
 from ..scene.estimate import Estimate, change_model, mirror
 from ..scene.thresholds import THRESHOLDS
 from .choice import affine_starts, is_plainly_deep, other_starts
@@ -51,8 +52,8 @@ def is_on_rails(estimate: Estimate, bends: Bends) -> bool:
     return lacks_focal and not bends.turns and is_plainly_deep(estimate)
 
 
-def best_of_rivals(estimate: Estimate, is_flat: bool, random: Random) -> tuple[Estimate, float]:
-    """The best fit, and the standard error of shape that the others which fit nearly as well imply."""
+def best_of_rivals(estimate: Estimate, is_flat: bool, random: Random) -> tuple[Estimate, Errors]:
+    """The best fit, and the standard errors that the others which fit nearly as well imply."""
     is_sparse = estimate.in_view < THRESHOLDS.few_points or estimate.tiles.observations < THRESHOLDS.few_observations
     starts = affine_starts(estimate, random)
     if is_flat or is_sparse:
@@ -82,12 +83,27 @@ def best_of_rivals(estimate: Estimate, is_flat: bool, random: Random) -> tuple[E
         current = current.copy()  # only the rivals that remain under that focal length count
         cost = take_focal_length(current)
         close = [((take_focal_length(rival) - cost) / variance, rival) for _, rival in close]
-    errors = (
-        change_of_shape(rival, current, firm) / math.sqrt(max(excess, 1))
+    errors = [
+        _differences(rival, current, firm) / math.sqrt(max(excess, 1))
         for excess, rival in close
         if excess < THRESHOLDS.rival_evidence
-    )
-    return estimate, max(errors, default=0.0)
+    ]
+    return estimate, Errors(*np.nan_to_num(np.max([np.zeros(4), *errors], axis=0), nan=math.inf).tolist())
+
+
+def _differences(rival: Estimate, best: Estimate, firm: Array) -> Array:
+    """As `Errors`. A mirror image is no other shape, and a camera without perspective has no position."""
+    found = Errors(change_of_shape(rival, best, firm))
+    if rival.unknowns.has_perspective and best.unknowns.has_perspective and math.isfinite(found.depth):
+        first, second = rival.cameras[best.cameras.placed], best.cameras[best.cameras.placed]
+        turn = math.radians(_rms(rotation_errors(first.rotations, second.rotations)))
+        focal = _rms(second.perspective / first.perspective - 1)
+        found = Errors(found.depth, shape_error(first.centers, second.centers), turn, focal)
+    return np.array(found)
+
+
+def _rms(values: Array) -> float:
+    return math.sqrt(np.square(values).mean())
 
 
 @compact

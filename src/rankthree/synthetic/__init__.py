@@ -1,15 +1,16 @@
 """Scenes with known truth, for demonstrations, tests and benchmarks."""
 
-from ..judge.shape import shape_error
+from ..judge.shape import rotation_errors, shape_error
 from .collection import Photographs, photographs
-from .errors import rotation_errors
 from .footage import cube_pictures, cube_video
+from .kinds import KINDS, kind
 from .orthographic import IMAGE_CENTER as IMAGE_CENTER
 from .orthographic import Orbit, Scene, film, knot, orbit, scene
 from .pinhole import Shot, loop, shot
 from .room import Clip, room_video
 
 __all__ = [
+    "KINDS",
     "Clip",
     "Orbit",
     "Photographs",
@@ -18,6 +19,7 @@ __all__ = [
     "cube_pictures",
     "cube_video",
     "film",
+    "kind",
     "knot",
     "loop",
     "orbit",

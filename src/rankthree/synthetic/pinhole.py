@@ -1,7 +1,7 @@
 """Shots through a real lens: an orbit, a walk, a dolly or a pan."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from .orthographic import about
 MOTIONS = ("orbit", "walk", "dolly", "pan")
 DEPTHS = 3.0, 30.0  # of the points around a walk, a dolly or a pan, in metres
 MARGIN = 0.02  # of the picture's size, in which no track starts
+MOMENTS = np.array([[-0.5], [0.0], [0.5]])  # in frames
+TREMOR_PERIODS = 5.3, 7.1, 6.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +27,7 @@ class Shot:
         track: (N,) its track.
         xy: (N, 2) its pixel.
         age: (N,) the frames since its track began.
-        size: The picture's width and height.
+        size: The picture's width and height, or (F, 2).
         lens: The true lens.
         points: (P, 3) the true points.
         rotations: (F, 3, 3) world to camera.
@@ -41,7 +43,7 @@ class Shot:
     track: Array
     xy: Array
     age: Array
-    size: tuple[int, int]
+    size: Any
     lens: Lens
     points: Array
     rotations: Array
@@ -54,7 +56,7 @@ class Shot:
 
 
 class _Path(NamedTuple):
-    rotations: Array
+    rotations: Array  # (3, F, 3, 3): half a frame before each one's middle row is read, then, and half a frame after
     centers: Array
 
 
@@ -71,12 +73,16 @@ def shot(
     distortion: float = 0.0,
     center: tuple[float, float] | None = None,
     aspect: float = 1.0,
+    fisheye: bool = False,
+    tremor: float = 0.0,
+    readout: float = 0.0,
+    stabilized: bool = False,
     noise: float = 0.5,
     drift: float = 0.0,
     size: tuple[int, int] = (1280, 720),
     seed: int = 0,
 ) -> Shot:
-    """Film a rigid scene with a hand-held pinhole camera. A track that ends is replaced at once.
+    """Film a rigid scene with a hand-held camera. A track that ends is replaced at once.
 
     Args:
         motion: `"orbit"` circles a cloud by 0.5° a frame. `"walk"` goes forwards and `"dolly"` sideways, by 5 cm a
@@ -92,6 +98,10 @@ def shot(
         distortion: OpenCV's k₁.
         center: The principal point, by default the middle of the picture.
         aspect: A pixel's width over its height.
+        fisheye: Whether the lens is equidistant. `fov` may then reach 170.
+        tremor: The amplitude of a fast shaking, in degrees about each axis.
+        readout: The time that a rolling shutter takes from the first row to the last, in frames.
+        stabilized: Whether each picture is shifted to hide the tremor. The true rotations keep it.
         noise: The standard deviation of each coordinate, in pixels.
         drift: The step of a random walk that each track adds, in pixels.
         size: The picture's width and height.
@@ -108,15 +118,19 @@ def shot(
         np.random.default_rng(seed),
         np.radians(np.linspace(np.ravel(fov)[0], np.ravel(fov)[-1], frames)) / 2,
     )
-    focals = size[0] / 2 / np.tan(half_angles)
+    focals = size[0] / 2 / (half_angles if fisheye else np.tan(half_angles))
     middle = ((size[0] - 1) / 2, (size[1] - 1) / 2) if center is None else center
-    zooms = bool(np.ptp(focals))
-    lens = Lens(focals if zooms else float(focals[0]), middle, (distortion, 0.0), aspect, zooms, model="pinhole")
-    progress = np.broadcast_to(speed, frames).cumsum()
+    zooms, model = bool(np.ptp(focals)), "fisheye" if fisheye else "pinhole"
+    lens = Lens(focals if zooms else float(focals[0]), middle, (distortion, 0.0), aspect, zooms, 0.0, model, readout)
+    speeds = np.broadcast_to(speed, frames)
+    progress = speeds.cumsum() - speeds[0] + MOMENTS * speeds
     half_view = np.arctan(min(size[0], size[1] / aspect) / 2 / focals.max())
     radius = 0.8 * np.sin(half_view)  # of an orbit's cloud, at distance 1
-    path = _path(motion, progress - progress[0], shake, radius, rng)
-    camera = _Camera(path, focals, lens, size)
+    steady = _path(motion, progress.ravel(), shake, radius, rng)
+    shaking = _shaking(frames, tremor, seed)
+    path = _Path(shaking @ steady.rotations.reshape(3, frames, 3, 3), steady.centers.reshape(3, frames, 3))
+    crops = stabilized * focals[:, None] * shaking[1, :, :2, 2] / shaking[1, :, 2:, 2]
+    camera = _Camera(path, focals, lens, size, crops)
 
     def new_points(frame: int, count: int) -> Array:
         if motion != "orbit":
@@ -148,8 +162,8 @@ def shot(
         ages, wander = ages + 1, wander + rng.normal(0, drift, wander.shape)
     track, xy, age = map(np.concatenate, zip(*rows, strict=True))
     seen, track = np.unique(track, return_inverse=True)
-    axes = path.rotations[0].T
-    truth = np.concatenate(points)[seen] @ axes, path.rotations @ axes, path.centers @ axes
+    axes = path.rotations[1, 0].T
+    truth = np.concatenate(points)[seen] @ axes, path.rotations[1] @ axes, path.centers[1] @ axes
     return Shot(np.arange(frames).repeat(count), track, xy + rng.normal(0, noise, xy.shape), age, size, lens, *truth)
 
 
@@ -171,20 +185,42 @@ def _path(motion: str, progress: Array, shake: float, radius: float, rng: np.ran
     return _Path(about(2, roll) @ about(0, pitch) @ about(1, yaw), centers)
 
 
+def _shaking(frames: int, tremor: float, seed: int) -> Array:
+    phases = np.random.default_rng([seed, 1]).uniform(0, 2 * np.pi, 3)
+    times = (np.arange(frames) + MOMENTS).reshape(-1, 1)
+    pitch, yaw, roll = (np.radians(tremor) * np.sin(2 * np.pi * times / TREMOR_PERIODS + phases)).T
+    return (about(2, roll / 2) @ about(0, pitch) @ about(1, yaw)).reshape(3, frames, 3, 3)
+
+
 class _Camera(NamedTuple):
     path: _Path
     focals: Array
     lens: Lens
     size: tuple[int, int]
+    crops: Array  # (F, 2): how far a stabiliser shifts each picture
 
-    def _rays(self, frame: int, points: Array) -> tuple[Array, Array]:
-        seen = (points - self.path.centers[frame]) @ self.path.rotations[frame].T
-        return seen[:, :2] / seen[:, 2:], seen[:, 2]
+    def _rays(self, frame: int, points: Array, moment: int = 1) -> tuple[Array, Array]:
+        seen = (points - self.path.centers[moment, frame]) @ self.path.rotations[moment, frame].T
+        rays = seen[:, :2] / seen[:, 2:]
+        if self.lens.model == "fisheye":
+            radii = np.linalg.norm(rays, axis=1, keepdims=True)
+            rays = rays * np.arctan(radii) / radii
+        return rays, seen[:, 2]
+
+    def _pixels_at(self, frame: int, points: Array, moment: int) -> Array:
+        rays, lens = self._rays(frame, points, moment)[0], self.lens
+        bent = rays * (1 + np.asarray(lens.distortion)[0] * np.square(rays).sum(axis=1, keepdims=True))
+        return self.focals[frame] * bent * (1, lens.aspect) + lens.center - self.crops[frame]
 
     def pixels(self, frame: int, points: Array) -> Array:
-        rays, lens = self._rays(frame, points)[0], self.lens
-        bent = rays * (1 + np.asarray(lens.distortion)[0] * np.square(rays).sum(axis=1, keepdims=True))
-        return self.focals[frame] * bent * (1, lens.aspect) + lens.center
+        """A rolling shutter shows a point where it is when its own row is read."""
+        pixels = middle = self._pixels_at(frame, points, 1)
+        if self.lens.readout:
+            before, after = self._pixels_at(frame, points, 0), self._pixels_at(frame, points, 2)
+            for _ in range(4):
+                time = self.lens.readout * np.clip((pixels[:, 1:] + 0.5) / self.size[1] - 0.5, -1, 1)
+                pixels = middle + time * (after - before) + 2 * time**2 * (after - 2 * middle + before)
+        return pixels
 
     def sees(self, frame: int, points: Array) -> Array:
         """Barrel distortion folds back far from the axis, where no real lens sees."""
@@ -198,10 +234,12 @@ class _Camera(NamedTuple):
         while len(found) < count:
             pixels = rng.uniform(MARGIN, 1 - MARGIN, (2 * count, 2)) * self.size
             rays = (pixels - self.lens.center) / (1, self.lens.aspect) / self.focals[frame]
-            rays, center = (
-                np.column_stack([rays, np.ones(len(rays))]) @ self.path.rotations[frame],
-                self.path.centers[frame],
-            )
+            if self.lens.model == "fisheye":
+                angles = np.linalg.norm(rays, axis=1, keepdims=True)
+                rays = np.column_stack([rays * np.sin(angles) / angles, np.cos(angles)])
+            else:
+                rays = np.column_stack([rays, np.ones(len(rays))])
+            rays, center = rays @ self.path.rotations[1, frame], self.path.centers[1, frame]
             normal = np.array([0.0, 0.6, 0.8])
             to_floor = (20 - center @ normal) / np.maximum(rays @ normal, 0.05)
             distances = to_floor ** (1 - depth) * np.exp(

@@ -46,6 +46,7 @@ class Clips(NamedTuple):
     track_rms: Array
     uncertainty: Array
     point_errors: Array
+    turn_errors: Array
     solved: Array
 
 
@@ -127,7 +128,7 @@ def _solve(job: Job, shifts: Array, factors: Factors, model: Model, probe: Probe
         for k in range(probe.xy.shape[1]):
             span(probe.xy)[p, k] = _item(rows, probe.frames[k // 2], k % 2, probe.tracks[p])
     fit = Fit(out.cameras[clip], model.motion, out.points[clip], model.wide_moments, frame_rms, track_rms)
-    doubt, out.uncertainty[clip] = examine(fit, probe, job.rules, out.point_errors[clip])
+    doubt, out.uncertainty[clip] = examine(fit, probe, job.rules, out.point_errors[clip], out.turn_errors[clip])
     _to_rms(frame_rms, 2 * rows.width)
     _to_rms(track_rms, rows.height)
     return doubt == Doubt.NONE.value

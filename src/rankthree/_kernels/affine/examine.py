@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..dense.eigen import largest_eigenvalue
-from ..dense.space import inner, inverse, store, trace, vec3
+from ..dense.space import ZERO, Vec3, apply, cross, inner, inverse, plus, plus_outer, store, times, trace, vec3
 from ..dense.vectors import mean
 from ..minimal.least_median import least_median
 from ..runtime.jit import Array, inline, kernel, step
@@ -61,19 +61,19 @@ class Rules(NamedTuple):
 
 
 @kernel
-def examine(fit: Fit, probe: Probe, rules: Rules, point_errors: Array) -> tuple[int, float]:
-    """The `Doubt`, and the depth's uncertainty. `point_errors` gets each point's standard error."""
+def examine(fit: Fit, probe: Probe, rules: Rules, point_errors: Array, turn_errors: Array) -> tuple[int, float]:
+    """The `Doubt`, and the depth's uncertainty. The arrays get each point's standard error, and each rotation's."""
     squares, (count, length) = len(fit.frame_squares) * mean(span(fit.frame_squares)), probe.xy.shape
     depth = DepthUncertainty(math.nan, math.nan, math.nan, math.nan)
     if rules.metric:
         depth = depth_uncertainty(fit.motion, fit.points, fit.moments, squares, rules.scaled)
     scratch = np.empty((3, len(fit.points))), np.empty((2, length, count)), np.empty((4, length))
-    return _examine(fit, probe, rules, depth, span(point_errors), scratch)
+    return _examine(fit, probe, rules, depth, span(point_errors), span(turn_errors), scratch)
 
 
 @step
 def _examine(
-    fit: Fit, probe: Probe, rules: Rules, depth: DepthUncertainty, point_errors: Span, scratch: Any
+    fit: Fit, probe: Probe, rules: Rules, depth: DepthUncertainty, point_errors: Span, turn_errors: Span, scratch: Any
 ) -> tuple[int, float]:
     sample, residuals = sampled.Sample(span(probe.frames), span(probe.tracks), span(probe.xy)), span(scratch[1])[0]
     sampled.subtract_fit(sample, span(fit.cameras), span(fit.points), residuals)
@@ -96,6 +96,7 @@ def _examine(
     size, scatter = _point_errors(fit, typical if typical > floor else 0.0, repeats, depth.metric, point_errors)
     allowance = (rho.value**2 + rho.variance * depth.noise / noise) * size / 3
     uncertainty = math.sqrt(max(depth.total**2, depth.metric + scatter / size) + allowance)
+    _turn_errors(fit, depth.noise, depth.metric + allowance, turn_errors)
     if not is_clean:
         return Doubt.OUTLIERS.value, uncertainty
     if not uncertainty <= rules.depth_uncertainty:
@@ -169,6 +170,29 @@ def _point_errors(fit: Fit, typical: float, repeats: float, metric: float, out: 
         out[p] = math.sqrt(variance * worst + metric * point[2] ** 2)
         size, total = size + inner(point, point), total + variance
     return size / len(out), total * trace(covariance) / len(out)
+
+
+@step
+def _turn_errors(fit: Fit, noise: float, stretch: float, out: Span) -> None:
+    """In degrees: a frame's own tilt, which only the scene's thickness shows, and that from a `stretch` in depth."""
+    scatter, mean_view = ZERO, ZERO[0]
+    for p in range(len(fit.points)):
+        scatter = plus_outer(scatter, vec3(span(fit.points)[p]))
+    for frame in range(len(out)):
+        mean_view = plus(mean_view, 1 / len(out), _view(fit, frame)[0])
+    thinness = inverse(scatter)
+    for frame in range(len(out)):
+        view, squared_scale = _view(fit, frame)
+        own = noise / squared_scale * (2 * inner(apply(view, thinness), view) + 1 / trace(scatter))
+        tilt = plus(view, -1.0, mean_view)
+        out[frame] = math.degrees(math.sqrt(own + stretch * inner(tilt, tilt)))
+
+
+@inline
+def _view(fit: Fit, frame: int) -> tuple[Vec3, float]:
+    """A frame's direction of view, and its squared scale."""
+    across, down = vec3(span(fit.motion)[frame, 0]), vec3(span(fit.motion)[frame, 1])
+    return times(1 / inner(across, across), cross(across, down)), inner(across, across)
 
 
 @inline

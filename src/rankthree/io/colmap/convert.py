@@ -130,10 +130,10 @@ def assemble(cameras: dict[int, Camera], images: Images, points: Points, seen: O
 def new_model(problem: ProblemData) -> SparseModel:
     """Of the frames that have a pose, and the points that have a place."""
     tracks = problem.tracks
-    size, shift = _picture(problem)
+    sizes, shift = _pictures(problem)
     seen = problem.observations._replace(xy=problem.observations.xy + shift)
     lenses = [replace(lens, center=lens.center + shift) for lens in problem.lenses]
-    cameras = {number: Camera.of(lens, size, models_for(lens)) for number, lens in enumerate(lenses, 1)}
+    cameras = {k + 1: Camera.of(lens, sizes[k], models_for(lens)) for k, lens in enumerate(lenses)}
     placed = np.flatnonzero(problem.placed)
     names = image_names(tracks.frame_ids[placed])
     images = Images(
@@ -145,19 +145,22 @@ def new_model(problem: ProblemData) -> SparseModel:
     return assemble(cameras, images, Points(used, problem.points[used], colors, errors[used]), seen)
 
 
-def _picture(problem: ProblemData) -> tuple[Size, Array]:
-    """Its size, and a shift for all pixels.
+def _pictures(problem: ProblemData) -> tuple[list[Size], Array]:
+    """The size of each lens's, and a shift for all pixels.
 
     Without a size, it is the least picture about the principal point that holds them. They are shifted only if that
     point cannot be a picture's middle, as BAL's (0, 0) cannot.
     """
-    if problem.tracks.size:
-        return problem.tracks.size, np.zeros(2)
+    if problem.tracks.size is not None:
+        by_frame = np.broadcast_to(problem.tracks.size, (len(problem.centers), 2))
+        by_lens = np.tile(by_frame[0], (len(problem.lenses), 1))
+        by_lens[problem.lens_of_frame[problem.placed]] = by_frame[problem.placed]
+        return [(width, height) for width, height in by_lens.tolist()], np.zeros(2)
     center = np.median([lens.center for lens in problem.lenses], axis=0)
     reach = np.ceil(np.abs(problem.observations.xy - center).max(axis=0))
     shift = np.zeros(2) if (center > 0).all() else reach - center
     width, height = np.ceil(2 * np.maximum(reach, center) + 1).astype(int).tolist()
-    return (width, height), shift
+    return [(width, height)] * len(problem.lenses), shift
 
 
 def image_names(labels: Array) -> list[str]:

@@ -1,6 +1,5 @@
 """A model in COLMAP's binary format. Images and points are numbered as the model's rows are, from 1."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -33,8 +32,7 @@ def write(job: Job, folder: Path) -> None:
     else:
         errors = model.track_rms * np.sqrt(np.pi / 2)  # the mean length that normal errors of that RMS have
     frames = export.frames
-    cameras = _cameras(export)
-    camera_of_frame = np.resize(list(cameras), len(frames))
+    cameras, camera_of_frame = _cameras(export)
     images = Images(frames, export.names, model.rotations[frames], model.centers[frames], camera_of_frame)
     if job.footage:
         folder = folder / "sparse" / "0"
@@ -48,19 +46,22 @@ def _observations(job: Job, export: Export) -> tuple[Observations, Array]:
     assert model.size is not None
     frame, track, xy = job.observations(model)
     residuals = xy - model.pixels(frame, track)
-    xy = export.model.pixels(frame, track) + residuals
+    xy = export.model.global_pixels(frame, track) + residuals
     is_kept = np.isin(frame, export.frames) & np.isfinite(xy[:, 0])
     if job.footage:  # its pictures are cropped
-        is_kept &= ((xy >= -0.5) & (xy <= np.subtract(model.size, 0.5))).all(axis=1)
+        sizes = np.broadcast_to(model.size, (len(model.cameras), 2))[frame]
+        is_kept &= ((xy >= -0.5) & (xy <= sizes - 0.5)).all(axis=1)
     is_kept &= (np.bincount(track[is_kept], minlength=len(model.points)) > 1)[track]
     errors = mean_errors(track[is_kept], residuals[is_kept], len(model.points))
     return Observations(frame[is_kept], track[is_kept], xy[is_kept]), errors
 
 
-def _cameras(export: Export) -> dict[int, Camera]:
-    lens, size = export.model.lens, export.model.size
-    assert lens is not None and size is not None  # noqa: PT018
-    if not lens.zoom:
-        return {1: Camera.of(lens, size, EXPORTED)}
-    lenses = {frame + 1: replace(lens, focal=lens.focal[frame], zoom=False) for frame in export.frames.tolist()}
-    return {number: Camera.of(own, size, EXPORTED) for number, own in lenses.items()}
+def _cameras(export: Export) -> tuple[dict[int, Camera], Array]:
+    """Those that the exported frames have, by their numbers, and each frame's number."""
+    lenses, lens_of_frame = export.model.fixed_lenses()
+    numbers, cameras = lens_of_frame[export.frames] + 1, {}
+    for number, frame in dict(zip(numbers.tolist(), export.frames.tolist(), strict=True)).items():
+        size = export.model.size_at(frame)
+        assert size is not None
+        cameras[number] = Camera.of(lenses[number - 1], size, EXPORTED)
+    return dict(sorted(cameras.items())), numbers

@@ -120,9 +120,10 @@ def _camera(model: Model) -> tuple[dict[str, Any], dict[str, Array]]:
     width, height = np.ptp(views.picture_box(model), axis=0)
     depths = {"znear": views.reach(model) / 500, "zfar": 200 * views.reach(model)}
     if model.lens:
-        focal = np.broadcast_to(model.lens.focal, len(model.cameras))[model.placed] * model.lens.aspect
+        focal = views.matrices_of(model)[model.placed, 1, 1]
+        heights = model.size[model.placed, 1] if np.ndim(model.size) == 2 else height
         kind, fixed = "perspective", {"aspectRatio": width * model.lens.aspect / height}
-        series = {"yfov": 2 * np.arctan(height / 2 / focal)}
+        series = {"yfov": 2 * np.arctan(heights / 2 / focal)}
     else:
         halves = np.array([width, height]) / 2 / np.linalg.norm(model.cameras[model.placed, :2, :3], axis=2)
         kind, fixed, series = "orthographic", {}, {"xmag": halves[:, 0], "ymag": halves[:, 1]}

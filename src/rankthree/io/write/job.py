@@ -33,15 +33,15 @@ class Job(NamedTuple):
         """For some of the model's rows, which ascend. A frame's label is its name in the footage, or its number."""
         assert self.footage is not None
         coming = enumerate(open_footage(self.footage).frames)
-        for label in self.model.frame_ids[rows].tolist():
+        for row, label in zip(rows, self.model.frame_ids[rows].tolist(), strict=True):
             found = (frame for place, frame in coming if _is_meant(label, frame, place))
             if (frame := next(found, None)) is None:
                 raise ValueError(
                     f"{self.footage} has no frame {label!r}, or not in the tracks' order, so it is not this model's "
                     "footage. Frames go by their file names, or by their numbers from 0"
                 )
-            if self.model.size not in (None, frame.gray.shape[::-1]):
-                raise ValueError(f"the pictures of {self.footage} are not of this model's size, {self.model.size}")
+            if (size := self.model.size_at(row)) not in (None, frame.gray.shape[::-1]):
+                raise ValueError(f"the pictures of {self.footage} are not of this model's size, {size}")
             yield frame
 
 

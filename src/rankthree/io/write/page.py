@@ -14,7 +14,7 @@ import numpy as np
 from ..._kernels.runtime.jit import Array
 from ...scene.labels import runs_of
 from ...scene.lens import Lens
-from ...scene.model import WHY_DROPPED, Model
+from ...scene.model import LEAST_PIECE, PIECE, WHY_DROPPED, Model
 from . import views
 from .job import Job
 from .upright import upright
@@ -43,6 +43,11 @@ def _body(model: Model, job: Job) -> dict[str, Any]:
     dropped = np.flatnonzero(~model.used)
     dropped = dropped[np.argsort(-status[dropped], kind="stable")]
     series = {"turns": model.frame_turns, "residuals": model.frame_rms, "trackResiduals": model.track_rms}
+    series["uncertainties"] = model.rotation_uncertainty
+    gaps, lens_of_frame = runs_of(~model.placed), np.zeros(len(model.cameras), int)
+    if model.lens_of_frame is not None:
+        lens_of_frame = model.lens_of_frame
+    has_pieces = any(other.startswith(PIECE) for other in model.others)
     colors = {
         "residual": views.residual_colors(model, BLUE_TO_YELLOW),
         "footage": None if model.colors is None else views.point_colors(model),
@@ -52,10 +57,11 @@ def _body(model: Model, job: Job) -> dict[str, Any]:
         "floats": _each_packed(series, "<f4"),
         "colors": _each_packed(colors, "u1"),
         "residualRange": views.residual_range(model),
-        "box": _box(model, job).ravel().tolist(),
-        "lens": model.lens and _lens(model.lens, len(model.cameras)),
+        "pictures": _pictures(model, job, lens_of_frame),
+        "pictureOfFrame": lens_of_frame.tolist(),
         "summary": _summary(model, status),
-        "notPlaced": runs_of(~model.placed).tolist(),
+        "notPlaced": gaps.tolist(),
+        "pieces": gaps[np.diff(gaps)[:, 0] >= LEAST_PIECE].tolist() if has_pieces else [],
         "worst": int(np.nanargmax(model.frame_rms)),
         "used": np.flatnonzero(model.used).tolist(),
         "dropped": np.column_stack([dropped, status[dropped]]).tolist(),
@@ -75,16 +81,25 @@ def _shape(model: Model) -> dict[str, Any]:
     return {"floats": _each_packed(arrays, "<f4"), "reach": views.reach(model) / radius}
 
 
-def _box(model: Model, job: Job) -> Array:
-    """Where the picture's size is only a guess, it is widened to hold the observations."""
-    box = views.picture_box(model)
-    if model.size:
-        return box
-    pixels = np.vstack([box, job.observations(model).xy])
+def _pictures(model: Model, job: Job, lens_of_frame: Array) -> list[dict[str, Any]]:
+    """For each lens, or for the one camera without any, its picture's box and its distortion."""
+    if model.size is None:
+        box = _guessed_box(model, job).ravel().tolist()
+        return [{"box": box, "lens": lens and _lens(lens)} for lens in model.lenses or [None]]
+    frames = dict(zip(lens_of_frame[model.placed].tolist(), np.flatnonzero(model.placed).tolist(), strict=True))
+    return [
+        {"box": views.picture_box(model, frames[number]).ravel().tolist(), "lens": lens and _lens(lens)}
+        for number, lens in enumerate(model.lenses or [None])
+    ]
+
+
+def _guessed_box(model: Model, job: Job) -> Array:
+    """It is widened to hold the observations."""
+    pixels = np.vstack([views.picture_box(model), job.observations(model).xy])
     return np.array([pixels.min(axis=0), pixels.max(axis=0)])
 
 
-def _lens(lens: Lens, frames: int) -> dict[str, Any]:
+def _lens(lens: Lens) -> dict[str, Any]:
     """`widest` is the radius, at a focal length of 1, beyond which the distortion would fold points back."""
     radii = np.tan(np.radians(np.arange(0, 89.9, 0.1)))
     rays = np.column_stack([radii, np.zeros_like(radii), np.ones_like(radii)])
@@ -92,7 +107,7 @@ def _lens(lens: Lens, frames: int) -> dict[str, Any]:
     is_unfolded = np.logical_and.accumulate(np.diff(shown) > 0)
     return {
         "model": lens.model or "pinhole",
-        "focals": np.nan_to_num(np.broadcast_to(lens.focal, frames)).tolist(),
+        "focals": np.nan_to_num(np.atleast_1d(lens.focal)).tolist(),
         "center": lens.center,
         "aspect": lens.aspect,
         "skew": lens.skew,

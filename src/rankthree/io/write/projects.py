@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,8 +50,10 @@ def export_of(job: Job, folder: Path, axes: Array) -> Export:
     move = to_world(job.model, axes)
     matrix = np.block([[move.scale * move.rotation, move.shift[:, None]], [np.zeros(3), 1]])
     originals = dict(zip(export.names, job.model.frame_ids[export.frames].tolist(), strict=True))
-    source = json.dumps({"model_to_folder": matrix.tolist(), "frames": originals}, indent=1, default=str)
-    (folder / SOURCE).write_text(source)
+    source: dict[str, Any] = {"model_to_folder": matrix.tolist(), "frames": originals}
+    if job.model.refusal:
+        source["refused"] = job.model.refusal
+    (folder / SOURCE).write_text(json.dumps(source, indent=1, default=str))
     return export._replace(model=export.model.moved(move))
 
 
@@ -91,12 +93,6 @@ class _Colors:
         is_inside = ((pixels >= 0) & (pixels < picture.shape[1::-1])).all(axis=1)
         self.values[tracks[is_inside]] = picture[*pixels[is_inside, ::-1].astype(int).T]
         self._is_missing[tracks[is_inside]] = False
-
-
-def pinhole_at(lens: Lens, frame: int) -> list[float]:
-    """fx, fy, cx, cy. Both programs put the first pixel's centre at 0.5, where we have 0."""
-    (fx, _, cx), (_, fy, cy), _ = (lens.K[frame] if lens.zoom else lens.K).tolist()
-    return [fx, fy, cx + 0.5, cy + 0.5]
 
 
 def all_distortion(lens: Lens) -> dict[str, float]:

@@ -35,11 +35,17 @@ def _cameras(model: Model) -> dict[str, Array]:
     columns |= _entries("p", model.cameras)
     if model.times is not None:
         columns["seconds"] = model.times
-    if (lens := model.lens) and model.centers is not None:
-        numbers = {"focal": lens.focal, "aspect": lens.aspect, "cx": lens.center[0], "cy": lens.center[1]}
-        numbers |= zip(lens.coefficients, lens.distortion, strict=True)
+    if model.centers is not None:
+        lenses, lens_of_frame = model.fixed_lenses()
+        numbers = np.array([(lens.focal, lens.aspect, *lens.center, *lens.distortion) for lens in lenses])[
+            lens_of_frame
+        ]
         columns |= zip("xyz", model.centers.T, strict=True)
-        columns |= {name: np.broadcast_to(value, len(model.cameras)) for name, value in numbers.items()}
+        columns |= zip(("focal", "aspect", "cx", "cy", *lenses[0].coefficients), numbers.T, strict=True)
+        if lenses[0].readout:
+            columns["readout"] = np.full(len(numbers), lenses[0].readout)
+    if model.rotation_uncertainty is not None:
+        columns["rotation_uncertainty"] = model.rotation_uncertainty
     return columns
 
 

@@ -1,4 +1,4 @@
-"""Pictures as a centred pinhole would show them, which is the only lens that every trainer understands."""
+"""Pictures as a centred pinhole with a global shutter would show them: the only camera that every trainer knows."""
 
 import functools
 from dataclasses import replace
@@ -13,42 +13,67 @@ from ...scene.tracks import Size
 
 MOST_ZOOM, HALVINGS, EDGE_SAMPLES = 4.0, 12, 65
 SLACK = 1e-6  # pixels, for rounding
+GRID, DEPTH_SAMPLES = 17, 2_000  # pixels along each side at which a shutter's shift is found; points
 
 
 class Undistortion:
-    """The pinhole has the pictures' size. Its focal length is the lens's, or as much longer as leaves no pixel blank.
+    """Each pinhole has its pictures' size. Its focal length is the lens's, or as much longer as leaves no pixel blank.
 
     Attributes:
-        model: With the pinhole for a lens.
+        model: With the pinholes for lenses.
     """
 
     def __init__(self, model: Model) -> None:
-        assert model.lens is not None and model.size is not None  # noqa: PT018
-        self._lens, self._size = model.lens, model.size
-        self._focals = np.broadcast_to(model.lens.focal, len(model.cameras))
-        self._sources = functools.lru_cache(1)(self._compute_sources)
-        known = set(self._focals[model.placed].tolist())
-        self._zooms = {focal: _least_zoom(self._lens, focal, self._size) for focal in known}
-        focals = np.array([focal * self._zooms.get(focal, np.nan) for focal in self._focals.tolist()])
-        focal = focals if self._lens.zoom else focals[0]
-        pinhole = replace(self._lens, focal=focal, center=_middle(self._size), distortion=(0, 0), model="pinhole")
-        change = pinhole.K @ np.linalg.inv(np.where(np.isnan(self._lens.K), np.eye(3), self._lens.K))
-        self.model = replace(model, lens=pinhole, cameras=change @ model.cameras)
+        assert model.lens is not None and model.lens_of_frame is not None  # noqa: PT018
+        self._model, placed = model, np.flatnonzero(model.placed).tolist()
+        self._sources = functools.lru_cache(1)(_sources)
+        margin = max(np.abs(_shutter_shifts(model, frame, 3)).max() for frame in placed) if model.lens.readout else 0.0
+        zoom_of = functools.cache(functools.partial(_least_zoom, margin=margin))
+        self._zooms, focals, cameras = {}, np.full(len(model.cameras), np.nan), model.cameras.copy()
+        for frame in placed:
+            lens, focal, size = _format(model, frame)
+            self._zooms[frame] = zoom_of(lens, focal, size)
+            focals[frame] = focal * self._zooms[frame]
+            own = model.lens_at(frame)
+            cameras[frame] = _pinhole(own, focals[frame], size).K @ np.linalg.solve(own.K, cameras[frame])
+        firsts = [int(np.argmax(model.placed & (model.lens_of_frame == number))) for number in range(len(model.lenses))]
+        pinhole, *more = (
+            _pinhole(lens, focals if lens.zoom else focals[first], _format(model, first)[2])
+            for lens, first in zip(model.lenses, firsts, strict=True)
+        )
+        self.model = replace(model, lens=pinhole, more_lenses=tuple(more), cameras=cameras)
 
     def __call__(self, picture: Array, frame: int) -> Array:
-        lens = self._lens
-        if lens.model != "fisheye" and not any(lens.distortion) and lens.center == _middle(self._size):
+        lens, focal, size = _format(self._model, frame)
+        if lens.model != "fisheye" and not (any(lens.distortion) or lens.readout) and lens.center == _middle(size):
             return picture
-        cv2, sources = require("cv2"), self._sources(float(self._focals[frame]))
+        cv2, sources = require("cv2"), self._sources(lens, focal, size, self._zooms[frame])
+        if lens.readout:
+            in_grid = (sources * (GRID - 1) / np.subtract(size, 1)).astype(np.float32)
+            shifts = _shutter_shifts(self._model, frame, GRID).astype(np.float32)
+            sources = sources + cv2.remap(shifts, in_grid, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         return cv2.remap(picture, sources, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
 
-    def _compute_sources(self, focal: float) -> Array:
-        offsets = np.moveaxis(np.indices(self._size), 0, -1).swapaxes(0, 1) - _middle(self._size)
-        return _in_footage(offsets, self._lens, focal, self._zooms[focal]).astype(np.float32)
+
+def _format(model: Model, frame: int) -> tuple[Lens, float, Size]:
+    """The lens is the model's own object, so that it can be a key."""
+    size = model.size_at(frame)
+    assert size is not None and model.lens_of_frame is not None  # noqa: PT018
+    lens = model.lenses[model.lens_of_frame[frame]]
+    return lens, float(lens.focal[frame] if lens.zoom else lens.focal), size
+
+
+def _pinhole(lens: Lens, focal: Array | float, size: Size) -> Lens:
+    return replace(lens, focal=focal, center=_middle(size), distortion=(0, 0), model="pinhole", readout=0.0)
 
 
 def _middle(size: Size) -> tuple[float, float]:
     return (size[0] - 1) / 2, (size[1] - 1) / 2
+
+
+def _sources(lens: Lens, focal: float, size: Size, zoom: float) -> Array:
+    offsets = np.moveaxis(np.indices(size), 0, -1).swapaxes(0, 1) - _middle(size)
+    return _in_footage(offsets, lens, focal, zoom).astype(np.float32)
 
 
 def _in_footage(offsets: Array, lens: Lens, focal: float, zoom: float) -> Array:
@@ -56,15 +81,30 @@ def _in_footage(offsets: Array, lens: Lens, focal: float, zoom: float) -> Array:
     return lens.distort(offsets / zoom + lens.center, focal)
 
 
-def _least_zoom(lens: Lens, focal: float, size: Size) -> float:
-    """At which the pinhole's whole outline lies within the footage."""
+def _shutter_shifts(model: Model, frame: int, count: int) -> Array:
+    """(count, count, 2) over the picture: how far a rolling shutter moves what lies at the frame's typical depth."""
+    assert model.rotations is not None
+    size, camera = _format(model, frame)[2], model.cameras[frame]
+    some = model.points[model.used][:: model.used.sum() // DEPTH_SAMPLES + 1] @ camera[:, :3].T + camera[:, 3]
+    is_shown = ((some[:, :2] > 0) & (some[:, :2] < some[:, 2:] * size)).all(axis=1)
+    depth = np.median(some[is_shown, 2]) if is_shown.any() else 1e6 * np.abs(some[:, 2]).max()
+    pixels = np.stack(np.meshgrid(*(np.linspace(0, side - 1, count) for side in size)), axis=-1).reshape(-1, 2)
+    rays = model.lens_at(frame).unproject(pixels)
+    center = -np.linalg.solve(camera[:, :3], camera[:, 3])
+    grid = replace(model, points=center + depth * rays / rays[:, 2:] @ model.rotations[frame])
+    shifts = grid.pixels(np.full(len(pixels), frame), np.arange(len(pixels))) - pixels
+    return np.nan_to_num(shifts).reshape(count, count, 2)
+
+
+def _least_zoom(lens: Lens, focal: float, size: Size, margin: float) -> float:
+    """At which the pinhole's whole outline lies within the footage, by that `margin`."""
     along, ones = np.linspace(-1, 1, EDGE_SAMPLES), np.ones(EDGE_SAMPLES)
     half_outline = np.vstack([np.column_stack([along, ones]), np.column_stack([ones, along])]) * _middle(size)
     outline = np.vstack([half_outline, -half_outline])
 
     def is_filled(zoom: float) -> bool:
         pixels = _in_footage(outline, lens, focal, zoom)
-        return bool(((pixels > -SLACK) & (pixels < np.add(size, SLACK - 1))).all())
+        return bool(((pixels > margin - SLACK) & (pixels < np.add(size, SLACK - 1 - margin))).all())
 
     low, high = 1.0, MOST_ZOOM
     if is_filled(low):

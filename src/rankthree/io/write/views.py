@@ -12,7 +12,7 @@ PATH_DISTANCE, FRUSTUM_DEPTH = 2.0, 0.12  # in the scene's radius, and in that o
 PLAIN_CORNERS = 0.3 * np.array([[-1, -0.75], [1, -0.75], [1, 0.75], [-1, 0.75]])  # of a camera without perspective
 
 _VIRIDIS = np.array([[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]])
-_DETAILS = "dropped", "rejected", "center", "other bodies"
+_DETAILS = "dropped", "rejected", "center", "other bodies", "other pieces", "turn uncertainty", "lenses", "readout"
 
 
 class Bounds(NamedTuple):
@@ -42,10 +42,13 @@ def reach(model: Model) -> float:
     return radius if path is None else max(radius, float(np.nanmax(np.linalg.norm(path - middle, axis=1))))
 
 
-def picture_box(model: Model) -> Array:
-    """The least and the largest pixel, (2, 2): the picture's corners if they are known, and else a guess."""
-    if model.size:
-        return np.array([[0.0, 0.0], model.size]) - 0.5
+def picture_box(model: Model, frame: int | None = None) -> Array:
+    """The least and the largest pixel, (2, 2): the picture's corners if they are known, and else a guess.
+
+    It is that of the first placed frame, unless another is asked for.
+    """
+    if size := model.size_at(int(model.placed.argmax()) if frame is None else frame):
+        return np.array([[0.0, 0.0], size]) - 0.5
     if model.lens:
         center = np.array(model.lens.center)
         half = center + 0.5 if (center > 0).all() else np.full(2, np.nanmedian(model.lens.focal) / 2)
@@ -62,11 +65,20 @@ def frusta(model: Model) -> Array | None:
         return None
     rays = np.column_stack([PLAIN_CORNERS, np.ones(4)])
     if model.lens:
-        (left, top), (right, bottom) = picture_box(model)
-        corners = np.array([[left, top, 1], [right, top, 1], [right, bottom, 1], [left, bottom, 1]])
-        rays = corners @ np.linalg.inv(np.where(np.isnan(model.lens.K), np.eye(3), model.lens.K)).mT
+        low, high = picture_box(model)
+        if np.ndim(model.size) == 2:
+            high = model.size[:, None] - 0.5
+        corners = low + (high - low) * np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+        corners = np.concatenate([corners, np.ones_like(corners[..., :1])], axis=-1)
+        rays = corners @ np.linalg.inv(np.where(model.placed[:, None, None], matrices_of(model), np.eye(3))).mT
     corners = path[:, None] + FRUSTUM_DEPTH * reach(model) * rays @ model.rotations
     return np.concatenate([path[:, None], corners], axis=1)
+
+
+def matrices_of(model: Model) -> Array:
+    """Each frame's K, (F, 3, 3), for a model with perspective."""
+    assert model.rotations is not None
+    return model.cameras[..., :3] @ model.rotations.mT
 
 
 def some_frames(model: Model, count: int) -> Array:

@@ -48,7 +48,7 @@ class _Window(NamedTuple):
 
 class Opening:
     def __init__(self, request: Request, size: Size | None) -> None:
-        self.count, self._request, self._size = 0, request, size
+        self.count, self._request, self._size = 0, request.with_global_shutter(), size
         self._kept: list[Frame] = []
         self._next_try, self._wait, self._is_usable = 0, FIRST_WAIT, False
 
@@ -123,7 +123,7 @@ class Opening:
             return None
         if not (np.diff(estimate.frames) > 0).all():  # the frames seemed to be in another order
             return None
-        if estimate.unknowns.zooms or zoom_explains_center(estimate):
+        if estimate.unknowns.private or zoom_explains_center(estimate):
             return None
         if not estimate.cameras.placed[-1]:
             return None

@@ -1,4 +1,4 @@
-// A value for each frame, with the frames that were not placed, and a cursor.
+// A value for each frame, with the frames that were not placed, the other pieces of the shot, and a cursor.
 
 const CHART = { width: 350, height: 96, left: 46, top: 6, bottom: 80 };
 
@@ -12,15 +12,16 @@ class Chart {
     };
   }
 
-  show(values, gaps, worst) {
+  show(values, { notPlaced, pieces }, worst) {
     this.figure.hidden = !values;
     this.svg.replaceChildren();
     if (!values) return;
     const { width, left, top, bottom } = CHART, most = values.reduce((a, b) => (b > a ? b : a), 1e-9);
     const y = value => bottom - (bottom - top) * value / most, [first, last] = [this.labels[0], this.labels.at(-1)];
-    for (const [start, stop] of gaps) {
+    for (const [start, stop] of notPlaced) {
       this.add("rect", { class: "gap", x: this.x(start) - 1, y: top, width: this.x(stop - 1) - this.x(start) + 2, height: bottom - top });
     }
+    for (const [start, stop] of pieces) this.add("path", { class: "piece", d: `M${this.x(start)} ${top}H${this.x(stop - 1)}` });
     const steps = Array.from(values, (value, k) => (Number.isNaN(value) ? "" : `${values[k - 1] >= 0 ? "L" : "M"}${this.x(k)} ${y(value)}`));
     this.add("path", { class: "axis", d: `M${left} ${top}V${bottom}H${width}` });
     this.add("path", { class: "line", d: steps.join("") });

@@ -14,7 +14,7 @@ const LENS_MODELS = {
 
 // A function from an ideal lens's pixel to this one's, in a frame. It gives NaN beyond what the lens can show.
 function distortion({ model, coefficients, focals, center: [cx, cy], aspect, skew, widest }, frame) {
-  const bend = LENS_MODELS[model](coefficients), focal = focals[frame];
+  const bend = LENS_MODELS[model](coefficients), focal = focals[frame % focals.length];
   return (u, v) => {
     const y = (v - cy) / aspect / focal, x = (u - cx) / focal - skew * y;
     const [across, down] = x * x + y * y < widest * widest ? bend(x, y) : [NaN, NaN];

@@ -3,7 +3,8 @@
 const ROWS_AT_A_TIME = 200;
 const byId = id => document.getElementById(id);
 const content = JSON.parse(byId("content").textContent), bodies = content.bodies.map(unpacked);
-const scene = new Scene(byId("scene")), charts = ["turns", "residuals"].map(id => new Chart(byId(id), content.frames, chooseFrame));
+const scene = new Scene(byId("scene"));
+const charts = ["turns", "residuals", "uncertainties"].map(id => new Chart(byId(id), content.frames, chooseFrame));
 let body, picked, isDue = false;
 
 function unpacked({ floats, colors = {}, shapes = [], ...rest }) {
@@ -38,10 +39,12 @@ function chooseBody(number) {
   byId("mirrors").hidden = body.shapes.length < 2;
   byId("mirror").checked = false;
   byId("gaps").hidden = !body.notPlaced.length;
+  byId("pieces").hidden = !body.pieces.length;
   byId("summary").replaceChildren(...Object.entries(body.summary).flatMap(([name, value]) => [element("dt", name), element("dd", value)]));
   byId("worst").textContent = `Worst frame: ${content.frames[body.worst]}, ${pixels(body.residuals[body.worst])} px`;
-  charts[0].show(body.turns, body.notPlaced);
-  charts[1].show(body.residuals, body.notPlaced, body.worst);
+  charts[0].show(body.turns, body);
+  charts[1].show(body.residuals, body, body.worst);
+  charts[2].show(body.uncertainties, body);
   byId("dropped").querySelector("caption").textContent = `Dropped tracks: ${body.dropped.length.toLocaleString("en")}`;
   byId("dropped").querySelector("tbody").replaceChildren();
   addDroppedRows();
@@ -76,7 +79,7 @@ function draw() {
   byId("note").value = through && !hasCamera ? `Frame ${content.frames[frame]} was not placed, so it has no camera.` : pointLabel(picked);
   byId("hint").textContent = [
     `All ${body.used.length.toLocaleString("en")} points are drawn${coloring === "residual" ? `, from ${low} px in blue to ${high} px in yellow` : ""}.`,
-    shape.frusta && !body.lens ? "Without perspective the cameras' distance is not known, only their direction." : "",
+    shape.frusta && !body.pictures[0].lens ? "Without perspective the cameras' distance is not known, only their direction." : "",
     "Drag or use the arrow keys to turn; with Shift or two fingers, to move. Scroll, pinch, or press + and − to zoom.",
     "Click a point for its name.",
   ].join(" ");

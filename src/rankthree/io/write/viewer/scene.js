@@ -55,7 +55,8 @@ class Scene {
     return { matrix: [...right, ...down, ...away], place: (u, v) => [width / 2 + focal * u, height / 2 + focal * v], depth: away };
   }
 
-  cameraView({ box: [left, top, right, bottom], lens }, { cameras }, frame) {
+  cameraView({ pictures, pictureOfFrame }, { cameras }, frame) {
+    const { box: [left, top, right, bottom], lens } = pictures[pictureOfFrame[frame]];
     const { width, height } = this.canvas, matrix = [...cameras.subarray(12 * frame, 12 * frame + 12)];
     const aspect = lens?.aspect ?? 1, distort = lens ? distortion(lens, frame) : (u, v) => [u, v];
     const scale = 0.94 * Math.min(width / (right - left) / aspect, height / (bottom - top)), wide = scale * aspect;
