@@ -35,7 +35,7 @@ def assert_holds(model, stored):
         value = getattr(model.lens, name.removeprefix("lens_")) if name.startswith("lens_") else getattr(model, name)
         np.testing.assert_array_equal(value, stored[name], err_msg=name)
     fields = {field.name for field in dataclasses.fields(model) if getattr(model, field.name) is not None}
-    assert fields - set(stored) <= {"lens", "is_aligned"}
+    assert fields - set(stored) <= {"lens", "is_aligned", "more_lenses", "lens_of_frame", "outside"}
 
 
 @pytest.mark.parametrize("name", ["scaled", "pinhole"])

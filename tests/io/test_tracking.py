@@ -121,7 +121,7 @@ def test_a_fade_a_flash_a_title_and_a_cut(tmp_path):
     assert np.isfinite(tracks.to_array()[[29, 31]]).all(axis=(0, 2)).sum() > 300
     longest, both = r3.factorize(tracks), r3.factorize_all(tracks)
     assert longest.summary()["not placed"] in [f"0.pgm to {k}.pgm, 30.pgm, 60.pgm to 159.pgm" for k in (2, 3)]
-    assert "130.pgm to 159.pgm" in longest.summary()["other bodies"]
+    assert "130.pgm to 159.pgm" in longest.summary()["other pieces"]
     assert sorted(int(model.placed[130:].sum()) for model in both) == [0, 30]
 
 
