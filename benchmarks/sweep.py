@@ -9,6 +9,7 @@ import sys
 import time
 from typing import NamedTuple
 
+import cv2
 import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -58,12 +59,12 @@ def measure(kind, draw):
 
 
 def report(outcomes, worst):
-    print(f"{'':16}draws  misses   worst  median    best")
+    print(f"{'':20}draws  misses   worst  median    best")
     for kind in dict.fromkeys(outcome.kind for outcome in outcomes):
         own = [outcome for outcome in outcomes if outcome.kind == kind]
         spread = np.percentile([each.ratio for each in own], [0, 50, 100], method="nearest")
         misses = sum(each.ratio < each.target for each in own)
-        print(f"{kind:16}{len(own):5}{misses:8}" + "".join(f"{ratio:8.2f}" for ratio in spread))
+        print(f"{kind:20}{len(own):5}{misses:8}" + "".join(f"{ratio:8.2f}" for ratio in spread))
     print()
     for each in sorted(outcomes, key=lambda each: each.ratio / each.target)[:worst]:
         print(f"{each.ratio:5.2f} of {each.target} against {each.peer:8}{1e6 * each.seconds:9.0f} µs  {each.name}")
@@ -81,6 +82,7 @@ def main():
     options = parser.parse_args()
     makers = [make for make in DRAWS if not options.only or make.__name__ in options.only]
     numba.set_num_threads(1)
+    cv2.setNumThreads(1)
     outcomes = []
     with threadpool_limits(1):
         for number in range(options.draws):

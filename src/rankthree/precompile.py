@@ -19,7 +19,7 @@ from . import synthetic
 from ._kernels.runtime.parallel import always_parallel
 from ._kernels.runtime.routines import ROUTINES
 from .compat import numpy as compat_numpy
-from .geometry import fit_homography, fit_line, resect, triangulate
+from .geometry import Camera, fit_homography, fit_line, resect, triangulate
 from .io.footage.tracker import Picture, Tracker
 from .linalg.lstsq import lstsq
 from .linalg.metric import metric_matrix
@@ -116,12 +116,20 @@ def _from_triangles() -> None:
     points = np.random.default_rng(0).random((2048, 32, 2))
     fit_homography(points, points)
     fit_line(points)
-    truncated_svd(points, 1)
+
+
+def _decompositions() -> None:
+    matrices = np.random.default_rng(0).random((2048, 8, 8))
+    matrices[1:] = 0  # too graded to be squared
+    truncated_svd(matrices, 1)
+    truncated_svd(np.random.default_rng(0).random((200, 400)), 10)
+    lstsq(matrices[0], matrices[0, 0], ridge=np.ones((8, 1)))
 
 
 def _geometry() -> None:
     points = np.random.default_rng(0).random((65_536, 2, 2))
     triangulate([np.eye(3, 4), np.eye(3, 4) + np.eye(3, 4, 3)], points)
+    Camera.from_matrix(np.tile(np.eye(3, 4), (4096, 1, 1)))
     for dtype in (np.float32, np.float64):
         transform(np.eye(3), points.astype(dtype))
 
@@ -155,6 +163,7 @@ STAGES: list[dict[str, Callable[[], None]]] = [
         "robust and constrained fits": _from_triangles,
         "factorization in float32": partial(_factorization, np.float32),
         "poses and homographies": _searches,
+        "decompositions": _decompositions,
     },
 ]
 JOBS = STAGES[0] | STAGES[1]

@@ -102,6 +102,26 @@ def test_a_ridge_path(size, sides, rng):
         assert fit.rss.reshape(-1, 60)[-1, k] == pytest.approx(rss, rel=1e-6)
 
 
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("size", [(1, 1), (1, 6), (2, 17), (9, 9), (29, 2), (3000, 12)])
+def test_a_small_ridge_path(size, dtype, rng):
+    a, b, ridges = rng.standard_normal(size, dtype), rng.standard_normal(size[0], dtype), np.geomspace(1e-3, 1e3, 11)
+    fit, tolerance = r3.lstsq(a, b, ridge=ridges[:, None]), 1e-6 if dtype == "f4" else 1e-10
+    x, rss = zip(*(penalized(a.astype(float), b, ridge) for ridge in ridges), strict=True)
+    np.testing.assert_allclose(fit.x, np.array(x, dtype), atol=tolerance, rtol=0, strict=True)
+    np.testing.assert_allclose(fit.rss, rss, rtol=10 * tolerance)
+    assert np.all((fit.status == r3.Status.OK) & (fit.rank == size[1]))
+
+
+@pytest.mark.parametrize("spread", [1, 1e4, 1e12])
+def test_a_wide_matrix_with_unequal_columns(spread, rng):
+    a, b = rng.standard_normal((5, 12)) * rng.permutation(np.geomspace(1, spread, 12)), rng.standard_normal(5)
+    exact, fit = r3.lstsq(a, b, refine=True), r3.lstsq(a, b)
+    assert (fit.rank, fit.rss, fit.status) == (5, 0, r3.Status.RANK_DEFICIENT)
+    for x in (fit.x, r3.pinv(a) @ b):
+        assert np.linalg.norm(x - exact.x) < 1e-10 * np.linalg.norm(x)
+
+
 @pytest.mark.usefixtures("either_route")
 def test_a_ridge_path_keeps_the_digits_of_small_columns(rng):
     a, b = rng.standard_normal((200, 6)) * np.geomspace(1e-6, 1e6, 6), rng.standard_normal(200)

@@ -22,6 +22,7 @@ def route(request, monkeypatch):
     if request.param != "cheapest":
         run = {"gram": squared._by_gram, "lanczos": squared._by_lanczos, "krylov": lambda *_: None}[request.param]
         monkeypatch.setattr(svd, "_whole_solver", lambda *_: None)
+        monkeypatch.setattr(svd, "_is_whole_cheaper", lambda *_: request.param == "gram")
         monkeypatch.setattr(squared, "routes", lambda *_: [Route(0, run)])
     return request.param
 
@@ -81,6 +82,15 @@ def test_higher_ranks(rank, dtype, rng):
     check(naive.with_spectrum((500, 400), 1 / np.sqrt(1 + np.arange(400)), rng).astype(dtype), rank, center=True)
 
 
+@pytest.mark.parametrize("route", ["gram"], indirect=True)
+@pytest.mark.parametrize("solver", [squared._by_lapack, squared._by_tridiagonal, squared._by_lanczos_on_gram])
+@pytest.mark.parametrize("repeats", [1, 5])
+def test_each_eigensolver_of_the_gram_matrix(repeats, solver, monkeypatch, rng):
+    monkeypatch.setattr(squared, "_eigensolvers", lambda *_: [Route(0, solver)])
+    values = np.r_[np.ones(repeats), 1 / np.sqrt(2 + np.arange(190))]
+    assert check(naive.with_spectrum((200, 300), values, rng), 7).passes == 2
+
+
 def test_a_value_that_repeats_more_often_than_a_block_is_wide(rng):
     check(naive.with_spectrum((500, 400), np.r_[np.full(7, 10.0), np.geomspace(9, 1, 393)], rng), 8)
 
@@ -102,6 +112,27 @@ def test_a_batch_of_small_matrices(shape, center, rng):
             [result.u[k].T @ result.u[k], result.vt[k] @ result.vt[k].T], [np.eye(2)] * 2, atol=1e-13
         )
         assert (result.u[k].max(axis=0) >= -result.u[k].min(axis=0)).all()
+
+
+@cheapest_only
+@pytest.mark.parametrize("shape", [(40, 100), (33, 9)])
+def test_a_batch_in_which_only_some_spectra_can_be_squared(shape, rng):
+    tail = 0.5 ** np.arange(6)
+    spectra = [1, 0.9, 0.8], [1, 1, 0.8], [1, 1 - 1e-9, 1 - 2e-9], [1, 1e-2, 1e-3], [1, 1e-3, 1e-6]
+    batch = np.array([naive.with_spectrum(shape, np.r_[top, 0.9 * top[2] * tail], rng) for top in spectra * 4])
+    result = r3.truncated_svd(batch)
+    for k, matrix in enumerate(batch):
+        u, s, vt = naive.svd(matrix, 3, False)
+        assert max(naive.sine_between(result.u[k], u), naive.sine_between(result.vt[k].T, vt.T)) < 1e-8
+        np.testing.assert_allclose(result.s[k], s, rtol=1e-8)
+        np.testing.assert_allclose(result.u[k].T @ matrix @ result.vt[k].T, np.diag(s), atol=1e-12)
+
+
+@cheapest_only
+@pytest.mark.parametrize("center", [False, True])
+@orders
+def test_many_values_of_a_steep_spectrum(order, center, rng):
+    check(np.asarray(naive.with_spectrum((250, 180), np.arange(1, 181) ** -2.5, rng), order=order), 44, center)
 
 
 def test_pure_noise(rng):
@@ -206,6 +237,7 @@ def test_a_bad_matrix_in_a_batch_leaves_the_rest(rng):
 
 def test_unconverged_factors_are_not_an_answer(monkeypatch, rng):
     monkeypatch.setattr(subspace, "MAX_PASSES", 4)
+    monkeypatch.setattr(svd, "_is_whole_cheaper", lambda *_: False)
     matrix = naive.with_spectrum((300, 300), np.r_[1e7, np.linspace(2, 1, 299)], rng)  # too graded to be squared
     with pytest.raises(np.linalg.LinAlgError, match="did not reach tol"):
         r3.truncated_svd(matrix)

@@ -68,7 +68,7 @@ def calibrate_camera(points: ArrayLike, pixels: ArrayLike) -> CameraCalibration:
         "the points are coplanar, so they fix no camera; add some off the plane, or use fit_homography",
         "the pixels are collinear, so they fix no camera",
     )
-    K, R, t = decompose(matrices)
+    K, R, t, _ = decompose(matrices)
     behind = (problems.arrays[0] @ R[:, 2, :, None])[..., 0] + t[:, 2:] <= 0
     problems.refuse(
         behind.all(axis=1) & (behind.shape[1] > 0),

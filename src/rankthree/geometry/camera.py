@@ -8,12 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
+from .._kernels.runtime.memory import frozen
+from .._kernels.runtime.parallel import count_blocks
+from .._kernels.status import Status
 from ..linalg.plan import common_shape
+from ..linalg.records import settle
 from ..linalg.transform import transform
-from .fitting import Problems, broadcast, shaped, unit
+from .decomposition import Parts, decompose_matrices
+from .fitting import broadcast, epsilon_of, shaped
 
 # Loose enough for a rotation that was printed with three decimals.
 ROTATION_TOLERANCE = 0.01
+
+_REASONS = {
+    Status.NOT_FINITE: "there is NaN or infinity in P",
+    Status.DEGENERATE: "P is no pinhole camera: its left 3×3 block is singular, as an affine camera's is",
+}
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -57,7 +67,6 @@ class Camera:
             object.__setattr__(self, name, broadcast(own, batch + axes))
 
     @classmethod
-    @np.errstate(all="ignore")
     def from_matrix(cls, P: ArrayLike) -> "Camera":
         """Decompose projection matrices into K, R and t.
 
@@ -78,14 +87,15 @@ class Camera:
             >>> np.allclose(r3.geometry.Camera.from_matrix(-2 * camera.matrix).K, K)
             True
         """
-        problems = Problems(2, P=shaped(P, "P", 3, 4))
-        K, R, t = decompose(problems.arrays[0])
-        sines = np.diagonal(unit(K), axis1=1, axis2=2)  # of each row's angle to those below it
-        problems.refuse(
-            ~(sines > 16 * problems.epsilon).all(axis=1),
-            "P is no pinhole camera: its left 3×3 block is singular, as an affine camera's is",
-        )
-        return cls(problems.output(K), problems.output(R), problems.output(t))
+        matrices = shaped(P, "P", 3, 4)
+        batch = matrices.shape[:-2]
+        *parts, status = decompose(matrices.reshape(-1, 3, 4), 16 * epsilon_of(matrices))
+        settle(status, batch, _REASONS)
+        camera = object.__new__(cls)  # the parts need no checks
+        for name, part in zip(("K", "R", "t"), parts, strict=True):
+            part.setflags(write=False)
+            object.__setattr__(camera, name, part.reshape(batch + part.shape[1:]))
+        return camera
 
     @property
     def matrix(self) -> Array:
@@ -137,20 +147,9 @@ def _is_not_upper(rows: Any) -> Any:
     return (abs(d) > 1e-9 * abs(e)) | (abs(g) > 1e-9 * abs(i)) | (abs(h) > 1e-9 * abs(i))
 
 
-def determinant(matrices: Array) -> Array:
-    """Of 3×3 matrices; unlike LAPACK's, it is quiet about NaN."""
-    return (np.cross(matrices[..., 0, :], matrices[..., 1, :]) * matrices[..., 2, :]).sum(axis=-1)
-
-
-def decompose(matrices: Array) -> tuple[Array, Array, Array]:
-    """K, R and t of flat `matrices`: an RQ factorization, by cross products from the last row up."""
-    matrices = matrices * np.sign(determinant(unit(matrices[..., :3])))[:, None, None]
-    left = matrices[..., :3]
-    forward = unit(left[:, 2])
-    right = unit(np.cross(unit(left[:, 1]), forward))
-    R = np.stack([right, np.cross(forward, right), forward], axis=1)
-    K = np.triu(left @ R.mT)
-    t = np.zeros((len(K), 3))
-    for row in (2, 1, 0):
-        t[:, row] = (matrices[:, row, 3] - (K[:, row] * t).sum(axis=1)) / K[:, row, row]
-    return K / K[:, 2:, 2:], R, t
+def decompose(matrices: Array, least_sine: float = 0.0) -> Parts:
+    """K, R, t and the status of flat `matrices`."""
+    count = len(matrices)
+    out = np.empty((count, 3, 3)), np.empty((count, 3, 3)), np.empty((count, 3)), np.empty(count, np.int8)
+    decompose_matrices(count_blocks(count, 1024), frozen(matrices), least_sine, out, work=500 * count, types_key=())
+    return out

@@ -12,7 +12,7 @@ from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import frozen
 from .._kernels.runtime.parallel import independent_blocks
 from .._kernels.status import Status
-from ..linalg.records import Record, unflatten
+from ..linalg.records import Record
 from ..storage.inputs import check_choice
 from .fitting import epsilon_of, shaped
 
@@ -23,6 +23,8 @@ _REASONS = {
     VERTICAL: "the line is vertical, so y = m x + b cannot describe it; use method='total'",
     ROUND: "the points spread alike in every direction",
 }
+_STATUS_OF_OUTCOME = np.full(len(_REASONS) + 1, Status.DEGENERATE, np.int8)
+_STATUS_OF_OUTCOME[[FITTED, NOT_FINITE]] = Status.OK, Status.NOT_FINITE
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +80,5 @@ def fit_line(points: ArrayLike, *, method: str = "total") -> Line:
         if (outcome := outcomes.item()) != FITTED:
             raise ValueError(_REASONS[outcome].format(count=count))
         return Line(out[0, :3], out[0, 3], out[0, 4], status=Status.OK)
-    status = np.select([outcomes == FITTED, outcomes == NOT_FINITE], [Status.OK, Status.NOT_FINITE], Status.DEGENERATE)
-    fields = (unflatten(np.ascontiguousarray(part), shape) for part in (out[:, :3], out[:, 3], out[:, 4]))
-    return Line(*fields, status=status.astype(np.int8).reshape(shape))
+    fields = out[:, :3].reshape(*shape, 3).copy(), out[:, 3].reshape(shape).copy(), out[:, 4].reshape(shape).copy()
+    return Line(*fields, status=_STATUS_OF_OUTCOME[outcomes].reshape(shape))

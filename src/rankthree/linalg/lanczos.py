@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._kernels.dense.tridiagonal import leading_eigenpairs
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import round_up
 from .._kernels.svd.bounds import is_in_range
@@ -35,8 +36,9 @@ class Rival(NamedTuple):
 class Goal(NamedTuple):
     rank: int
     spare: int  # further eigenvalues whose residuals `is_reached` wants to see
+    values: int  # how many eigenvalues it wants to see
     most: int  # vectors in the basis
-    is_reached: Callable[[Array, Array], bool]  # given all the values, and the leading ones' residuals
+    is_reached: Callable[[Array, Array], bool]  # given the values, and the leading ones' residuals
 
 
 class RitzPairs(NamedTuple):
@@ -104,7 +106,7 @@ def _eigenvectors(
         return bool((residuals <= _tolerances(values, rank, rival, epsilon)).all())
 
     # Where the spectrum is flat, no residual gets small; but by this size the rival is far behind.
-    goal = Goal(rank, 0, rival.width * (rival.iterations + 1) // 3 + 2 * rank + 18, is_reached)
+    goal = Goal(rank, 0, rival.width + 1, rival.width * (rival.iterations + 1) // 3 + 2 * rank + 18, is_reached)
     found = ritz_pairs(multiply, length, goal, epsilon, np.random.default_rng(0))
     return None if found is None else mix(found.weights, found.basis)
 
@@ -133,7 +135,9 @@ def ritz_pairs(
         projected[start:stop, start:size] = _products(basis[start:stop], product)
         if size < next_check:
             continue
-        values, vectors = _eigenpairs(projected[:size, :size], block, min(rank + goal.spare, size))
+        values, vectors = _eigenpairs(
+            projected[:size, :size], block, min(rank + goal.spare, size), min(goal.values, size)
+        )
         residuals = np.linalg.norm(projected[size:stop, start:size] @ vectors[start:size], axis=0)
         if size == most or goal.is_reached(values, residuals):
             break
@@ -162,8 +166,18 @@ def mix(weights: Array, rows: Array) -> Array:
     return ArraySource(rows, None).combine(weights)
 
 
-def _eigenpairs(banded: Array, bands: int, rank: int) -> tuple[Array, Array]:
-    """All values and the leading vectors, largest first. The band solver uses no threads."""
+def _eigenpairs(lower: Array, bands: int, rank: int, count: int) -> tuple[Array, Array]:
+    """At least `count` values and `rank` vectors, largest first, of a symmetric matrix whose lower bands are given."""
+    size = len(lower)
+    values, rows = np.empty(max(count, rank)), np.empty((rank, size))
+    if not leading_eigenpairs(lower.copy(), values, rows):
+        return _tied_eigenpairs(lower, bands, rank)
+    orthonormalize(rows, 0)
+    return values, rows.T
+
+
+def _tied_eigenpairs(banded: Array, bands: int, rank: int) -> tuple[Array, Array]:
+    """LAPACK's band solver uses no threads."""
     size, linalg = len(banded), scipy_linalg()
     packed = np.zeros((min(bands + 1, size), size))
     for offset, band in enumerate(packed):

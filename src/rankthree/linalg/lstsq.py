@@ -1,28 +1,31 @@
 """Batched linear least squares."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.lstsq.outputs import Options
+from .._kernels.lstsq.outputs import LARGEST_SINGLE, Options
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.overloads import in_numba
+from .._kernels.runtime.raw import KINDS
 from .._kernels.status import Status
 from ..storage.inputs import check_choice
-from . import jitted
+from . import bidiagonal, jitted
 from .answers import Answers
+from .costs import cost, qr_operations
 from .errors import standard_errors
-from .plan import Plan, cutoff_for, plan_for
-from .problems import NO_ROWS, NOT_FINITE, Problems
+from .plan import Plan, cutoff_for, default_cutoff, plan_for
+from .problems import NO_ROWS, NOT_FINITE, Problems, is_one_matrix
 from .records import Record, settle, unflatten
 from .robust import fit_robustly
-from .routes import choose_shortcut, solve, solve_alone
+from .routes import solve, solve_alone
 
 MAX_REFINED_COLUMNS = 2048
 
-_FLOAT64 = np.dtype(np.float64)
+_NO_RIDGE = np.zeros(1)
 
 _REASONS = {
     Status.NOT_FINITE: NOT_FINITE,
@@ -120,9 +123,12 @@ def lstsq(
     if method != "qr" or loss != "linear":
         check_choice(method, "method", ("qr", "normal"))
         check_choice(loss, "loss", ("linear", "huber", "tukey"))
-    is_plain = weights is ridge is None and not (errors or refine) and loss == "linear" and nan_policy == "propagate"
-    if is_plain and (fit := _fit_alone(A, b, method == "normal", rcond)):
-        return fit
+    if not (errors or refine) and loss == "linear" and nan_policy == "propagate":
+        fit = _fit_alone(A, b, weights, method == "normal", rcond) if ridge is None else None
+        if fit is None and weights is None:
+            fit = _fit_by_bidiagonal(A, b, ridge, rcond)
+        if fit is not None:
+            return fit
     problems = Problems.of(A, b, weights, nan_policy, ridge)
     plan = problems.plan(True, bool(refine))
     if refine and plan.batch.n > MAX_REFINED_COLUMNS:
@@ -143,18 +149,54 @@ def lstsq(
 in_numba(lstsq)(jitted.lstsq)
 
 
-def _fit_alone(a: Any, b: Any, normal: bool, rcond: float | None) -> LeastSquares | None:
-    """For one small problem in float64 arrays, or else None."""
-    if not (type(a) is type(b) is np.ndarray and a.ndim == 2 and b.ndim == 1):
+def _fit_alone(a: Any, b: Any, weights: Any, normal: bool, rcond: float | None) -> LeastSquares | None:
+    """For one small problem in plain arrays. None if it is wide, or if its weights may have left the range."""
+    if not (is_one_matrix(a) and _is_one_vector(b) and (weights is None or _is_one_vector(weights))):
         return None
-    if not (a.dtype is b.dtype is _FLOAT64 and (plan := plan_for(a, b, None)).regime == "rows"):
+    if a.shape[0] < a.shape[1] or (plan := plan_for(a, b, weights)).regime != "rows":
         return None
-    if a.shape[0] < a.shape[1] and choose_shortcut(plan, Problems(a, b), False):
+    options = Options(normal, False, cutoff_for(rcond, plan.cutoff), plan.rounding)
+    x, rss, rank, status = solve_alone(plan, (a, b, weights), options)
+    if weights is not None and not (status.item() == Status.OK and rss.item() > 0):
         return None
-    x, rss, rank, status = solve_alone(
-        plan, a, b, Options(normal, False, cutoff_for(rcond, plan.cutoff), plan.rounding)
-    )
     return LeastSquares(x, rss[0], rank[0], status=settle(status, (), _REASONS))
+
+
+def _is_one_vector(value: Any) -> bool:
+    return type(value) is np.ndarray and value.ndim == 1 and value.dtype in KINDS
+
+
+def _fit_by_bidiagonal(a: Any, b: Any, ridge: Any, rcond: float | None) -> LeastSquares | None:
+    """For one matrix and one side, under a column of ridges, or wide and under none. None unless all is well."""
+    if not (is_one_matrix(a) and _is_one_vector(b) and len(b) == len(a)):
+        return None
+    if ridge is None:
+        ridges = _NO_RIDGE
+    elif is_one_matrix(ridge) and ridge.shape[1] == 1 and ridge.min() > 0:
+        ridges = ridge[:, 0]
+    else:
+        return None
+    (m, n), count = a.shape, len(ridges)
+    if (ridge is None and m >= n) or not _is_bidiagonal_cheaper(m, n, count):
+        return None
+    cutoff = cutoff_for(rcond, default_cutoff(m, n))
+    x, rss, is_solved = bidiagonal.solve_sides(a, b[None], np.zeros(count, np.int64), ridges, cutoff)
+    if not is_solved:
+        return None
+    if a.dtype.char == b.dtype.char == "f":
+        if not np.vdot(x, x) + np.vdot(rss, rss) < LARGEST_SINGLE**2:
+            return None
+        x, rss = x.astype(np.float32), rss.astype(np.float32)
+    if ridge is None:
+        return LeastSquares(x[0], rss[0], np.int64(m), status=Status.RANK_DEFICIENT)
+    return LeastSquares(x, rss, np.full(count, n, np.int64), status=np.zeros(count, np.int8))
+
+
+@functools.lru_cache(256)
+def _is_bidiagonal_cheaper(m: int, n: int, ridges: int) -> bool:
+    """Than a QR factorization for each ridge, with the planning of a batch."""
+    each = qr_operations(max(m, n), min(m, n), 1)
+    return bidiagonal.kernel_cost(m, n, 1, ridges) < cost(calls=60 if m < n else 20, kernel=ridges * each)
 
 
 def _solve(plan: Plan, problems: Problems, options: Options, loss: str, errors: bool) -> Answers:

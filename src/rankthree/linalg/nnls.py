@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.lstsq.nnls import Progress, Results, nonnegative, nonnegative_alone
+from .._kernels.lstsq.nnls import VECTORS, Progress, Results, nonnegative, nonnegative_alone
 from .._kernels.lstsq.outputs import LARGEST_SINGLE
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.parallel import UNINTERRUPTED_WORK, count_blocks
 from .._kernels.runtime.raw import KINDS
 from .._kernels.status import Status
-from .costs import cost
-from .plan import default_cutoff
+from .costs import cost, qr_operations
+from .plan import default_cutoff, plan_for
 from .problems import NO_ROWS, NOT_FINITE, Problems, is_one_matrix
 from .records import Record, settle, unflatten
-from .triangles import slabs
+from .triangles import slabs, triangle_alone
 
 STEPS_PER_UNKNOWN = 30
 
@@ -98,23 +98,29 @@ def nnls(A: ArrayLike, b: ArrayLike, *, weights: ArrayLike | None = None, nan_po
 
 
 def _fit_alone(a: Any, b: Any) -> NonNegative | None:
-    """For one problem so small that a triangle would cost more than it saves. None if it fails, too."""
+    """For one small problem, without the arrays of a batch. None if it fails, too."""
     if not (is_one_matrix(a) and type(b) is np.ndarray and b.dtype in KINDS and b.shape == a.shape[:1]):
         return None
     (m, n), dtype = a.shape, np.float32 if a.dtype.char == b.dtype.char == "f" else np.float64
-    if not _is_small(m, n):
+    if STEPS_PER_UNKNOWN * min(m, n) * n**2 > UNINTERRUPTED_WORK:
         return None
-    system, x = np.empty((m, n + 1)), np.empty(n)
-    system[:, :n], system[:, n] = a, b
+    if not _is_worth_a_triangle(m, n):
+        system = np.empty((m, n + 1))
+        system[:, :n], system[:, n] = a, b
+    elif (plan := plan_for(a, b, None)).regime == "rows":
+        system = triangle_alone(plan, a, b)[0]
+    else:
+        return None
+    x = np.empty(n)
     rss = nonnegative_alone(system, _cutoff(m, n, dtype), STEPS_PER_UNKNOWN * n + 1, x)
     fits = not math.isnan(rss) if dtype is np.float64 else rss + x.max() < LARGEST_SINGLE
     return NonNegative(x.astype(dtype, copy=False), dtype(rss), status=Status.OK) if fits else None
 
 
 @functools.lru_cache(256)
-def _is_small(m: int, n: int) -> bool:
+def _is_worth_a_triangle(m: int, n: int) -> bool:
     rotating = cost(factoring=4 * max(m - n, 0) * n * (n + 25))  # the rows that a triangle would not have
-    return rotating < cost(calls=25) and STEPS_PER_UNKNOWN * m * n**2 < UNINTERRUPTED_WORK
+    return rotating > cost(calls=4, kernel=qr_operations(m, n, 1))
 
 
 @functools.lru_cache(256)
@@ -125,7 +131,7 @@ def _cutoff(m: int, n: int, dtype: Any) -> float:
 
 def _solve_triangles(triangles: Array, cutoff: float, out: Results) -> None:
     count, n = out[0].shape
-    progress = Progress(np.empty((count, 3, n + 1)), np.empty((count, n), np.int64), np.empty(count, np.int64))
+    progress = Progress(np.empty((count, VECTORS, n + 1)), np.empty((count, n), np.int64), np.empty(count, np.int64))
     blocks, step_work, most = count_blocks(count, 1 + 2048 // n**2), 20 * count * n**2, STEPS_PER_UNKNOWN * n + 1
     at_once = 1 + UNINTERRUPTED_WORK // step_work
     for first in range(0, most, at_once):

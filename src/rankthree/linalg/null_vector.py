@@ -18,6 +18,7 @@ from .records import Record, settle, unflatten
 from .triangles import slabs, triangle_alone
 
 JACOBI_COLUMNS = 48  # beyond this, LAPACK's SVD of the triangle is faster
+JACOBI_COLUMNS_ALONE = 20  # the same for one problem, which leaves seven lanes idle
 
 _REASONS = {Status.NOT_FINITE: "A or weights hold NaN or infinity, or a weight is negative", Status.DEGENERATE: NO_ROWS}
 
@@ -91,12 +92,15 @@ def _fit_alone(a: Any) -> NullVector | None:
 
 
 def _is_alone(plan: Plan) -> bool:
-    return plan.size == 1 and plan.regime == "rows" and plan.batch.n <= JACOBI_COLUMNS
+    return plan.size == 1 and plan.regime == "rows"
 
 
 def _decompose_alone(plan: Plan, a: Array) -> tuple[Array, Array]:
+    triangles = triangle_alone(plan, a)
+    if plan.batch.n > JACOBI_COLUMNS_ALONE:
+        return _by_lapack(triangles)
     x, values = np.empty((1, plan.batch.n)), np.empty((1, 3))
-    null_vectors(1, triangle_alone(plan, a), x, values, work=0, types_key=())
+    null_vectors(1, triangles, x, values, work=0, types_key=())
     return x, values
 
 
@@ -122,7 +126,13 @@ def _decompose(problems: Problems) -> tuple[Plan, Array, Array, Array]:
 
 def _by_lapack(triangles: Array) -> tuple[Array, Array]:
     finite = np.isfinite(triangles.sum(axis=(1, 2)))
-    _, s, vt = np.linalg.svd(np.where(finite[:, None, None], triangles, 0.0))
-    s, x = np.pad(s, [(0, 0), (0, vt.shape[1] - s.shape[1])]), vt[:, -1].copy()
-    normalize_rows(x)
-    return np.where(finite[:, None], x, np.nan), np.where(finite[:, None], s[:, [-1, -2, 0]], np.nan)
+    x, values = np.full((len(triangles), triangles.shape[2]), np.nan), np.zeros((len(triangles), 3))
+    _, s, vt = np.linalg.svd(triangles[finite])
+    last = vt[:, -1].copy()
+    normalize_rows(last)
+    missing = vt.shape[1] - s.shape[1]  # singular values, which are zero
+    x[finite], values[~finite] = last, np.nan
+    values[finite, 2] = s[:, 0]
+    for k in range(missing, 2):
+        values[finite, k] = s[:, missing - k - 1]
+    return x, values

@@ -7,7 +7,8 @@ import numpy as np
 from .._kernels.lstsq.by_products import Basis, by_products
 from .._kernels.lstsq.by_projection import AT_ONCE, by_projection
 from .._kernels.lstsq.outputs import Options
-from .._kernels.lstsq.reduce import LARGEST, SMALLEST, full_rank_limit
+from .._kernels.lstsq.reduce import full_rank_limit
+from .._kernels.lstsq.thin_qr import thin_qr
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import round_up
 from .._kernels.runtime.parallel import independent_blocks
@@ -26,7 +27,7 @@ def routes(plan: Plan, problems: Problems) -> Iterator[Route]:
     m, n, size = plan.batch.m, plan.batch.n, plan.size
     if not n <= m <= MOST_ROWS or problems.ridge is not None or problems.only_matrix() is None:
         return
-    forming_q = cost(calls=45, factoring=2 * m * n**2 + n**3, items=10 * m * n)
+    forming_q = cost(calls=15, kernel=4 * (m + 40) * n**2, items=10 * m * n)
     if problems.weights is None and plan.batch.all_sides == size:
         yield Route(forming_q + cost(kernel=round_up(size, LANES) * _projection_operations(m, n)), _project)
     is_weighted = problems.weights is not None and plan.batch.all_sides == 1
@@ -38,18 +39,11 @@ def _projection_operations(m: int, n: int) -> int:
     return (3 * m + 2 * n) * (n + 6) // 2
 
 
-def _healthy_qr(a: Array, cutoff: float) -> tuple[Array, Array, Array] | None:
-    """Q, R and R⁻¹, if the rank is plainly full."""
-    with np.errstate(all="ignore"):
-        sizes = np.einsum("ij,ij->j", a, a)
-        if not (sizes.min() > SMALLEST**2 and sizes.max() < LARGEST**2):
-            return None
-        q, r = np.linalg.qr(a)
-        if not r.diagonal().all():
-            return None
-        inverse = np.linalg.inv(r)
-        is_healthy = np.einsum("i,ij,ij->", sizes, inverse, inverse) < full_rank_limit(cutoff, len(r))
-    return (q, np.ascontiguousarray(r), inverse) if is_healthy else None
+def _healthy_qr(a: Array, cutoff: float) -> tuple[Array, Array] | None:
+    """Qᵀ, padded as the kernels take it, and R; if the rank is plainly full."""
+    n = a.shape[1]
+    qt, r = _padded(a.T), np.zeros((n, n))
+    return (qt, r) if thin_qr(qt, r) < full_rank_limit(cutoff, n) else None
 
 
 def _matrix(problems: Problems) -> Array:
@@ -59,13 +53,13 @@ def _matrix(problems: Problems) -> Array:
 def _project(plan: Plan, problems: Problems, options: Options, answers: Answers) -> None:
     if (factors := _healthy_qr(_matrix(problems), options.cutoff)) is None:
         return
-    q, r, inverse = factors
-    each = _projection_operations(*q.shape)
+    qt, r = factors
+    each = _projection_operations(plan.batch.m, plan.batch.n)
     blocks = independent_blocks(plan.size, max(4 * LANES, BLOCK_WORK // each), each * plan.size)
-    arguments = plan.batch.b, problems.addresses()[1], _padded(q.T), r, answers.as_outputs()
+    arguments = plan.batch.b, problems.addresses()[1], qt, r, answers.as_outputs()
     by_projection(blocks, *arguments, work=2 * each * plan.size, types_key=())
     if len(answers.inverses):
-        answers.counts[:], answers.inverses[:] = len(q), inverse.T
+        answers.counts[:], answers.inverses[:] = plan.batch.m, np.linalg.inv(r).T
 
 
 def _weigh(plan: Plan, problems: Problems, options: Options, answers: Answers) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from .._kernels.lstsq.outputs import Options
 from .._kernels.runtime.jit import Array
 from .._kernels.status import Status
+from .bidiagonal import condition_limit
 from .plan import cutoff_for, default_cutoff, rounding_of
 from .problems import Problems, operand
 from .routes import solve
@@ -45,6 +46,10 @@ def pinv(A: ArrayLike, *, rcond: float | None = None) -> Array:
         return np.zeros((*a.shape[:-2], n, m), dtype)
     if m > max(IDENTITY_ROWS, n):
         return _through_triangle(a, options, dtype)
+    if m < n <= IDENTITY_ROWS:  # the kernels are far faster on the transpose
+        inverse, status = _solve_for_identity(a.mT, options)
+        if not status.any() and _are_well_conditioned(a, inverse, options.cutoff):
+            return inverse.mT
     inverse, status = _solve_for_identity(a, options)
     return inverse if status.max() <= Status.RANK_DEFICIENT.value else _without_failures(inverse)
 
@@ -54,6 +59,13 @@ def _through_triangle(a: Array, options: Options, dtype: type) -> Array:
     q, r = np.linalg.qr(a.astype(np.float64, copy=False))
     inverse = (_solve_for_identity(r, options)[0] @ q.mT).astype(dtype, copy=False)
     return inverse if np.isfinite(inverse).all() else _without_failures(inverse)
+
+
+@np.errstate(all="ignore")
+def _are_well_conditioned(a: Array, inverses: Array, cutoff: float) -> bool:
+    """Then their rank is full whichever way they are scaled, and unequal columns cost few digits."""
+    squares, inverse_squares = (np.einsum("...ij,...ij->...", each, each, dtype=float) for each in (a, inverses))
+    return bool(np.all(squares * inverse_squares < condition_limit(cutoff, a.shape[-1])))
 
 
 def _without_failures(inverse: Array) -> Array:

@@ -6,7 +6,7 @@ from .._kernels.lstsq.by_rows import by_rows
 from .._kernels.lstsq.outputs import PENDING, Options, Outputs
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.raw import address_of
-from . import one_matrix, ridge_path, wide
+from . import bidiagonal, one_matrix, wide
 from .answers import Answers, in_precision
 from .costs import Route, cost
 from .direct import direct_cost, finish
@@ -14,7 +14,7 @@ from .plan import Plan
 from .problems import Problems
 from .triangles import NO_DOUBLES, NO_MATRICES, NO_SINGLES, ONE_PENDING
 
-CHEAPEST_SHORTCUT = cost(calls=40)
+CHEAPEST_SHORTCUT = cost(calls=20)
 
 
 def solve(plan: Plan, problems: Problems, options: Options, with_inverses: bool = False) -> Answers:
@@ -47,13 +47,17 @@ def choose_shortcut(plan: Plan, problems: Problems, with_inverses: bool) -> Rout
         return None
     routes = list(one_matrix.routes(plan, problems))
     if not with_inverses:
-        routes += [*wide.routes(plan, problems), *ridge_path.routes(plan, problems)]
+        routes += [*wide.routes(plan, problems), *bidiagonal.routes(plan, problems)]
     return min((route for route in routes if route.cost < direct), key=lambda route: route.cost, default=None)
 
 
-def solve_alone(plan: Plan, a: Array, b: Array, options: Options) -> tuple[Array, Array, Array, Array]:
-    """x, rss, rank and status of one small float64 problem, where each of Python's microseconds counts."""
-    x, rss, rank, status = np.empty(plan.batch.n), np.empty(1), np.empty(1, np.int64), ONE_PENDING.copy()
-    out = Outputs(x, rss, NO_SINGLES, NO_SINGLES, rank, status, NO_MATRICES, NO_DOUBLES, NO_MATRICES)
-    by_rows(1, plan.batch, (address_of(a), address_of(b), 0), 0, options, out, work=0, types_key=())
+def solve_alone(plan: Plan, inputs: tuple[Array, Array, Array | None], options: Options) -> tuple[Array, ...]:
+    """x, rss, rank and status for one small A, b and weights, where each of Python's microseconds counts."""
+    a, b, weights = inputs
+    x, rss = np.empty(plan.batch.n, plan.dtype), np.empty(1, plan.dtype)
+    rank, status = np.empty(1, np.int64), ONE_PENDING.copy()
+    x64, rss64, x32, rss32 = (x, rss, NO_SINGLES, NO_SINGLES) if x.itemsize == 8 else (NO_DOUBLES, NO_DOUBLES, x, rss)
+    out = Outputs(x64, rss64, x32, rss32, rank, status, NO_MATRICES, NO_DOUBLES, NO_MATRICES)
+    addresses = address_of(a), address_of(b), 0 if weights is None else address_of(weights)
+    by_rows(1, plan.batch, addresses, 0, options, out, work=0, types_key=())
     return x, rss, rank, status

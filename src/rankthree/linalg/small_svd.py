@@ -1,35 +1,82 @@
 """Truncated SVDs of matrices so small that a whole decomposition costs less than an iteration."""
 
+import functools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import frozen, round_up
-from .._kernels.runtime.parallel import independent_blocks
+from .._kernels.runtime.parallel import PARALLEL_WORK, independent_blocks
+from .._kernels.runtime.raw import KINDS, address_of
 from .._kernels.runtime.simd import LANES
 from .._kernels.svd.ritz import settle_signs
 from .._kernels.svd.small import Factors, small_svds
+from .._kernels.svd.small_gram import small_gram_svds
 from .costs import Route, cost, svd_operations
 
 SLAB_ITEMS = 2**20
+MOST_GRAM_ITEMS = 2**16  # beyond this, eight matrices are far out of the cache
 SAFE_SQUARES = 1e-60, 1e60  # the sums of squares of a matrix whose fourth powers stay in range
 
 
-def routes(count: int, m: int, n: int) -> Iterator[Route]:
-    """Their `run` is a `solver` for `decompose_all`."""
-    yield Route(cost(calls=20, kernel=round_up(count, LANES) * _jacobi_operations(m, n)), _by_jacobi)
-    yield Route(cost(calls=25, factoring=count * svd_operations(m, n)), _by_lapack)
+def routes(count: int, m: int, n: int, rank: int) -> Iterator[Route]:
+    """Their `run` takes the matrices, (count, m, n), the rank, `center` and `tol`.
+
+    It gives u, s, vt and the means, and whether the values are known to be finite and far from zero.
+    """
+    yield exact_route(count, m, n)
+    if m * n <= MOST_GRAM_ITEMS:
+        operations = round_up(count, LANES) * _gram_operations(m, n, rank)
+        yield Route(cost(calls=5, kernel=operations), _by_gram)
 
 
-def decompose_all(matrices: Array, center: bool, solver: Callable[[Array, int], Factors], out: list[Array]) -> None:
-    """Fill u, s, vt and the means, for `matrices` of (count, m, n). One that is not finite gets NaN in s."""
+def exact_route(count: int, m: int, n: int) -> Route:
+    """The cheapest that squares nothing, and so suits any spectrum."""
+    jacobi = cost(calls=20, kernel=round_up(count, LANES) * _jacobi_operations(m, n))
+    lapack = cost(calls=25, factoring=count * svd_operations(m, n))
+    return Route(min(jacobi, lapack), functools.partial(_decompose_all, _by_jacobi if jacobi < lapack else _by_lapack))
+
+
+def empty_outputs(count: int, m: int, n: int, rank: int, dtype: Any) -> list[Array]:
+    """For u, s, vt and the means."""
+    return [np.empty(shape, dtype) for shape in ((count, m, rank), (count, rank), (count, rank, n), (count, m))]
+
+
+def _gram_operations(m: int, n: int, rank: int) -> int:
+    short, long = sorted((m, n))
+    reducing = 2 * short**2 * (long + short) + 15 * short * long
+    return reducing + 500 * short * round_up(rank + 1, 4) + 4 * rank * (short + rank + 10) * (short + long)
+
+
+def _by_gram(matrices: Array, rank: int, center: bool, tol: float) -> tuple[list[Array], bool]:
+    count, m, n = matrices.shape
+    out, is_solved = empty_outputs(count, m, n, rank, np.float64), np.empty(count, bool)
+    stack, work = (address_of(matrices), KINDS[matrices.dtype], *matrices.strides), count * _gram_operations(m, n, rank)
+    blocks = independent_blocks(count, LANES, work) if work > PARALLEL_WORK else 1
+    small_gram_svds(blocks, stack, bool(center), float(tol), (*out, is_solved), work=work, types_key=())
+    if np.count_nonzero(is_solved) == count:
+        return [output.astype(matrices.dtype, copy=False) for output in out], True
+    left = np.flatnonzero(~is_solved)
+    for output, values in zip(out, exact_route(len(left), m, n).run(matrices[left], rank, center, tol)[0], strict=True):
+        output[left] = values
+    return [output.astype(matrices.dtype, copy=False) for output in out], False
+
+
+def _decompose_all(
+    solver: Callable[[Array, int], Factors], matrices: Array, rank: int, center: bool, _: float
+) -> tuple[list[Array], bool]:
+    """A matrix that is not finite gets NaN in s."""
+    count, m, n = matrices.shape
+    out = empty_outputs(count, m, n, rank, matrices.dtype)
     step = max(SLAB_ITEMS // matrices[0].size, 16 * LANES)
     with np.errstate(all="ignore"):
         for first in range(0, len(matrices), step):
-            found = _decompose_slab(matrices[first : first + step], out[1].shape[1], center, solver)
+            found = _decompose_slab(matrices[first : first + step], rank, center, solver)
             for output, values in zip(out, found, strict=True):
                 output[first : first + step] = values
+    return out, False
 
 
 def _decompose_slab(

@@ -107,26 +107,27 @@ def truncated_svd(
         raise ValueError(f"tol must be between 0 and 1, not {tol}")
 
     count = math.prod(batch)
-    outputs = [np.empty((count, *shape), dtype) for shape in [(m, rank), (rank,), (rank, n), (m,)]]
-    passes, status = np.ones(count, np.int64), np.zeros(count, np.int8)
+    passes, status, is_sound = np.ones(count, np.int64), np.zeros(count, np.int8), False
     if isinstance(array, np.ndarray) and count and (solver := _whole_solver(count, m, n, rank)):
-        small_svd.decompose_all(array.reshape(count, m, n), center, solver, outputs)
+        outputs, is_sound = solver(array.reshape(count, m, n), rank, center, tol)
     else:
+        outputs = small_svd.empty_outputs(count, m, n, rank, dtype)
         for k, index in enumerate(np.ndindex(batch)):
             with np.errstate(all="ignore"):
                 matrix = array if isinstance(array, Store) else array[index]
                 answer, passes[k], status[k] = _decompose(matrix, rank, center, tol, seed)
                 for output, part in zip(outputs, answer or [np.nan] * 4, strict=True):
                     output[k] = part
-    _judge(outputs, status)
-    u, s, vt, mean = (unflatten(output, batch) for output in outputs)
-    return TruncatedSVD(u, s, vt, mean, unflatten(passes, batch), status=settle(status, batch, _REASONS))
+    if not is_sound:
+        _judge(outputs, status)
+    fields = [unflatten(output, batch) if batch else output[0] for output in (*outputs, passes)]
+    return TruncatedSVD(*fields, status=settle(status, batch, _REASONS))
 
 
 @functools.lru_cache(256)
 def _whole_solver(count: int, m: int, n: int, rank: int) -> Callable[..., Any] | None:
-    """For `small_svd`, unless it costs more than to take the matrices one by one."""
-    whole = min(small_svd.routes(count, m, n), key=_COST)
+    """From `small_svd`, unless it costs more than to take the matrices one by one."""
+    whole = min(small_svd.routes(count, m, n, rank), key=_COST)
     return whole.run if whole.cost <= count * min(squared.routes(m, n, rank), key=_COST).cost else None
 
 
@@ -180,5 +181,23 @@ def _estimate(
             passes = last.passes
         if found := route.run(matrix, source, rank, tol, rng):
             return found._replace(passes=passes + found.passes)
+        if _is_whole_cheaper(m, n, rank):
+            return _whole_estimate(matrix, source, rank, passes + 2)
     (last,) = collections.deque(estimates(source, rank, tol, rng, checked), maxlen=1)
     return last._replace(passes=passes + last.passes)
+
+
+def _is_whole_cheaper(m: int, n: int, rank: int) -> bool:
+    """Than Krylov steps, for a spectrum that cannot be squared."""
+    return small_svd.exact_route(1, m, n).cost < squared.krylov_cost(m, n, rank)
+
+
+def _whole_estimate(matrix: Array, source: Source, rank: int, passes: int) -> Estimate:
+    is_turned = source.center == "columns"
+    given = (matrix.T if is_turned else matrix).astype(np.float64, copy=False)
+    (u, s, vt, mean), _ = small_svd.exact_route(1, *given.shape).run(given[None], rank, bool(source.center), 0.0)
+    if np.isnan(s[0, 0]):
+        raise OutOfRangeError
+    source.mean = mean[0]
+    y, z = (vt[0], u[0].T) if is_turned else (u[0].T, vt[0])
+    return Estimate(y, z, s[0], math.nan, 0.0, passes, settled=True)

@@ -49,9 +49,9 @@ def reduce_items(plan: Plan, problems: Problems, first: int, count: int, normal:
     return triangles, counts
 
 
-def triangle_alone(plan: Plan, a: Array) -> Array:
+def triangle_alone(plan: Plan, a: Array, b: Array | None = None) -> Array:
     """`reduce_items` for a plan of one item in the "rows" regime, where each of Python's microseconds counts."""
-    triangles = np.empty((1, plan.batch.n + 1, plan.batch.n))
+    triangles = np.empty((1, plan.batch.n + 1, plan.batch.n + plan.batch.sides))
     out = Outputs(
         NO_DOUBLES,
         NO_DOUBLES,
@@ -63,7 +63,9 @@ def triangle_alone(plan: Plan, a: Array) -> Array:
         NO_DOUBLES,
         NO_MATRICES,
     )
-    by_rows(1, plan.batch, (address_of(a), 0, 0), 0, _ONLY_REDUCE, out, work=0, types_key=())
+    by_rows(
+        1, plan.batch, (address_of(a), 0 if b is None else address_of(b), 0), 0, _ONLY_REDUCE, out, work=0, types_key=()
+    )
     return triangles
 
 

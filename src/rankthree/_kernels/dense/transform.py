@@ -28,27 +28,29 @@ def transform_points(
     """
     count, before, after = sizes
     entries, point = (before + 1) * (after + 1), np.empty(before)
-    single = is_single(out)
+    single, is_apart = is_single(out), points != out.ctypes.data
     start, stop = share(len(out) // after, block, blocks)
     for k in range(start // count, (stop + count - 1) // count):
         first, last = max(start - k * count, 0), min(stop - k * count, count)
         h = span_at(matrices + 8 * entries * picks[0, k], entries, point)
         source = span_at(points + out.itemsize * before * (count * picks[1, k] + first), before * (last - first), out)
         target = section(span(out), after * (k * count + first), after * (k * count + last))
-        done = _by_vectors(h, source, target, before, after, single) if last - first >= POINTS else 0
+        done = _by_vectors(h, source, target, before, after, single, is_apart) if last - first >= POINTS else 0
         _one_by_one(
             h, section(source, done * before, len(source)), section(target, done * after, len(target)), point, single
         )
 
 
 @inline
-def _by_vectors(h: Span, source: Span, target: Span, before: int, after: int, single: bool) -> int:
+def _by_vectors(h: Span, source: Span, target: Span, before: int, after: int, single: bool, is_apart: bool) -> int:
     """Do the whole vectors of points, if their size is a tuned one, and give the number done."""
     count = len(source) // before // POINTS * POINTS
     if before == 2 and after == 2:
         _map(source, target, count, ((h[0], h[1], h[2]), (h[3], h[4], h[5]), (h[6], h[7], h[8])), single)
     elif before == 3 and after == 2:
         _map(source, target, count, (_row(h, 0), _row(h, 1), _row(h, 2)), single)
+    elif before == 3 and after == 3 and single and is_apart:
+        _map_singles(source, target, count, (_row(h, 0), _row(h, 1), _row(h, 2), _row(h, 3)))
     elif before == 3 and after == 3:
         _map(source, target, count, (_row(h, 0), _row(h, 1), _row(h, 2), _row(h, 3)), single)
     else:
@@ -70,6 +72,25 @@ def _map(source: Span, target: Span, count: int, h: tuple[Row, ...], single: boo
             store_points(target, 2 * p, (x, y))
         else:
             store_points(target, 3 * p, (x, y, z))
+
+
+@step
+def _map_singles(source: Span, target: Span, count: int, h: tuple[Row, ...]) -> None:
+    """Float32 points in space, where shuffles take the time. LLVM needs fewer, but only out of place."""
+    if h[3] == (0.0, 0.0, 0.0, 1.0):
+        for p in range(count):
+            _map_single(source, target, p, h, False)
+    else:
+        for p in range(count):
+            _map_single(source, target, p, h, True)
+
+
+@inline
+def _map_single(source: Span, target: Span, p: int, h: tuple[Row, ...], divides: bool) -> None:
+    point = source[3 * p], source[3 * p + 1], source[3 * p + 2]
+    factor = 1 / _apply(h[3], point) if divides else 1.0
+    for k in range(3):
+        target[3 * p + k] = _apply(h[k], point) * factor
 
 
 @inline

@@ -52,6 +52,16 @@ def rescale(target: Span, factor: float, source: Span) -> None:
 
 
 @step
+def rotate(a: Span, b: Span, cosine: float, sine: float) -> None:
+    """A plane rotation of two rows."""
+    wide_a, wide_b = as_vectors(a), as_vectors(b)
+    for j in range(len(wide_a)):
+        wide_a[j], wide_b[j] = cosine * wide_a[j] + sine * wide_b[j], cosine * wide_b[j] - sine * wide_a[j]
+    for j in range(len(wide_a) * lane_count(zero_item(wide_a)), len(a)):
+        a[j], b[j] = cosine * a[j] + sine * b[j], cosine * b[j] - sine * a[j]
+
+
+@step
 def fill(target: Span, value: float) -> None:
     for j in range(len(target)):
         target[j] = value

@@ -14,7 +14,7 @@ from ..runtime.simd import LANES, Vector, any_lane, broadcast, fma, where
 from ..runtime.span import Span, as_lanes, load, prefetch, section, span, span_at
 from ..runtime.transpose import transpose_lanes
 from .gather import Operand, copy_lanes, spaced
-from .outputs import Outputs, Sums, put_lanes
+from .outputs import Outputs, Sums, put_lanes, put_tile
 
 AT_ONCE = 4  # columns of Q, whose sums fill half of the registers
 MOST_CANCELLATION = 1e4  # |b|² over `rss`, up to which their difference keeps ten digits
@@ -59,9 +59,12 @@ def _solve_tile(
         rss = where(cancels, take_away(qt, c, sides[0]), rss)
     x, indices = section(c, 0, len(r)), section(span(scratch[2]), 0, lanes)
     _solve_in_place(r, x)
+    sums = Sums(rss, math.sqrt(squares), broadcast(qt.shape[1], rss))
+    if lanes == LANES and put_tile(out, first, x, sums, rss >= 0):
+        return
     for lane in range(lanes):
         indices[lane] = lane
-    put_lanes(out, indices, first, x, Sums(rss, math.sqrt(squares), broadcast(qt.shape[1], rss)), rss >= 0)
+    put_lanes(out, indices, first, x, sums, rss >= 0)
 
 
 @step

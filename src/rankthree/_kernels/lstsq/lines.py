@@ -2,9 +2,10 @@
 
 import math
 
-from ..runtime.jit import Array, step
+from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
-from ..runtime.span import Span, span
+from ..runtime.simd import LANES, Vector, lane_max, lane_sum, spread, unzip, with_lane
+from ..runtime.span import Span, flattened, load, span
 
 FITTED, NOT_FINITE, TOO_FEW, COINCIDENT, VERTICAL, ROUND = range(6)  # the outcomes
 
@@ -52,11 +53,12 @@ def _fit(points: Span, epsilon: float, total: bool, out: Span) -> int:
 @step
 def _center_and_extents(points: Span, epsilon: float) -> tuple[float, float, float, float]:
     """The extents are taken from the first point. One is 0 where the coordinates differ by rounding only."""
-    x = y = width = height = 0.0
-    for p in range(len(points)):
-        dx, dy = points[p, 0] - points[0, 0], points[p, 1] - points[0, 1]
-        x, y = x + dx, y + dy
-        width, height = width if width > abs(dx) else abs(dx), height if height > abs(dy) else abs(dy)
+    x_sums = y_sums = widths = heights = spread(0.0)
+    for first in range(0, len(points), LANES):
+        dx, dy = _offsets(points, first, points[0, 0], points[0, 1])
+        x_sums, y_sums = x_sums + dx, y_sums + dy
+        widths, heights = max(widths, abs(dx)), max(heights, abs(dy))
+    x, y, width, height = lane_sum(x_sums), lane_sum(y_sums), lane_max(widths), lane_max(heights)
     x, y = points[0, 0] + x / len(points), points[0, 1] + y / len(points)
     return x, y, width if width > 4 * epsilon * abs(x) else 0.0, height if height > 4 * epsilon * abs(y) else 0.0
 
@@ -65,8 +67,21 @@ def _center_and_extents(points: Span, epsilon: float) -> tuple[float, float, flo
 def _moments(points: Span, x: float, y: float, width: float, height: float) -> tuple[float, float, float]:
     """In units of the width and the height, so that no square leaves the range."""
     x_factor, y_factor = 1 / width if width else 0.0, 1 / height if height else 0.0
-    xx = xy = yy = 0.0
-    for p in range(len(points)):
-        dx, dy = (points[p, 0] - x) * x_factor, (points[p, 1] - y) * y_factor
+    xx = xy = yy = spread(0.0)
+    for first in range(0, len(points), LANES):
+        dx, dy = _offsets(points, first, x, y)
+        dx, dy = dx * x_factor, dy * y_factor
         xx, xy, yy = xx + dx * dx, xy + dx * dy, yy + dy * dy
-    return xx, xy, yy
+    return lane_sum(xx), lane_sum(xy), lane_sum(yy)
+
+
+@inline
+def _offsets(points: Span, first: int, x: float, y: float) -> tuple[Vector, Vector]:
+    """Of a vector of points from (x, y). They are zero beyond the last point."""
+    xs, ys = spread(x), spread(y)
+    if first + LANES <= len(points):
+        xs, ys = unzip(load(flattened(points), 2 * first, xs), load(flattened(points), 2 * first + LANES, xs))
+    else:
+        for lane, point in enumerate(points[first:]):
+            xs, ys = with_lane(xs, lane, point[0]), with_lane(ys, lane, point[1])
+    return xs - x, ys - y

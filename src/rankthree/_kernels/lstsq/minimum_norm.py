@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..dense.vectors import add_multiple, dot, fill, rescale
+from ..dense.vectors import add_multiple, dot, fill, rescale, rotate
 from ..runtime.jit import Array, compact, kernel, step
 from ..runtime.span import Span, section, span
 
@@ -97,9 +97,7 @@ def _factor(rows: Span, n: int, column: Span) -> None:
         for i in range(rank):
             reciprocal = 1 / math.sqrt(rows[i, i] ** 2 + column[i] ** 2)
             cosine, sine = rows[i, i] * reciprocal, column[i] * reciprocal
-            upper, lower = section(rows[i], i, rank), section(column, i, rank)
-            for k in range(len(upper)):
-                upper[k], lower[k] = cosine * upper[k] + sine * lower[k], cosine * lower[k] - sine * upper[k]
+            rotate(section(rows[i], i, rank), section(column, i, rank), cosine, sine)
 
 
 @step

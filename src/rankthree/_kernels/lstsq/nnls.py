@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..dense.vectors import rotate
 from ..runtime.jit import Array, compact, inline, kernel, step
 from ..runtime.parallel import block_kernel, share
 from ..runtime.span import Span, span
 from ..status import Status
 
 EPSILON = 2.0**-52
+VECTORS = 5
 
 Results = tuple[Array, Array, Array]  # x, rss, status
 
@@ -22,7 +24,7 @@ Results = tuple[Array, Array, Array]  # x, rss, status
 class Progress(NamedTuple):
     """Where each problem stands, so that a large one can be solved over several calls."""
 
-    vectors: Array  # (count, 3, n + 1): the columns' norms, a trial solution, and the columns that were refused
+    vectors: Array  # (count, VECTORS, n + 1): the columns' norms, a trial solution, those that were refused, scratch
     order: Array  # (count, n)
     used: Array
 
@@ -51,7 +53,7 @@ def nonnegative(
 @kernel
 def nonnegative_alone(system: Array, cutoff: float, steps: int, x: Array) -> float:
     """For one small [A | b], which need not be a triangle, and is overwritten. Gives the `rss`, or NaN if it fails."""
-    return _solve_alone(system, cutoff, steps, x, np.empty((3, len(x) + 1)), np.empty(len(x), np.int64))
+    return _solve_alone(system, cutoff, steps, x, np.empty((VECTORS, len(x) + 1)), np.empty(len(x), np.int64))
 
 
 @step
@@ -78,7 +80,8 @@ def _advance(
     """The `rss`, or NaN if more steps are needed, and how many columns are in use."""
     n, norms, trial, refused = len(x), vectors[0], vectors[1], vectors[2]
     for _ in range(steps[0], steps[1]):
-        place = _most_promising(r, order, used, refused, cutoff)
+        _column_sums(r[used:], vectors[3], vectors[4])
+        place = _most_promising(vectors[3], vectors[4], order, used, refused, cutoff)
         if place < 0:
             rss = 0.0
             for i in range(used, len(r)):
@@ -115,14 +118,24 @@ def _normalize(r: Span, norms: Span) -> bool:
     return True
 
 
+@step
+def _column_sums(rows: Span, slopes: Span, squares: Span) -> None:
+    """Each column's product with the last, and with itself."""
+    slopes[:] = squares[:] = 0.0
+    for row in rows:
+        residual = row[len(row) - 1]
+        for j in range(len(row)):
+            slopes[j] += row[j] * residual
+            squares[j] += row[j] * row[j]
+
+
 @compact
-def _most_promising(r: Span, order: Span, used: int, refused: Span, cutoff: float) -> int:
+def _most_promising(slopes: Span, sizes: Span, order: Span, used: int, refused: Span, cutoff: float) -> int:
     """The place in `order` of the unused column that would lower the residual most, or −1."""
     n, best, chosen = len(order), 0.0, -1
     for place in range(used, n):
-        j, slope, squares = order[place], 0.0, 0.0
-        for i in range(used, len(r)):
-            slope, squares = slope + r[i, j] * r[i, n], squares + r[i, j] ** 2
+        j = order[place]
+        slope, squares = slopes[j], sizes[j]
         # A column that the used ones nearly span has only rounding left to offer.
         if slope > 0 and squares > cutoff**2 and not refused[j] and slope**2 > max(best, EPSILON**2) * squares:
             best, chosen = slope**2 / squares, place
@@ -160,7 +173,7 @@ def _move_towards(r: Span, order: Span, used: int, x: Span, trial: Span) -> int:
         _back_substitute(r, order, used, len(order), trial)
 
 
-@compact
+@step
 def _clear_below(r: Span, row: int, column: int, stop: int) -> None:
     """Rotate each of the rows up to `stop` against `row`, to zero its item in `column`."""
     for i in range(row + 1, stop):
@@ -168,8 +181,7 @@ def _clear_below(r: Span, row: int, column: int, stop: int) -> None:
         if abs(low) > 1e-150:
             reciprocal = 1 / math.sqrt(top**2 + low**2)
             cosine, sine = top * reciprocal, low * reciprocal
-            for j in range(r.shape[1]):
-                r[row, j], r[i, j] = cosine * r[row, j] + sine * r[i, j], cosine * r[i, j] - sine * r[row, j]
+            rotate(r[row], r[i], cosine, sine)
         r[i, column] = 0.0
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ..runtime.jit import Array, compact, inline, step
 from ..runtime.raw import opaque
-from ..runtime.simd import Vector, in_lane, lane_bits
+from ..runtime.simd import LANES, Vector, any_lane, in_lane, lane_bits
 from ..runtime.span import Span, span
 from ..status import Status
 from .reduce import Work, inverse_item, side_in_range
@@ -106,6 +106,32 @@ def put_lanes(out: Outputs, indices: Span, offset: int, x: Span, sums: Sums, hea
         else:
             finished &= _put_plain_failure(out, index, len(x), sums, lane)
     return finished
+
+
+@inline
+def put_tile(out: Outputs, first: int, x: Span, sums: Sums, healthy: Vector) -> bool:
+    """`put_lanes` for `LANES` pending problems in a row, with no test for each; but only if all of them are healthy."""
+    if any_lane(~(healthy & side_in_range(sums.size) & is_representable(out, x))):
+        return False
+    if len(out.x64):
+        _put_all_lanes(span(out.x64), span(out.rss64), first, x, sums.rss)
+    else:
+        _put_all_lanes(span(out.x32), span(out.rss32), first, x, sums.rss)
+    for lane in range(LANES):
+        span(out.rank)[first + lane] = len(x)
+    for lane in range(LANES):
+        span(out.status)[first + lane] = Status.OK.value
+    return True
+
+
+@inline
+def _put_all_lanes(all_x: Span, all_rss: Span, first: int, x: Span, rss: Vector) -> None:
+    for lane in range(LANES):
+        all_rss[first + lane] = in_lane(rss, lane)
+    for j, item in enumerate(x):
+        at = opaque(first * len(x) + j)
+        for lane in range(LANES):
+            all_x[at + lane * len(x)] = in_lane(item, lane)
 
 
 @compact

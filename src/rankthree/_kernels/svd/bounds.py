@@ -11,6 +11,8 @@ from ..runtime.jit import inline, step
 # Counting on no wider gap than this keeps singular values, whose error is quadratic, well within `tol`.
 LEAST_RATIO = 0.01
 
+GRAM_ROUNDING = 8 * 2.0**-52  # of WᵀW or a product with it, as a share of its norm
+
 # Power steps go on while each cuts the error at least this much.
 POWER_GAIN = 0.25
 
