@@ -9,6 +9,7 @@ _DISTRIBUTIONS = {
     "cv2": "opencv-python-headless",
     "sklearn": "scikit-learn",
     "PIL": "pillow",
+    "pillow_heif": "pillow-heif",
 }
 
 

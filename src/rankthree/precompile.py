@@ -19,8 +19,9 @@ from . import synthetic
 from ._kernels.runtime.parallel import always_parallel
 from ._kernels.runtime.routines import ROUTINES
 from .compat import numpy as compat_numpy
+from .features.finding import find_tracks
+from .features.picture import Picture
 from .geometry import Camera, fit_homography, fit_line, resect, triangulate
-from .io.footage.tracker import Picture, Tracker
 from .linalg.lstsq import lstsq
 from .linalg.metric import metric_matrix
 from .linalg.nnls import nnls
@@ -142,9 +143,8 @@ def _searches() -> None:
 
 def _tracking() -> None:
     if importlib.util.find_spec("cv2"):
-        tracker, picture = Tracker(50, None), np.random.default_rng(0).integers(0, 255, (99, 99, 3), np.uint8)
-        for _ in range(2):
-            tracker.update(Picture.of(picture[..., 0], picture.copy))
+        grays = [picture[..., 2] for picture in synthetic.cube_pictures(synthetic.scene(3, turn=3).rotations)]
+        find_tracks((Picture.of(gray, None, lambda xy: xy[:, [0, 0, 0]]) for gray in grays), 200, lambda *_: None)
 
 
 # The later stage uses kernels of the first. In each, the longest jobs come first.

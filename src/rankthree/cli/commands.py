@@ -102,7 +102,7 @@ def reconstruct(
             tracks = _in_frames(_read(source, footage, mask, size=size, **reading), frames)
         else:
             tracks = track_video(source, frames=frames, mask=mask, features=features, progress=report)
-            tracks = dataclasses.replace(tracks, size=as_size(size) or tracks.size)
+            tracks = dataclasses.replace(tracks, size=as_size(size)) if size else tracks
         bodies = _solve(tracks, every, force, camera=camera, robust=robust, intrinsics=lens, progress=report)
     _warn(bodies)
     counts = {"skipped": tracks.skipped, "unsure": tracks.unsure}
@@ -119,14 +119,15 @@ def reconstruct(
 @click.option("--output", "-o", type=Path, required=True, help="The .csv file to write.")
 @options.tracking
 def track(source: Path, output: Path, **tracking: Any) -> None:
-    """Follow features through a video or a folder of images, and save their tracks."""
+    """Find the tracks in a video or a folder of images, and save them."""
     results.check_apart(output, [source])
     check_track_output(output)
     with showing_progress() as report:
         tracks = track_video(source, progress=report, **tracking)
     tracks.save(output)
     counts = {"frames": f"{len(tracks.frame_ids):,}", "tracks": f"{len(tracks.track_ids):,}"}
-    lines = {"size": " ".join(map(str, tracks.size or ())), "undecoded frames": describe_numbers(tracks.undecoded)}
+    sizes = ", ".join("{} {}".format(*size) for size in np.unique(np.atleast_2d(tracks.size), axis=0))
+    lines = {"size": sizes, "undecoded frames": describe_numbers(tracks.undecoded)}
     results.print_lines(counts | lines, [output])
 
 

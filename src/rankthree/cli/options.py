@@ -57,7 +57,9 @@ results = together(
 )
 tracking = together(
     click.option("--frames", metavar="A:B", callback=_as_slice, help="Only frames A to B − 1, counted from 0."),
-    click.option("--mask", type=Path, help="For footage: an image that is black where no feature may be."),
+    click.option(
+        "--mask", type=Path, help="For footage: an image that is black where no feature may be, or a folder of them."
+    ),
     click.option(
         "--features", type=click.IntRange(1), default=FEATURES, help="For footage: the most to follow at a time."
     ),

@@ -25,7 +25,7 @@ def showing_progress() -> Iterator[Progress]:
             task = bar.add_task("", total=1.0)
 
             def report(stage: str, fraction: float) -> None:
-                if fraction < bar.tasks[0].completed:  # tracking is done, and solving begins
+                if fraction < bar.tasks[0].completed:  # another stage begins
                     bar.reset(task)
                 bar.update(task, description=stage, completed=fraction)
 

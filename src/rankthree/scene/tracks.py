@@ -23,6 +23,16 @@ from .labels import describe_numbers, labels_or_numbers, number_labels, places_o
 
 Size = tuple[int, int]
 
+# The columns of a table that hold a field of `Tracks`. Plainer names mean other things in other trackers' files.
+FRAME_COLUMNS = {
+    "aspect": ("pixel_aspect",),
+    "size": ("picture_width", "picture_height"),
+    "times": ("frame_seconds",),
+    "focal_guess": ("focal_guess",),
+    "camera_of_frame": ("camera_of_frame",),
+    "center": ("principal_x", "principal_y"),
+}
+
 
 class Observations(NamedTuple):
     """One row per observation, sorted by frame and then by track. Both are row numbers, not labels."""
@@ -63,7 +73,8 @@ class Tracks:
             Frames of another number, or of another size, get another lens.
         center: The principal point, if the file's format fixes it, as BAL's does at (0, 0).
         undecoded: The numbers of a video's frames that could not be decoded, and are left out.
-        mask: (height, width) booleans, false where no feature was sought. Exported folders get it.
+        mask: (height, width) booleans, false where no feature was sought; or the folder with each frame's mask.
+            Exported folders get it.
 
     Examples:
         >>> import rankthree as r3
@@ -83,7 +94,7 @@ class Tracks:
     unsure: int = 0
     center: tuple[float, float] | None = None
     undecoded: tuple[int, ...] = ()
-    mask: Array | None = None
+    mask: Array | Path | None = None
     camera_of_frame: Array | None = None
 
     def __post_init__(self) -> None:
@@ -241,22 +252,37 @@ class Tracks:
         return out
 
     def columns(self) -> dict[str, Array]:
-        """A row per observation: `frame`, `track`, `x`, `y`, and any `red`, `green`, `blue` and `pixel_aspect`."""
-        frame, track, xy = self.observations()
+        """A row per observation: `frame`, `track`, `x` and `y`, and then what is known of its track and its frame.
+
+        That is `red`, `green`, `blue`, `pixel_aspect`, `picture_width`, `picture_height`, `frame_seconds`,
+        `focal_guess`, `camera_of_frame`, `principal_x` and `principal_y`.
+        """
+        return self._columns(self.observations())
+
+    def _columns(self, rows: Observations) -> dict[str, Array]:
+        frame, track, xy = rows
         columns = {"frame": self.frame_ids[frame], "track": self.track_ids[track], "x": xy[:, 0], "y": xy[:, 1]}
         if self.colors is not None:
             columns |= zip(("red", "green", "blue"), self.colors[track].T, strict=True)
-        return columns | ({"pixel_aspect": np.full(len(xy), self.aspect)} if self.aspect else {})
+        for field, names in FRAME_COLUMNS.items():
+            if (value := getattr(self, field)) is not None:
+                by_frame = np.broadcast_to(np.reshape(value, (-1, len(names))), (len(self.frame_ids), len(names)))
+                columns |= zip(names, by_frame[frame].T, strict=True)
+        return columns
 
     def to_table(self) -> Any:
         """`columns()` as a pandas data frame."""
         return require("pandas").DataFrame(self.columns())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write `columns()` as a `.csv` file that `read_tracks` opens."""
+        """Write `columns()` as a `.csv` file that `read_tracks` opens. An empty frame gets a blank point."""
         check_track_output(Path(path))
+        frame, track, xy = self.observations()
+        empty = np.flatnonzero(np.bincount(frame, minlength=len(self.frame_ids)) == 0)
+        at = np.searchsorted(frame, empty)
+        rows = Observations(np.insert(frame, at, empty), np.insert(track, at, 0), np.insert(xy, at, np.nan, axis=0))
         with replacing(Path(path)) as file:
-            write_columns(self.columns(), file)
+            write_columns(self._columns(rows), file)
 
     def __repr__(self) -> str:
         skipped = f"; skipped {self.skipped:,} spots of no track" * bool(self.skipped)

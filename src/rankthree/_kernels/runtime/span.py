@@ -180,7 +180,7 @@ def _next(context: Any, builder: Any, signature: Any, values: Any, result: Any) 
         builder.store(builder.add(index, index.type(1)), iterator.index)
 
 
-def _view(source: Any, lanes: int) -> Any:
+def view_in_lanes(source: Any, lanes: int) -> Any:
     if getattr(source, "layout", "C") != "C":
         return None
     result = SpanType(VectorType(source.dtype, lanes) if lanes > 1 else source.dtype, source.ndim)
@@ -194,19 +194,19 @@ def _view(source: Any, lanes: int) -> Any:
 
 @intrinsic
 def span(_: Any, array: Any) -> Any:
-    return _view(array, 1)
+    return view_in_lanes(array, 1)
 
 
 @intrinsic
 def as_vectors(_: Any, array: Any) -> Any:
     """View the last axis as registers. A remainder is left out, so only 1-D input may have one."""
-    return _view(array, REGISTER_BYTES * 8 // array.dtype.bitwidth)
+    return view_in_lanes(array, REGISTER_BYTES * 8 // array.dtype.bitwidth)
 
 
 @intrinsic
 def as_lanes(_: Any, array: Any) -> Any:
     """View the last axis as vectors of `LANES` items."""
-    return _view(array, LANES)
+    return view_in_lanes(array, LANES)
 
 
 @intrinsic

@@ -1,1 +1,1 @@
-"""Videos and pictures, and the tracker that turns them into tracks."""
+"""Videos and pictures as frames, their masks, and `track_video`."""

@@ -32,6 +32,11 @@ class Orientation(NamedTuple):
         picture = picture.swapaxes(0, 1) if self.transposes else picture
         return picture[:: -1 if self.flips_y else 1, :: -1 if self.flips_x else 1]
 
+    def stored(self, xy: Array, shape: tuple[int, ...]) -> Array:
+        """Where the file has some pixels, (N, 2), of an upright picture of that shape."""
+        xy = np.where([self.flips_x, self.flips_y], np.subtract(shape[::-1], 1) - xy, xy)
+        return xy[:, ::-1] if self.transposes else xy
+
 
 class Levels(NamedTuple):
     """The values that are black and white, in every frame alike."""

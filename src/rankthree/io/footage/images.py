@@ -2,9 +2,9 @@
 
 import contextlib
 import functools
-import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +12,36 @@ from ..._kernels.runtime.jit import Array
 from ...extras import require
 from ..order import in_order
 from . import tiff
-from .appearance import Levels
-from .frames import IMAGE_SUFFIXES, STACK_SUFFIXES, Footage, Frame, chosen_frames
+from .appearance import Levels, Orientation
+from .exif import Exif
+from .frames import HEIF_SUFFIXES, IMAGE_SUFFIXES, STACK_SUFFIXES, Footage, Frame, Header, chosen_frames
 
-FILM_DIAGONAL = math.hypot(36, 24)  # millimetres
-_EXIF, _FOCAL_ON_FILM, _FOCAL, _PIXELS_PER_UNIT, _UNIT, _FULL_WIDTH = 0x8769, 0xA405, 0x920A, 0xA20E, 0xA210, 0xA002
-_MILLIMETRES = {2: 25.4, 3: 10.0, 4: 1.0}
-_UNREAD_SUFFIXES = {".arw", ".avif", ".cr2", ".cr3", ".dng", ".exr", ".gif", ".heic", ".heif", ".jxl", ".nef", ".tga"}
+_ORIENTATION = 0x0112
+_UNREAD_SUFFIXES = {".arw", ".avif", ".cr2", ".cr3", ".dng", ".exr", ".gif", ".jxl", ".nef", ".tga"}
 
 
 def open_folder(folder: Path, frames: slice | None) -> Footage:
+    files = _in_order(folder)
+    numbers = range(len(files))[chosen_frames(frames, lambda: len(files))]
+    as_frame = _Frames(lambda number: read_image(files[number]), len(files))
+
+    def read(number: int) -> Frame:
+        path = files[number]
+        frame = as_frame(number, read_image(path))
+        return frame._replace(label=path.name, alpha=functools.partial(_alpha, path), exif=_exif(path))
+
+    return Footage(map(read, numbers), len(numbers))
+
+
+def read_headers(folder: Path) -> list[Header]:
+    return [Header(path.name, _size(path), None, _exif(path)) for path in _in_order(folder)]
+
+
+def _in_order(folder: Path) -> list[Path]:
+    return [folder / name for name in in_order(sorted(path.name for path in image_files(folder)))]
+
+
+def image_files(folder: Path) -> list[Path]:
     files = [path for path in folder.iterdir() if not path.name.startswith(".")]
     images = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
     stems = {path.stem for path in images}  # a raw file beside its JPEG is no further frame
@@ -31,14 +51,8 @@ def open_folder(folder: Path, frames: slice | None) -> Footage:
         )
     if not images:
         raise ValueError(f"{folder} holds no images ({', '.join(sorted(IMAGE_SUFFIXES))})")
-    every_name = in_order(sorted(path.name for path in images))
-    names = every_name[chosen_frames(frames, lambda: len(images))]
-    as_frame = _Frames(lambda number: read_image(folder / every_name[number]), len(images))
-    pictures = (
-        as_frame(name, read_image(folder / name))._replace(alpha=functools.partial(_alpha, folder / name))
-        for name in names
-    )
-    return Footage(pictures, len(names), None, _focal_length(folder / names[0]) if names else None)
+    others = {path.stem for path in images if path.suffix.lower() not in HEIF_SUFFIXES}
+    return [path for path in images if path.suffix.lower() not in HEIF_SUFFIXES or path.stem not in others]
 
 
 def read_image(path: Path) -> Array:
@@ -48,11 +62,21 @@ def read_image(path: Path) -> Array:
         if others:
             raise ValueError(f"{path} is a stack of several pictures; give that file, not its folder")
         return first
+    if path.suffix.lower() in HEIF_SUFFIXES:
+        return _read_heif(path)
     cv2, content = require("cv2"), np.fromfile(path, np.uint8)
     picture = cv2.imdecode(content, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH) if content.size else None
     if picture is None:
         raise ValueError(f"cannot read {path}: it is damaged, or no image")
-    return picture if picture.ndim == 2 else picture[..., 2::-1]
+    return picture if picture.ndim == 2 else cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)
+
+
+def _read_heif(path: Path) -> Array:
+    with _opened(path) as image:
+        if image is not None:
+            with contextlib.suppress(OSError, ValueError, EOFError, RuntimeError):
+                return np.asarray(image.convert("RGB"))
+    raise ValueError(f"cannot read {path}: it is damaged, or no image")
 
 
 def open_stack(path: Path, frames: slice | None) -> Footage:
@@ -70,19 +94,17 @@ class _Frames:
         self._sampled = {0, count // 2, count - 1}
         self._levels: dict[str, Levels] = {}  # by type, of which a folder may have several
 
-    def __call__(self, label: int | str, picture: Array) -> Frame:
-        if picture.ndim == 2:
-            return Frame(label, picture, lambda: np.dstack([self._shown(picture)] * 3))
-        gray = picture.mean(axis=2, dtype=np.float32)
-        gray = gray.round().astype(np.uint8) if picture.dtype == np.uint8 else gray
-        return Frame(label, gray, lambda: self._shown(picture))
+    def __call__(self, number: int, picture: Array) -> Frame:
+        def shown(part: Array) -> Array:
+            part = part if part.dtype == np.uint8 else self._levels_of(picture).in_eight_bits(part)
+            return part if picture.ndim == 3 else np.stack([part] * 3, axis=-1)
 
-    def _shown(self, picture: Array) -> Array:
-        if picture.dtype == np.uint8:
-            return picture
+        return Frame(number, number, _gray(picture), lambda: shown(picture), lambda xy: shown(picture[*xy.T[::-1]]))
+
+    def _levels_of(self, picture: Array) -> Levels:
         if (kind := picture.dtype.name) not in self._levels:
             self._levels[kind] = Levels.of([each for each in self._samples() if each.dtype.name == kind] or [picture])
-        return self._levels[kind].in_eight_bits(picture)
+        return self._levels[kind]
 
     def _samples(self) -> Iterator[Array]:
         for number in self._sampled:
@@ -90,23 +112,43 @@ class _Frames:
                 yield self._read(number)
 
 
+def _gray(picture: Array) -> Array:
+    if picture.ndim == 2:
+        return picture
+    if picture.dtype == np.uint8:
+        return require("cv2").cvtColor(picture, require("cv2").COLOR_RGB2GRAY)
+    return picture.mean(axis=2, dtype=np.float32)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """Pillow's image, of which only the header is read so far; or `None` if Pillow cannot read that."""
+    is_heif = path.suffix.lower() in HEIF_SUFFIXES
+    opener = require("pillow_heif").HeifImageFile if is_heif else require("PIL.Image").open
+    with contextlib.ExitStack() as stack:
+        try:
+            image = stack.enter_context(opener(path))
+        except (OSError, ValueError, SyntaxError, require("PIL.Image").DecompressionBombError):
+            image = None
+        yield image
+
+
 def _alpha(path: Path) -> Array | None:
-    pillow = require("PIL.Image")
-    with contextlib.suppress(pillow.UnidentifiedImageError), pillow.open(path) as image:
-        if image.has_transparency_data:
-            return np.asarray(require("PIL.ImageOps").exif_transpose(image).convert("RGBA").getchannel("A"))
-    return None
+    with _opened(path) as image:
+        if image is None or not image.has_transparency_data:
+            return None
+        return np.asarray(require("PIL.ImageOps").exif_transpose(image).convert("RGBA").getchannel("A"))
 
 
-def _focal_length(path: Path) -> float | None:
-    """In pixels, from the EXIF data."""
-    with contextlib.suppress(OSError, ValueError, ZeroDivisionError), require("PIL.Image").open(path) as image:
-        tags = image.getexif().get_ifd(_EXIF)
-        if on_film := tags.get(_FOCAL_ON_FILM):
-            return float(on_film) * math.hypot(*image.size) / FILM_DIAGONAL
-        resized = image.width / (tags.get(_FULL_WIDTH) or image.width)
-        focal = (
-            float(tags.get(_FOCAL, 0)) * float(tags.get(_PIXELS_PER_UNIT, 0)) / _MILLIMETRES.get(tags.get(_UNIT), 25.4)
-        )
-        return resized * focal if focal > 0 else None
-    return None
+def _exif(path: Path) -> Exif:
+    with _opened(path) as image:
+        return Exif() if image is None else Exif.of(image)
+
+
+def _size(path: Path) -> tuple[int, int]:
+    """Of the upright picture. A JPEG's header tells, and the rarer kinds are decoded."""
+    with _opened(path) as image:
+        if image is not None and image.format in ("JPEG", "MPO"):
+            return image.size[:: -1 if Orientation.of_tag(image.getexif().get(_ORIENTATION, 1)).transposes else 1]
+    height, width = read_image(path).shape[:2]
+    return width, height

@@ -1,5 +1,6 @@
 """Footage of any kind."""
 
+import collections
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,6 +11,7 @@ from .images import open_folder, open_stack
 from .video import open_video
 
 Item = TypeVar("Item")
+AHEAD = 3
 
 
 def open_footage(path: Path, frames: slice | None = None) -> Footage:
@@ -20,9 +22,9 @@ def open_footage(path: Path, frames: slice | None = None) -> Footage:
 
 
 def read_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Another thread makes each item while the one before it is in use."""
+    """Another thread makes the next few items while one is in use."""
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
+        coming = collections.deque(pool.submit(next, items, None) for _ in range(AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
             yield item

@@ -14,10 +14,7 @@ from ...extras import require
 from .appearance import Orientation
 from .decoding import Decoding, frame_rate, opened, stated_length
 from .frames import Footage, Frame, chosen_frames
-
-# The codes of ITU-T H.273, which FFmpeg uses.
-_SRGB_CURVE, _HDR_CURVES = 13, (16, 18)
-_BT709_PRIMARIES, _BT2020_PRIMARIES = 1, 9
+from .video_pixels import Colors, luma
 
 Timed = tuple[Any, float | None]  # PyAV's frame, or `None` if it is lost; and its time in seconds
 
@@ -35,18 +32,16 @@ def open_video(path: Path, frames: slice | None) -> Footage:
     undecoded: list[int] = []
     aspect = 1 / aspect if orientation.transposes else aspect
     length = len(range(count)[frames])
-    return Footage(
-        _frames(path, frames, orientation, undecoded), length, None if aspect == 1 else aspect, None, undecoded
-    )
+    return Footage(_frames(path, frames, orientation, undecoded), length, None if aspect == 1 else aspect, undecoded)
 
 
 def _frames(path: Path, frames: slice, orientation: Orientation, undecoded: list[int]) -> Iterator[Frame]:
-    converter = require("av.video.reformatter").VideoReformatter()  # it takes seconds to set one up for HDR
+    colors = Colors()
     for number, (picture, time) in itertools.islice(enumerate(_pictures(path)), frames.start, frames.stop, frames.step):
         if picture is None:
             undecoded.append(number)
         else:
-            yield _as_frame(number, picture, time, orientation, converter)
+            yield _as_frame(number, picture, time, orientation, colors)
 
 
 def _pictures(path: Path) -> Iterator[Timed]:
@@ -80,27 +75,17 @@ def _deinterlaced(pictures: Iterator[Any], width: int, height: int, pixel_format
     yield graph.pull(), times.popleft()
 
 
-def _as_frame(number: int, picture: Any, time: float | None, orientation: Orientation, converter: Any) -> Frame:
-    is_deep = picture.format.components[0].bits > 8
-    if picture.format.name.startswith("yuv") and picture.format.is_planar and not is_deep:  # the luma, in place
-        gray = np.frombuffer(picture.planes[0], np.uint8).reshape(picture.height, -1)[:, : picture.width]
-    else:
-        gray = picture.to_ndarray(format="gray16le" if is_deep else "gray")
+def _as_frame(number: int, picture: Any, time: float | None, orientation: Orientation, colors: Colors) -> Frame:
+    gray = orientation.upright(luma(picture))
 
     def color() -> Array:
-        # Straight to 8 bits, FFmpeg makes deep video two or three levels too dark.
-        rgb = converter.reformat(picture, format="rgb48le" if is_deep else "rgb24", **_to_srgb(picture)).to_ndarray()
-        return orientation.upright(require("cv2").convertScaleAbs(rgb, alpha=1 / 257) if is_deep else rgb)
+        return orientation.upright(colors.whole(picture))
+
+    def colors_at(xy: Array) -> Array:
+        return colors.at(picture, orientation.stored(xy, gray.shape))
 
     def alpha() -> Array | None:
         has_alpha = any(component.is_alpha for component in picture.format.components)
         return orientation.upright(picture.to_ndarray(format="rgba")[..., 3]) if has_alpha else None
 
-    return Frame(number, orientation.upright(gray), color, alpha, time)
-
-
-def _to_srgb(picture: Any) -> dict[str, int]:
-    """Ordinary video is left as it is, as players leave it."""
-    if picture.color_trc in _HDR_CURVES:
-        return {"dst_color_trc": _SRGB_CURVE, "dst_color_primaries": _BT709_PRIMARIES}
-    return {"dst_color_primaries": _BT709_PRIMARIES} if picture.color_primaries == _BT2020_PRIMARIES else {}
+    return Frame(number, number, gray, color, colors_at, alpha, time)

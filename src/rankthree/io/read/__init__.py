@@ -96,7 +96,7 @@ def read_tracks(
             tracks = _read(dataclasses.replace(request, path=plain_path))
     except DAMAGE as error:
         raise ValueError(f"cannot read {path}: {error}") from None
-    tracks = dataclasses.replace(tracks, size=size or tracks.size)
+    tracks = dataclasses.replace(tracks, size=tracks.size if size is None else size)
     return tracks.flipped() if y_up else tracks
 
 

@@ -2,17 +2,18 @@
 
 import dataclasses
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._kernels.runtime.jit import Array
-from ...scene.tracks import Observations, RepeatedObservationError, Tracks, numbered_tracks
+from ...scene.tracks import FRAME_COLUMNS, Observations, RepeatedObservationError, Tracks, numbered_tracks
 from .labels import NO_TRACK, Labels
 from .request import MASKS, Request, plain
 
 COLORS = "red", "green", "blue"
-ASPECT, UNNAMED_MASK = "pixelaspect", "mask"
+OF_FRAMES = {field: [plain(name) for name in names] for field, names in FRAME_COLUMNS.items()}
+UNNAMED_MASK = "mask"
 
 
 class Rows(NamedTuple):
@@ -25,13 +26,15 @@ class Rows(NamedTuple):
 
 
 def other_columns(names: Collection[str], request: Request, kind: str) -> dict[str, str]:
-    """The names of the masks, by role, and of the colours and the aspect."""
+    """The names of the masks, by role, and of the colours and what is known of the frames."""
     found, known = (
         {role: name for role in MASKS if (name := request.find(role, names, kind))},
         {plain(n): n for n in names},
     )
     found |= {color: known[color] for color in COLORS if set(COLORS) <= set(known)}
-    wanted = ASPECT, *[UNNAMED_MASK] * (not {"visible", "occluded"} & {*found, *request.names})
+    wanted = [key for keys in OF_FRAMES.values() if set(keys) <= set(known) for key in keys]
+    if not {"visible", "occluded"} & {*found, *request.names}:
+        wanted.append(UNNAMED_MASK)
     return found | {key: known[key] for key in wanted if key in known and known[key] not in request.names.values()}
 
 
@@ -64,10 +67,47 @@ def tracks_of(rows: Rows, request: Request, kind: str = "column") -> Tracks:
     except RepeatedObservationError as error:
         first, second = sorted(rows.lines[list(error.rows)])
         raise ValueError(f"line {second}: {error.fault}, here and on line {first}") from None
-    aspect = float(rows.others[ASPECT][0]) if ASPECT in rows.others else None
-    return dataclasses.replace(
-        tracks, colors=_colors(rows), skipped=int((~is_linked).sum()), unsure=unsure, aspect=aspect
-    )
+    skipped = int((~is_linked).sum())
+    return dataclasses.replace(tracks, colors=_colors(rows), skipped=skipped, unsure=unsure, **_frame_fields(rows))
+
+
+def _frame_fields(rows: Rows) -> dict[str, Any]:
+    """Those of `Tracks` that the table has columns for."""
+    fields: dict[str, Any] = {}
+    for field, keys in OF_FRAMES.items():
+        if set(keys) <= set(rows.others):
+            values = np.column_stack(
+                [_by_frame(rows, *names) for names in zip(keys, FRAME_COLUMNS[field], strict=True)]
+            )
+            if not np.isnan(values).all():
+                fields[field] = _as_field(field, values)
+    return fields
+
+
+def _by_frame(rows: Rows, key: str, name: str) -> Array:
+    """NaN for a frame whose rows are all blank there."""
+    values, out = rows.others[key], np.full(len(rows.frame.ids), np.nan)
+    is_given = ~np.isnan(values)
+    out[rows.frame.places[is_given]] = values[is_given]
+    if (differs := is_given & (values != out[rows.frame.places])).any():
+        raise ValueError(f"line {rows.lines[differs.argmax()]}: {name} is not the same in all the rows of this frame")
+    return out
+
+
+def _as_field(field: str, values: Array) -> Any:
+    """From a row for each frame."""
+    names, is_shared = " and ".join(FRAME_COLUMNS[field]), bool((values == values[0]).all())
+    if field == "focal_guess":
+        return float(values[0, 0]) if is_shared else values[:, 0]
+    if not np.isfinite(values).all():
+        raise ValueError(f"{names} must be given for every frame, or for none")
+    if field in ("aspect", "center"):
+        if not is_shared:
+            raise ValueError(f"{names} must be the same in every frame")
+        return float(values[0, 0]) if field == "aspect" else tuple(values[0].tolist())
+    if field == "camera_of_frame":
+        return values[:, 0].astype(np.int64)
+    return values if field == "size" else values[:, 0]
 
 
 def _are_linked(rows: Rows) -> Array:

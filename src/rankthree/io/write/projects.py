@@ -12,6 +12,7 @@ from ...scene.lens import Lens
 from ...scene.model import Model
 from ..colmap.cameras import COEFFICIENTS
 from ..colmap.convert import image_names
+from ..footage.masks import Masks
 from . import images
 from .job import Job
 from .keyframes import keyframes
@@ -60,6 +61,7 @@ def export_of(job: Job, folder: Path, axes: Array) -> Export:
 def _with_pictures(job: Job, folder: Path) -> Export:
     undistorted, colors = Undistortion(job.model), _Colors(job)
     mask = None if job.tracks is None else job.tracks.mask
+    masks = Masks(mask)
     names: dict[int, str] = {}
     taken: set[str] = set()
     for row, frame in keyframes(job):
@@ -69,8 +71,8 @@ def _with_pictures(job: Job, folder: Path) -> Export:
             picture = np.dstack([picture, alpha])
         names[row] = images.image_name(frame.label, picture.shape[2] == 4, taken)
         images.write_image(undistorted(np.ascontiguousarray(picture), row), folder, names[row])
-        if mask is not None:
-            images.write_mask(undistorted(255 * mask.astype(np.uint8), row), folder, names[row])
+        if (allowed := masks.of(frame)) is not None:
+            images.write_mask(undistorted(255 * allowed.astype(np.uint8), row), folder, names[row])
     model = replace(undistorted.model, colors=colors.values)
     return Export(model, np.array(list(names)), list(names.values()), mask is not None)
 

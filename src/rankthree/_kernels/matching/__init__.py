@@ -1,0 +1,1 @@
+"""Descriptors of patches, and their nearest neighbours."""

@@ -1,0 +1,37 @@
+"""The stages in their order: follow, match, merge."""
+
+import tempfile
+from collections.abc import Iterable
+
+import numpy as np
+
+from ..scene.report import Progress
+from .following import Following
+from .keyframes import Keyframes
+from .matched import Points, matched_tracks
+from .merging import followed_tracks, merged
+from .pairs import find_links
+from .picture import Picture, in_footage
+
+
+def find_tracks(pictures: Iterable[Picture], most: int, progress: Progress) -> tuple[Points, bool]:
+    """The tracks that are seen twice or more, in the footage's pixels; and whether any picture has texture."""
+    with tempfile.TemporaryFile() as file:
+        keyframes, reductions = Keyframes(file), []
+        following = Following(most, keyframes)
+        for picture in pictures:
+            following.add(picture)
+            reductions.append(picture.reduction)
+        following.finish()
+        links = find_links(keyframes, progress)
+    if not reductions:
+        raise ValueError("none of the frames that were asked for are in the footage")
+    progress("joining tracks", 0.0)
+    points = followed_tracks(following.sightings, np.vstack(following.tracker.colors))
+    if links:
+        points = merged(points, following.sightings, matched_tracks(keyframes, links))
+    frame, track, xy, colors = points
+    is_lasting = np.bincount(track, minlength=len(colors)) > 1
+    rows = is_lasting[track]
+    xy = in_footage(xy[rows].astype(np.float64), np.array(reductions)[frame[rows], None])
+    return Points(frame[rows], (is_lasting.cumsum() - 1)[track[rows]], xy, colors[is_lasting]), len(keyframes) > 1

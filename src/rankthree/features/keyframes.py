@@ -1,0 +1,46 @@
+"""The frames that are matched. Their keypoints stay in memory, and their pictures wait in a temporary file."""
+
+import threading
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from .._kernels.runtime.jit import Array
+from .._kernels.tracking.patches import Pyramid
+from .keypoints import Effort, Keypoints, find_keypoints
+from .picture import Picture
+
+
+class Keyframe(NamedTuple):
+    frame: int
+    keypoints: Keypoints
+    colors: Array  # of the keypoints
+    levels: Array  # of its pyramid
+    start: int  # of that in the file
+
+    @property
+    def side(self) -> int:
+        return int(self.levels[0, 1:].max())
+
+
+class Keyframes(list[Keyframe]):
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__()
+        self._file = file
+        self._lock = threading.Lock()
+
+    def add(self, frame: int, picture: Picture, effort: Effort) -> None:
+        keypoints = find_keypoints(picture, effort)
+        if len(keypoints.xy):
+            colors = picture.colors(keypoints.xy)
+            self.append(Keyframe(frame, keypoints, colors, picture.pyramid.levels, self._file.tell()))
+            self._file.write(picture.pyramid.pixels.data)
+
+    def pyramid(self, keyframe: Keyframe) -> Pyramid:
+        """Once all have been added. Several threads may ask."""
+        start, height, width = keyframe.levels[-1]
+        pixels = np.empty(start + height * width, np.uint8)
+        with self._lock:
+            self._file.seek(keyframe.start)
+            self._file.readinto(pixels.data)  # type: ignore[attr-defined]
+        return Pyramid(pixels, keyframe.levels)

@@ -1,0 +1,92 @@
+"""A frame as features are sought in it: a pyramid of bounded size."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.runtime.jit import Array
+from .._kernels.tracking.patches import SIDE, Pyramid
+from ..extras import require
+
+MOST_SIDE = 1_600  # pixels of the finest level. Larger footage is seldom sharp to the pixel
+LEAST_SIDE = 20  # of the coarsest
+SMOOTHING = 0.6  # pixels. It takes out aliasing and noise, which no other view repeats
+
+
+class Picture(NamedTuple):
+    """Positions are in the pixels of the pyramid's finest level, unless they are said to be the footage's."""
+
+    pyramid: Pyramid
+    reduction: int  # the footage's pixels along one of ours
+    contrast: float
+    allowed: Array | None  # where a whole patch lies within the mask
+    colors_in_footage: Callable[[Array], Array]  # from (N, 2) whole pixels
+
+    @classmethod
+    def of(cls, gray: Array, mask: Array | None, colors_in_footage: Callable[[Array], Array]) -> "Picture":
+        """From 8 bits, and booleans of the same shape."""
+        cv2, reduction = require("cv2"), 1
+        allowed = None if mask is None else 255 * mask.astype(np.uint8)
+        while max(gray.shape) > MOST_SIDE and min(gray.shape) > 2 * LEAST_SIDE:
+            gray = _halved(gray)
+            allowed = None if allowed is None else _halved(allowed)
+            reduction *= 2
+        pyramid = _pyramid_of(gray)
+        if allowed is not None:
+            allowed = cv2.erode(allowed, np.ones((SIDE + 1, SIDE + 1), np.uint8)) == 255
+        contrast = cv2.meanStdDev(level_of(pyramid, -1))[1].item()
+        return cls(pyramid, reduction, max(contrast, 1.0), allowed, colors_in_footage)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return level_of(self.pyramid, 0).shape
+
+    def contains(self, xy: Array, margin: Array | float = 0.0) -> Array:
+        (height, width), (x, y) = self.shape, xy.T
+        return (x >= margin) & (x < width - 1 - margin) & (y >= margin) & (y < height - 1 - margin)
+
+    def allows(self, xy: Array) -> Array:
+        """For positions that it contains."""
+        return np.ones(len(xy), bool) if self.allowed is None else self.allowed[*xy[:, ::-1].astype(int).T]
+
+    def colors(self, xy: Array) -> Array:
+        return self.colors_in_footage(in_footage(xy, self.reduction).astype(int))
+
+
+def in_footage(xy: Array, reduction: Array | int) -> Array:
+    return (xy + 0.5) * reduction - 0.5
+
+
+def level_of(pyramid: Pyramid, level: int) -> Array:
+    start, height, width = pyramid.levels[level].tolist()
+    return pyramid.pixels[start : start + height * width].reshape(height, width)
+
+
+def similarities(xy: Array, axes: Array | float) -> Array:
+    """Warps to those centres, from each patch's x axis as a complex number."""
+    warps = np.empty((len(xy), 2, 3))
+    warps[:, 0, 0] = warps[:, 1, 1] = np.real(axes)
+    warps[:, 1, 0], warps[:, 0, 1] = np.imag(axes), -np.imag(axes)
+    warps[:, :, 2] = xy
+    return warps
+
+
+def _halved(picture: Array) -> Array:
+    cv2, (height, width) = require("cv2"), (side // 2 for side in picture.shape)
+    return cv2.resize(picture[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _pyramid_of(gray: Array) -> Pyramid:
+    cv2, (height, width) = require("cv2"), gray.shape
+    levels = [(0, height, width)]
+    size = height * width
+    while min(height, width) >= 2 * LEAST_SIDE:
+        height, width = (height + 1) // 2, (width + 1) // 2
+        levels.append((size, height, width))
+        size += height * width
+    pyramid = Pyramid(np.empty(size, np.uint8), np.array(levels, np.int64))
+    cv2.GaussianBlur(gray, (3, 3), SMOOTHING, dst=level_of(pyramid, 0))
+    for level in range(1, len(levels)):
+        cv2.pyrDown(level_of(pyramid, level - 1), dst=level_of(pyramid, level))
+    return pyramid

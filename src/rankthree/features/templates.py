@@ -1,0 +1,42 @@
+"""The kernels that take templates and align them, for arrays."""
+
+import numpy as np
+
+from .._kernels.runtime.jit import Array
+from .._kernels.tracking import align as kernels
+from .._kernels.tracking.align import Templates
+from .._kernels.tracking.patches import Pyramid
+
+LEAST_CORRELATION = 0.8  # with the template. Under it, the surface is covered, blurred, or has slipped away
+# The shift along a template's weakest direction, in its pixels, that would change it as much as it has changed.
+# An edge correlates well wherever it slides to, so its correlation alone says little.
+MOST_MISFIT = 1.5
+
+
+def take_templates(pyramid: Pyramid, warps: Array, templates: Templates, rows: Array) -> Array:
+    """Fill those rows. Gives each one's contrast along its weakest direction, in grey levels a pixel."""
+    contrast = np.empty(len(rows))
+    kernels.take_templates(pyramid, warps, rows, templates, contrast)
+    return contrast
+
+
+def aligned(pyramid: Pyramid, guesses: Array, templates: Templates, rows: Array, scales: Array) -> tuple[Array, Array]:
+    """Better warps for those rows of the templates, and whether each was found."""
+    warps, correlation = guesses.copy(), np.empty(len(rows))
+    kernels.align(pyramid, warps, rows, templates, scales, correlation)
+    least = np.maximum(LEAST_CORRELATION, 1 - (MOST_MISFIT * templates.firmness[rows]) ** 2 / 2)
+    return warps, correlation > least
+
+
+def transferred(source: Pyramid, warps: Array, target: Pyramid, guesses: Array) -> tuple[Array, Array]:
+    """`aligned`, for templates that are cut from the source through those warps."""
+    templates, rows = Templates.empty(len(warps)), np.arange(len(warps))
+    take_templates(source, warps, templates, rows)
+    return aligned(target, guesses, templates, rows, np.hypot(guesses[:, 0, 0], guesses[:, 1, 0]))
+
+
+def stretches(warps: Array) -> tuple[Array, Array]:
+    """The singular values of their linear parts. The lesser is negative for a mirror image."""
+    a, b, c, d = warps[:, 0, 0], warps[:, 0, 1], warps[:, 1, 0], warps[:, 1, 1]
+    turning, mirroring = np.sqrt((a + d) ** 2 + (b - c) ** 2) / 2, np.sqrt((a - d) ** 2 + (b + c) ** 2) / 2
+    return turning + mirroring, turning - mirroring

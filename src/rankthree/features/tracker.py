@@ -1,0 +1,207 @@
+"""Flow tells where to look, and there each feature is aligned to its template."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._kernels.runtime.jit import Array
+from .._kernels.tracking.align import Templates
+from .._kernels.tracking.flow import flow, move_with_neighbours
+from .._kernels.tracking.patches import HALF
+from .arrays import in_vectors
+from .corners import spread_corners
+from .picture import Picture, similarities
+from .templates import aligned, stretches, take_templates, transferred
+
+SCALES = 1.0, 2.0  # of a template's pixels. A corner that is too soft for one gets the next
+LEAST_CONTRAST, LEAST_FIRMNESS = 2.0, 0.12  # of a new template, as the kernel measures them
+MOST_STRETCH = 1.6  # of a template, before it is renewed
+MOST_SLANT = 3.0  # since a feature was first seen: its stretch one way over that the other way
+REFILL, SEARCH_EVERY = 0.85, 12  # features are sought once this share of them is left, or after so many frames
+MOST_MISSED = 8  # frames, for which a lost feature is looked for
+NEIGHBOURHOOD, MOST_SURPRISE = 16.0, 3.0  # pixels: within which all neighbours count alike; off where they point
+# Of the features in view, the shares that a frame must keep: to be followed, and to need no help from the last one.
+LEAST_KEPT, LEAST_FOUND = 0.5, 0.5
+LEAST_IN_VIEW = 0.5
+BLUR_SCALE = 3.0
+
+
+class Sighting(NamedTuple):
+    """The features that a frame shows."""
+
+    ids: Array
+    xy: Array
+    shapes: Array  # (N, 2, 2), which take an offset from a feature in its first frame to that in this one
+
+    @classmethod
+    def empty(cls) -> "Sighting":
+        return cls(np.zeros(0, np.int32), np.zeros((0, 2), np.float32), np.zeros((0, 2, 2), np.float16))
+
+
+class _Search(NamedTuple):
+    """What became of some features in a new picture."""
+
+    warps: Array  # a guess, for one that is not seen
+    is_found: Array  # by its template
+    is_seen: Array  # by that, or by how it looked in the last picture
+
+
+class Tracker:
+    """Features live in slots. A lost one keeps its slot for a while, and moves with its neighbours.
+
+    Attributes:
+        colors: Those of the features, batch after batch in the order of their ids.
+    """
+
+    def __init__(self, most: int) -> None:
+        slots = 2 * most
+        self.colors: list[Array] = [np.zeros((0, 3), np.uint8)]
+        self._most = most
+        self._templates = Templates.empty(slots)
+        self._ids = np.full(slots, -1, np.int32)
+        self._warps = np.zeros((slots, 2, 3))
+        self._scales = np.ones(slots)
+        self._to_template = np.zeros((slots, 2, 2))  # from offsets in the feature's first frame
+        self._missed = np.zeros(slots, int)
+        self._is_seen = np.zeros(slots, bool)
+        self._started = self._after_search = self._since_search = 0
+
+    def sighting(self) -> Sighting:
+        slots = np.flatnonzero(self._is_seen)
+        warps = self._warps[slots]
+        shapes = _product(warps, self._to_template[slots])
+        return Sighting(self._ids[slots], warps[:, :, 2].astype(np.float32), shapes.astype(np.float16))
+
+    def start(self, picture: Picture) -> None:
+        """With none of the features so far."""
+        self._ids[:] = -1
+        self._is_seen[:] = False
+        self._last = picture
+        self._add_features()
+
+    def follow(self, picture: Picture) -> bool:
+        """Move the features on to the next picture, unless too few are seen there. Then nothing changes."""
+        if not self._is_seen.any() or (picture.shape, picture.reduction) != (self._last.shape, self._last.reduction):
+            return False
+        slots = np.flatnonzero(self._ids >= 0)
+        if (search := self._search(picture, slots)) is None:
+            return False
+        self._last = picture
+        self._accept(slots, search)
+        self._renew(slots[search.is_found & self._is_seen[slots]])
+        self._since_search += 1
+        count = np.count_nonzero(self._is_seen)
+        if count < self._most and (count <= REFILL * self._after_search or self._since_search >= SEARCH_EVERY):
+            self._add_features()
+        return True
+
+    def _search(self, picture: Picture, slots: Array) -> _Search | None:
+        before, was_seen = self._warps[slots], self._is_seen[slots]
+        warps, is_found = before.copy(), np.zeros(len(slots), bool)
+        flowed = _flowed(self._last, picture, before[was_seen])
+        warps[was_seen], is_found[was_seen] = self._aligned(picture, flowed, slots[was_seen])
+        is_in_view = picture.contains(flowed[:, :, 2], HALF)
+        in_view = max(np.count_nonzero(is_in_view), LEAST_IN_VIEW * len(flowed))
+        is_seen = is_found.copy()
+        if np.count_nonzero(is_found) < LEAST_FOUND * in_view:
+            lost = was_seen & ~is_found
+            warps[lost], is_seen[lost] = _through_blur(self._last, picture, before[lost], flowed[lost[was_seen]])
+        if np.count_nonzero(is_seen) < LEAST_KEPT / 2 * in_view:
+            return None
+        lost = np.flatnonzero(~is_found)
+        guesses = _with_neighbours(before[lost], before[is_seen, :, 2], warps[is_seen, :, 2])
+        guesses[is_seen[lost]] = warps[lost[is_seen[lost]]]
+        again, is_back = self._aligned(picture, guesses, slots[lost])
+        is_back &= np.hypot(*(again - guesses)[:, :, 2].T) < MOST_SURPRISE
+        warps[lost] = np.where(is_back[:, None, None], again, guesses)
+        is_found[lost] = is_back
+        is_seen |= is_found
+        return _Search(warps, is_found, is_seen) if np.count_nonzero(is_seen) >= LEAST_KEPT * in_view else None
+
+    def _aligned(self, picture: Picture, guesses: Array, slots: Array) -> tuple[Array, Array]:
+        return aligned(picture.pyramid, guesses, self._templates, slots, self._scales[slots])
+
+    def _accept(self, slots: Array, search: _Search) -> None:
+        """End the features that are out of sight, long lost, or turned away; and the youngest, if too many are back."""
+        xy = search.warps[:, :, 2]
+        missed = np.where(search.is_found, 0, self._missed[slots] + 1)
+        most, least = stretches(_product(search.warps, self._to_template[slots]))
+        lives = self._last.contains(xy, HALF / 2) & (missed <= MOST_MISSED) & (most < MOST_SLANT * least)
+        lives[lives] = self._last.allows(xy[lives])
+        seen = np.flatnonzero(search.is_seen & lives)
+        if len(seen) > self._most:
+            lives[seen[np.argsort(self._ids[slots[seen]])[self._most :]]] = False
+        self._warps[slots] = search.warps
+        self._missed[slots] = missed
+        self._is_seen[slots] = search.is_seen & lives
+        self._ids[slots[~lives]] = -1
+
+    def _renew(self, slots: Array) -> None:
+        """Only a template that still fits is replaced, and only as the view changes. So drift has few chances."""
+        most, least = stretches(self._warps[slots]) / self._scales[slots]
+        slots = slots[(most > MOST_STRETCH) | (least < 1 / MOST_STRETCH)]
+        warps, scales = self._warps[slots], self._scales[slots]
+        self._to_template[slots] = _product(warps, self._to_template[slots]) / scales[:, None, None]
+        self._warps[slots] = warps = similarities(warps[:, :, 2], scales)
+        take_templates(self._last.pyramid, warps, self._templates, slots)
+
+    def _add_features(self) -> None:
+        room = self._most - np.count_nonzero(self._is_seen)
+        corners = spread_corners(self._last, self._warps[self._ids >= 0, :, 2], self._most)
+        batches = []
+        for xy in (corners[:room], corners[room : 2 * room]):
+            for scale in SCALES:
+                slots = np.flatnonzero(self._ids < 0)[: min(len(xy), self._most - np.count_nonzero(self._is_seen))]
+                xy = xy[: len(slots)]
+                is_added = self._add_if_sharp(xy, scale, slots)
+                batches.append(xy[is_added])
+                xy = xy[~is_added]
+        if len(added := np.vstack(batches)):
+            self.colors.append(self._last.colors(added))
+        self._after_search, self._since_search = int(np.count_nonzero(self._is_seen)), 0
+
+    def _add_if_sharp(self, xy: Array, scale: float, slots: Array) -> Array:
+        warps = similarities(xy, scale)
+        contrast = take_templates(self._last.pyramid, warps, self._templates, slots)
+        is_sharp = (contrast > LEAST_CONTRAST * scale**0.5) & (self._templates.firmness[slots] > LEAST_FIRMNESS)
+        is_sharp &= self._last.contains(xy, scale * HALF)
+        slots = slots[is_sharp]
+        self._ids[slots] = self._started + np.arange(len(slots))
+        self._started += len(slots)
+        self._warps[slots] = warps[is_sharp]
+        self._scales[slots] = scale
+        self._to_template[slots] = np.eye(2) / scale
+        self._missed[slots] = 0
+        self._is_seen[slots] = True
+        return is_sharp
+
+
+def _flowed(last: Picture, picture: Picture, warps: Array) -> Array:
+    xy, moves = warps[:, :, 2].copy(), np.zeros((len(warps), 2))
+    flow(last.pyramid, picture.pyramid, last.contrast / picture.contrast, xy, moves)
+    return _moved(warps, moves)
+
+
+def _with_neighbours(warps: Array, sources: Array, targets: Array) -> Array:
+    moves = np.empty((len(warps), 2))
+    move_with_neighbours(in_vectors([*sources.T, *(targets - sources).T]), NEIGHBOURHOOD, warps[:, :, 2].copy(), moves)
+    return _moved(warps, moves)
+
+
+def _through_blur(last: Picture, picture: Picture, before: Array, guesses: Array) -> tuple[Array, Array]:
+    """Warps by wide patches of the last picture, which are coarser but outlast blur; and whether each was found."""
+    wide = similarities(before[:, :, 2], BLUR_SCALE)
+    warps, is_found = transferred(last.pyramid, wide, picture.pyramid, similarities(guesses[:, :, 2], BLUR_SCALE))
+    warps[:, :, :2] = _product(warps, before) / BLUR_SCALE
+    return warps, is_found
+
+
+def _moved(warps: Array, moves: Array) -> Array:
+    warps = warps.copy()
+    warps[:, :, 2] += moves
+    return warps
+
+
+def _product(first: Array, second: Array) -> Array:
+    """Of the linear parts."""
+    return first[:, :, :2] @ second[:, :, :2]
