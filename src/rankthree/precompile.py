@@ -143,8 +143,8 @@ def _searches() -> None:
 
 def _tracking() -> None:
     if importlib.util.find_spec("cv2"):
-        grays = [picture[..., 2] for picture in synthetic.cube_pictures(synthetic.scene(3, turn=3).rotations)]
-        find_tracks((Picture.of(gray, None, lambda xy: xy[:, [0, 0, 0]]) for gray in grays), 200, lambda *_: None)
+        grays = [picture[..., 0].copy() for picture in synthetic.street([0, 0.02, 3])[0]]
+        find_tracks((Picture.of(gray, None, lambda xy: xy[:, [0, 0, 0]]) for gray in grays), 200, True, lambda *_: None)
 
 
 # The later stage uses kernels of the first. In each, the longest jobs come first.

@@ -7,7 +7,7 @@ from .._kernels.runtime.pixels import ROW
 from .._kernels.tracking import peaks
 from .._kernels.tracking.patches import SIDE
 from .arrays import counts_before
-from .picture import Picture, level_of
+from .picture import Picture, finest_level_within, level_of
 
 SEARCHED_PIXELS = 600_000  # at the most. Corners are sought in the finest level that has no more
 MARGIN = SIDE // 2 + 2
@@ -39,7 +39,7 @@ def find_peaks(layers: Array, least: float) -> Array:
 
 def _corners(picture: Picture) -> Array:
     """The strongest first. Each lies between four pixels, so that its template needs no interpolation."""
-    level = int(np.sum(picture.pyramid.levels[:-1, 1:].prod(axis=1) > SEARCHED_PIXELS))
+    level = finest_level_within(picture.pyramid, SEARCHED_PIXELS)
     pixels = level_of(picture.pyramid, level)
     height, width = len(pixels) - 2 * peaks.CORNER_MARGIN, ((pixels.shape[1] - 2) // ROW - 1) * ROW
     if min(height, width) < ROW:
@@ -47,5 +47,5 @@ def _corners(picture: Picture) -> Array:
     strength = np.empty((1, height, width), np.float32)
     peaks.corner_strength(pixels, np.zeros((3, width + ROW), np.float32), strength[0])
     found = find_peaks(strength, LEAST_STRENGTH)
-    xy = found[:, : peaks.Y + 1][np.argsort(-found[:, peaks.VALUE])]
+    xy = found[:, :2][np.argsort(-found[:, peaks.VALUE])]
     return np.floor((xy + peaks.CORNER_MARGIN) * 2**level) + 0.5

@@ -14,18 +14,18 @@ from .pairs import find_links
 from .picture import Picture, in_footage
 
 
-def find_tracks(pictures: Iterable[Picture], most: int, progress: Progress) -> tuple[Points, bool]:
+def find_tracks(
+    pictures: Iterable[Picture], most: int, are_photographs: bool, progress: Progress
+) -> tuple[Points, bool]:
     """The tracks that are seen twice or more, in the footage's pixels; and whether any picture has texture."""
     with tempfile.TemporaryFile() as file:
         keyframes, reductions = Keyframes(file), []
-        following = Following(most, keyframes)
+        following = Following(most, keyframes, are_photographs)
         for picture in pictures:
             following.add(picture)
             reductions.append(picture.reduction)
         following.finish()
         links = find_links(keyframes, progress)
-    if not reductions:
-        raise ValueError("none of the frames that were asked for are in the footage")
     progress("joining tracks", 0.0)
     points = followed_tracks(following.sightings, np.vstack(following.tracker.colors))
     if links:

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .keyframes import Keyframes
-from .keypoints import Effort
+from .keyframes import Effort, Keyframes
 from .picture import Picture
 from .tracker import Sighting, Tracker
 
 MOST_SKIPPED = 3  # frames that cannot be followed, as in a flash, after which the tracks may carry on
+RETRY_EVERY = 4  # pictures, among photographs that could not be followed
 KEYFRAME_SHARE = 0.35  # of a keyframe's features. With fewer left, the next one is due
 # A picture beside a break has only its matches to hold it. The others need theirs only to close loops.
-BESIDE_A_BREAK, WITHIN_A_RUN = Effort(400_000, 2_000), Effort(150_000, 700)
+BESIDE_A_BREAK, WITHIN_A_RUN = Effort(300_000, 1_500), Effort(150_000, 700)
 
 
 class _Held(NamedTuple):
@@ -26,27 +26,30 @@ class _Held(NamedTuple):
 class Following:
     """After `finish`, there is an item of `sightings` for each picture."""
 
-    def __init__(self, most: int, keyframes: Keyframes) -> None:
-        self.tracker = Tracker(most)
+    def __init__(self, most: int, keyframes: Keyframes, are_photographs: bool) -> None:
+        self.tracker = Tracker(most, are_photographs)
         self.sightings: list[Sighting] = []
         self._keyframes = keyframes
+        self._are_photographs = are_photographs
         self._held: _Held | None = None
         self._skipped: list[Picture] = []
+        self._failures = 0  # in a row
         self._key_ids = Sighting.empty().ids
 
     def add(self, picture: Picture) -> None:
         if self._held is None:
-            self.tracker.start(picture)
+            self.tracker.start(picture, is_idle=self._failures > 2 and self._failures % RETRY_EVERY > 0)
             self._hold(picture, is_first=True)
         elif self.tracker.follow(picture):
-            self._release(is_at_break=bool(self._skipped))
+            self._release(is_before_break=bool(self._skipped))
             for skipped in self._skipped:
                 self._keyframes.add(len(self.sightings), skipped, BESIDE_A_BREAK)
                 self.sightings.append(Sighting.empty())
-            self._skipped = []
+            self._skipped, self._failures = [], 0
             self._hold(picture, is_first=False)
         else:
             self._skipped.append(picture)
+            self._failures += self._are_photographs
             if self._held.is_first or len(self._skipped) > MOST_SKIPPED:
                 self._start_anew()
 
@@ -56,10 +59,10 @@ class Following:
         if len(self._keyframes) > 1:  # the last frame may be the one that closes a loop
             self._key_ids = self._key_ids[:0]
         if self._held is not None:
-            self._release(is_at_break=False)
+            self._release(is_before_break=False)
 
     def _start_anew(self) -> None:
-        self._release(is_at_break=True)
+        self._release(is_before_break=True)
         pictures, self._skipped, self._held = self._skipped, [], None
         for picture in pictures:
             self.add(picture)
@@ -68,11 +71,12 @@ class Following:
         self._held = _Held(len(self.sightings), picture, is_first)
         self.sightings.append(self.tracker.sighting())
 
-    def _release(self, is_at_break: bool) -> None:
+    def _release(self, is_before_break: bool) -> None:
+        """Make the held picture a keyframe, if it should be one."""
         assert self._held is not None
         frame, picture, is_first = self._held
         ids = self.sightings[frame].ids
-        is_at_break |= is_first and frame > 0
-        if is_at_break or np.count_nonzero(np.isin(self._key_ids, ids)) <= KEYFRAME_SHARE * len(self._key_ids):
-            self._keyframes.add(frame, picture, BESIDE_A_BREAK if is_at_break else WITHIN_A_RUN)
+        is_beside_break = is_before_break or (is_first and frame > 0)
+        if is_beside_break or np.isin(self._key_ids, ids).sum() <= KEYFRAME_SHARE * len(self._key_ids):
+            self._keyframes.add(frame, picture, BESIDE_A_BREAK if is_beside_break else WITHIN_A_RUN)
             self._key_ids = ids

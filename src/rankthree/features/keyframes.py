@@ -7,8 +7,14 @@ import numpy as np
 
 from .._kernels.runtime.jit import Array
 from .._kernels.tracking.patches import Pyramid
-from .keypoints import Effort, Keypoints, find_keypoints
+from .blobs import BlobFinder
+from .keypoints import Keypoints, keypoints_of
 from .picture import Picture
+
+
+class Effort(NamedTuple):
+    pixels: int  # to which the picture is scaled
+    keypoints: int
 
 
 class Keyframe(NamedTuple):
@@ -27,10 +33,11 @@ class Keyframes(list[Keyframe]):
     def __init__(self, file: BinaryIO) -> None:
         super().__init__()
         self._file = file
+        self._find_blobs = BlobFinder()
         self._lock = threading.Lock()
 
     def add(self, frame: int, picture: Picture, effort: Effort) -> None:
-        keypoints = find_keypoints(picture, effort)
+        keypoints = keypoints_of(picture, self._find_blobs(picture, effort.pixels), effort.keypoints)
         if len(keypoints.xy):
             colors = picture.colors(keypoints.xy)
             self.append(Keyframe(frame, keypoints, colors, picture.pyramid.levels, self._file.tell()))

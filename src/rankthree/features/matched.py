@@ -33,7 +33,7 @@ def matched_tracks(keyframes: Keyframes, links: list[Link]) -> Points:
         np.concatenate(parts)[nodes]
         for parts in zip(*((k.keypoints.xy, k.keypoints.axes, k.colors) for k in keyframes), strict=True)
     )
-    offsets = axes * _offsets(*edges.T, corrections / axes[edges[:, 1]], len(nodes))
+    offsets = axes * _offsets(edges[:, 0], edges[:, 1], corrections / axes[edges[:, 1]], len(nodes))
     _, first, track = np.unique(forest.roots(nodes), return_index=True, return_inverse=True)
     frame = np.repeat([keyframe.frame for keyframe in keyframes], counts)[nodes]
     _, visit, visits = np.unique(frame * len(first) + track, return_inverse=True, return_counts=True)
@@ -53,7 +53,7 @@ def _joined(links: list[Link], starts: Array) -> tuple[Forest, Array, Array]:
         own, theirs = (forest.roots(np.arange(starts[k], starts[k + 1])) for k in (found.first, found.second))
         a, b = own[found.keypoints[:, 0]], theirs[found.keypoints[:, 1]]
         conflicts = (a != b) & (_is_among(a, theirs) | _is_among(b, own))
-        if np.count_nonzero(conflicts) < max(np.count_nonzero(a == b), LEAST_CONFLICTS):
+        if conflicts.sum() < max(int(np.sum(a == b)), LEAST_CONFLICTS):
             forest.join(a[~conflicts], b[~conflicts])
             edges.append(found.keypoints[~conflicts] + starts[[found.first, found.second]])
             corrections.append(found.corrections[~conflicts])

@@ -15,11 +15,12 @@ from .picture import similarities
 from .templates import transferred
 
 MOST_RATIO = 0.85  # of the distances to the nearest descriptor and to the next
-REACH, LEAST_SUPPORT = 0.15, 2  # a share of the picture's side, within which so many matches must move alike
+TRUSTED_RATIO = 0.7  # of the distances to the match, and to the nearest twin in either picture
+REACH, LEAST_SUPPORT = 0.15, 2  # a share of the picture's side, within which so many trusted matches must agree
 TEMPLATE_SPACING, LEAST_SPACING = 0.5, 0.8  # a template's pixels: in a descriptor's, and in the pyramid's
-MOST_CORRECTION = 2.0  # by the alignment, in the template's pixels
+MOST_CORRECTION, MOST_MISFIT = 2.0, 2.0  # of the alignment, in the template's pixels
 EPIPOLAR_ERROR = 0.002  # of the picture's side. It leaves room for a lens's distortion
-LEAST_MATCHES = 15
+LEAST_MATCHES, LEAST_TRUSTED = 15, 0.4  # the second a share of them. Fewer mean a repeated pattern and little else
 
 
 class Link(NamedTuple):
@@ -33,35 +34,39 @@ class Link(NamedTuple):
 
 def link(keyframes: Keyframes, first: int, second: int) -> Link | None:
     one, other = keyframes[first], keyframes[second]
-    matches = _by_descriptors(one.keypoints, other.keypoints)
-    matches = matches[_is_supported(one, other, matches)]
-    if len(matches) < LEAST_MATCHES:
+    matches, is_trusted = _by_descriptors(one.keypoints, other.keypoints)
+    rows = np.flatnonzero(_is_supported(one, other, matches, is_trusted))
+    if len(rows) < LEAST_MATCHES:
         return None
-    xy, is_found = _aligned(keyframes, one, other, matches)
-    matches, xy = matches[is_found], xy[is_found]
-    is_rigid = _is_rigid(one.keypoints.xy[matches[:, 0]], xy, EPIPOLAR_ERROR * max(one.side, other.side))
-    if np.count_nonzero(is_rigid) < LEAST_MATCHES:
+    xy, is_found = _aligned(keyframes, one, other, matches[rows])
+    rows, xy = rows[is_found], xy[is_found]
+    is_rigid = _is_rigid(one.keypoints.xy[matches[rows, 0]], xy, EPIPOLAR_ERROR * max(one.side, other.side))
+    rows, xy = rows[is_rigid], xy[is_rigid]
+    if len(rows) < LEAST_MATCHES or is_trusted[rows].mean() < LEAST_TRUSTED:
         return None
+    matches = matches[rows]
     corrections = (xy - other.keypoints.xy[matches[:, 1]]) @ [1, 1j]
-    return Link(first, second, matches[is_rigid].astype(np.int32), corrections[is_rigid].astype(np.complex64))
+    return Link(first, second, matches.astype(np.int32), corrections.astype(np.complex64))
 
 
-def _by_descriptors(one: Keypoints, other: Keypoints) -> Array:
-    matches = [np.zeros((0, 2), np.int64)]
-    for own, theirs in ((slice(0, one.dark), slice(0, other.dark)), (slice(one.dark, None), slice(other.dark, None))):
+def _by_descriptors(one: Keypoints, other: Keypoints) -> tuple[Array, Array]:
+    """Matches, (N, 2), and which of them are trusted. A squared distance is twice 1 less the product."""
+    found = []
+    for own, theirs in zip(one.kinds, other.kinds, strict=True):
         nearest = largest_products(one.unit_descriptors(own), other.unit_descriptors(theirs))
         rows = np.flatnonzero(1 - nearest.best < MOST_RATIO**2 * (1 - nearest.second))
         rows = rows[best_of_each(nearest.rows[rows], -nearest.best[rows])]
-        matches.append(np.column_stack([own.start + rows, theirs.start + nearest.rows[rows]]))
-    return np.vstack(matches)
+        found.append((own.start + rows, theirs.start + nearest.rows[rows], nearest.best[rows]))
+    a, b, products = map(np.concatenate, zip(*found, strict=True))
+    return np.column_stack([a, b]), 1 - products < TRUSTED_RATIO**2 * (1 - np.maximum(one.twins[a], other.twins[b]))
 
 
-def _is_supported(one: Keyframe, other: Keyframe, matches: Array) -> Array:
-    """Chance matches scatter, and few have neighbours that agree."""
+def _is_supported(one: Keyframe, other: Keyframe, matches: Array, is_trusted: Array) -> Array:
+    """Chance matches scatter, and those of a repeated pattern have no trusted neighbours that agree."""
     a, b = matches.T
     changes, counts = other.keypoints.axes[b] / one.keypoints.axes[a], np.empty(len(a))
-    rows = in_vectors([*one.keypoints.xy[a].T, *other.keypoints.xy[b].T, changes.real, changes.imag])
-    count_support(rows, REACH * one.side, counts)
+    rows = np.column_stack([one.keypoints.xy[a], other.keypoints.xy[b], changes.real, changes.imag])
+    count_support(rows, in_vectors(list(rows[is_trusted, :4].T)), REACH * one.side, counts)
     return counts >= LEAST_SUPPORT
 
 
@@ -74,9 +79,9 @@ def _aligned(keyframes: Keyframes, one: Keyframe, other: Keyframe, matches: Arra
         similarities(one.keypoints.xy[a], scales * own),
         similarities(other.keypoints.xy[b], scales * theirs),
     )
-    found, is_found = transferred(keyframes.pyramid(one), warps, keyframes.pyramid(other), guesses)
+    found, misfits = transferred(keyframes.pyramid(one), warps, keyframes.pyramid(other), guesses)
     is_near = np.hypot(*(found - guesses)[:, :, 2].T) < MOST_CORRECTION * scales * abs(theirs)
-    return found[:, :, 2], is_found & is_near
+    return found[:, :, 2], is_near & (misfits < MOST_MISFIT)
 
 
 def _is_rigid(first: Array, second: Array, error: float) -> Array:

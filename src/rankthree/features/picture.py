@@ -63,11 +63,16 @@ def level_of(pyramid: Pyramid, level: int) -> Array:
     return pyramid.pixels[start : start + height * width].reshape(height, width)
 
 
+def finest_level_within(pyramid: Pyramid, pixels: int) -> int:
+    """Or else the coarsest."""
+    return int(np.sum(pyramid.levels[:-1, 1:].prod(axis=1) > pixels))
+
+
 def similarities(xy: Array, axes: Array | float) -> Array:
     """Warps to those centres, from each patch's x axis as a complex number."""
-    warps = np.empty((len(xy), 2, 3))
-    warps[:, 0, 0] = warps[:, 1, 1] = np.real(axes)
-    warps[:, 1, 0], warps[:, 0, 1] = np.imag(axes), -np.imag(axes)
+    warps, axes = np.empty((len(xy), 2, 3)), np.asarray(axes)
+    warps[:, 0, 0] = warps[:, 1, 1] = axes.real
+    warps[:, 1, 0], warps[:, 0, 1] = axes.imag, -axes.imag
     warps[:, :, 2] = xy
     return warps
 

@@ -8,9 +8,6 @@ from .._kernels.tracking.align import Templates
 from .._kernels.tracking.patches import Pyramid
 
 LEAST_CORRELATION = 0.8  # with the template. Under it, the surface is covered, blurred, or has slipped away
-# The shift along a template's weakest direction, in its pixels, that would change it as much as it has changed.
-# An edge correlates well wherever it slides to, so its correlation alone says little.
-MOST_MISFIT = 1.5
 
 
 def take_templates(pyramid: Pyramid, warps: Array, templates: Templates, rows: Array) -> Array:
@@ -21,11 +18,15 @@ def take_templates(pyramid: Pyramid, warps: Array, templates: Templates, rows: A
 
 
 def aligned(pyramid: Pyramid, guesses: Array, templates: Templates, rows: Array, scales: Array) -> tuple[Array, Array]:
-    """Better warps for those rows of the templates, and whether each was found."""
+    """Better warps for those rows of the templates, and their misfits, which are infinite for one that is not found.
+
+    A misfit is the shift along the template's weakest direction, in its pixels, that would change it as much as it has
+    changed. An edge correlates well wherever it slides to, so its correlation alone says little.
+    """
     warps, correlation = guesses.copy(), np.empty(len(rows))
     kernels.align(pyramid, warps, rows, templates, scales, correlation)
-    least = np.maximum(LEAST_CORRELATION, 1 - (MOST_MISFIT * templates.firmness[rows]) ** 2 / 2)
-    return warps, correlation > least
+    misfits = np.sqrt(2 * np.abs(1 - correlation)) / np.maximum(templates.firmness[rows], 1e-9)
+    return warps, np.where(correlation > LEAST_CORRELATION, misfits, np.inf)
 
 
 def transferred(source: Pyramid, warps: Array, target: Pyramid, guesses: Array) -> tuple[Array, Array]:

@@ -7,22 +7,25 @@ import numpy as np
 from .._kernels.runtime.jit import Array
 from .._kernels.tracking.align import Templates
 from .._kernels.tracking.flow import flow, move_with_neighbours
-from .._kernels.tracking.patches import HALF
+from .._kernels.tracking.patches import HALF, VALUES
 from .arrays import in_vectors
 from .corners import spread_corners
+from .neighbours import largest_products
 from .picture import Picture, similarities
 from .templates import aligned, stretches, take_templates, transferred
 
 SCALES = 1.0, 2.0  # of a template's pixels. A corner that is too soft for one gets the next
 LEAST_CONTRAST, LEAST_FIRMNESS = 2.0, 0.12  # of a new template, as the kernel measures them
+# A template may misfit more as it ages. Wrong features, as on an outline, change quickly.
+MISFIT_AT_FIRST, MISFIT_PER_FRAME, MISFIT_AT_LAST = 1.5, 0.03, 3.0
 MOST_STRETCH = 1.6  # of a template, before it is renewed
 MOST_SLANT = 3.0  # since a feature was first seen: its stretch one way over that the other way
-REFILL, SEARCH_EVERY = 0.85, 12  # features are sought once this share of them is left, or after so many frames
+REFILL, SEARCH_EVERY = 0.85, 12  # a share of the features that is left, and frames; fewer if there are few features
 MOST_MISSED = 8  # frames, for which a lost feature is looked for
 NEIGHBOURHOOD, MOST_SURPRISE = 16.0, 3.0  # pixels: within which all neighbours count alike; off where they point
-# Of the features in view, the shares that a frame must keep: to be followed, and to need no help from the last one.
-LEAST_KEPT, LEAST_FOUND = 0.5, 0.5
-LEAST_IN_VIEW = 0.5
+CLOSE_SHARE = 0.8  # of the features. A step that keeps fewer is wide, and may have slipped along a repeated pattern
+LEAST_SHARE = 0.5  # of those in view, and of all as many as are in view. A video's frame must keep so many
+LEAST_DISTINCT = 0.45  # the same, of the quarter that look least like any other
 BLUR_SCALE = 3.0
 
 
@@ -53,9 +56,10 @@ class Tracker:
         colors: Those of the features, batch after batch in the order of their ids.
     """
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, are_photographs: bool) -> None:
         slots = 2 * most
         self.colors: list[Array] = [np.zeros((0, 3), np.uint8)]
+        self._are_photographs = are_photographs
         self._most = most
         self._templates = Templates.empty(slots)
         self._ids = np.full(slots, -1, np.int32)
@@ -63,6 +67,7 @@ class Tracker:
         self._scales = np.ones(slots)
         self._to_template = np.zeros((slots, 2, 2))  # from offsets in the feature's first frame
         self._missed = np.zeros(slots, int)
+        self._ages = np.zeros(slots, int)  # in frames
         self._is_seen = np.zeros(slots, bool)
         self._started = self._after_search = self._since_search = 0
 
@@ -72,12 +77,13 @@ class Tracker:
         shapes = _product(warps, self._to_template[slots])
         return Sighting(self._ids[slots], warps[:, :, 2].astype(np.float32), shapes.astype(np.float16))
 
-    def start(self, picture: Picture) -> None:
-        """With none of the features so far."""
+    def start(self, picture: Picture, is_idle: bool) -> None:
+        """With none of the features so far. If it is idle it takes no new ones either, and cannot follow."""
         self._ids[:] = -1
         self._is_seen[:] = False
         self._last = picture
-        self._add_features()
+        if not is_idle:
+            self._add_features()
 
     def follow(self, picture: Picture) -> bool:
         """Move the features on to the next picture, unless too few are seen there. Then nothing changes."""
@@ -91,23 +97,41 @@ class Tracker:
         self._renew(slots[search.is_found & self._is_seen[slots]])
         self._since_search += 1
         count = np.count_nonzero(self._is_seen)
-        if count < self._most and (count <= REFILL * self._after_search or self._since_search >= SEARCH_EVERY):
+        is_due = count <= REFILL * self._after_search or self._since_search * self._most >= SEARCH_EVERY * count
+        if is_due and count < self._most:
             self._add_features()
         return True
 
     def _search(self, picture: Picture, slots: Array) -> _Search | None:
+        """A video's wide steps are followed if they can be. Photographs that are far apart are better matched."""
         before, was_seen = self._warps[slots], self._is_seen[slots]
-        warps, is_found = before.copy(), np.zeros(len(slots), bool)
         flowed = _flowed(self._last, picture, before[was_seen])
+        warps, is_found = before.copy(), np.zeros(len(slots), bool)
         warps[was_seen], is_found[was_seen] = self._aligned(picture, flowed, slots[was_seen])
-        is_in_view = picture.contains(flowed[:, :, 2], HALF)
-        in_view = max(np.count_nonzero(is_in_view), LEAST_IN_VIEW * len(flowed))
-        is_seen = is_found.copy()
-        if np.count_nonzero(is_found) < LEAST_FOUND * in_view:
-            lost = was_seen & ~is_found
-            warps[lost], is_seen[lost] = _through_blur(self._last, picture, before[lost], flowed[lost[was_seen]])
-        if np.count_nonzero(is_seen) < LEAST_KEPT / 2 * in_view:
+        is_wide = is_found.sum() < CLOSE_SHARE * len(flowed)
+        if is_wide and self._are_photographs:
             return None
+        is_in_view = was_seen.copy()
+        is_in_view[was_seen] = picture.contains(flowed[:, :, 2], HALF)
+        needed = LEAST_SHARE * max(float(is_in_view.sum()), LEAST_SHARE * len(flowed))
+        is_seen = is_found.copy()
+        if is_found.sum() < needed:
+            missing = was_seen & ~is_found
+            rough = flowed[missing[was_seen]]
+            warps[missing], is_seen[missing] = _through_blur(self._last, picture, before[missing], rough)
+        if is_seen.sum() < needed or (is_wide and self._has_slipped(slots[is_in_view], is_seen[is_in_view])):
+            return None
+        return self._with_second_look(picture, slots, _Search(warps, is_found, is_seen))
+
+    def _has_slipped(self, slots: Array, is_seen: Array) -> bool:
+        """Whether only features with a twin are seen, as when each window of a façade is taken for the next."""
+        values = self._templates.patches[slots, VALUES]
+        likeness = largest_products(values, values).second
+        return bool(is_seen[likeness <= np.quantile(likeness, 0.25)].mean() < LEAST_DISTINCT)
+
+    def _with_second_look(self, picture: Picture, slots: Array, search: _Search) -> _Search:
+        """For every lost feature, however old the loss, where its neighbours or a wide patch put it."""
+        before, (warps, is_found, is_seen) = self._warps[slots], search
         lost = np.flatnonzero(~is_found)
         guesses = _with_neighbours(before[lost], before[is_seen, :, 2], warps[is_seen, :, 2])
         guesses[is_seen[lost]] = warps[lost[is_seen[lost]]]
@@ -115,11 +139,11 @@ class Tracker:
         is_back &= np.hypot(*(again - guesses)[:, :, 2].T) < MOST_SURPRISE
         warps[lost] = np.where(is_back[:, None, None], again, guesses)
         is_found[lost] = is_back
-        is_seen |= is_found
-        return _Search(warps, is_found, is_seen) if np.count_nonzero(is_seen) >= LEAST_KEPT * in_view else None
+        return _Search(warps, is_found, is_seen | is_found)
 
     def _aligned(self, picture: Picture, guesses: Array, slots: Array) -> tuple[Array, Array]:
-        return aligned(picture.pyramid, guesses, self._templates, slots, self._scales[slots])
+        warps, misfits = aligned(picture.pyramid, guesses, self._templates, slots, self._scales[slots])
+        return warps, misfits < np.minimum(MISFIT_AT_FIRST + MISFIT_PER_FRAME * self._ages[slots], MISFIT_AT_LAST)
 
     def _accept(self, slots: Array, search: _Search) -> None:
         """End the features that are out of sight, long lost, or turned away; and the youngest, if too many are back."""
@@ -133,6 +157,7 @@ class Tracker:
             lives[seen[np.argsort(self._ids[slots[seen]])[self._most :]]] = False
         self._warps[slots] = search.warps
         self._missed[slots] = missed
+        self._ages[slots] += 1
         self._is_seen[slots] = search.is_seen & lives
         self._ids[slots[~lives]] = -1
 
@@ -171,7 +196,7 @@ class Tracker:
         self._warps[slots] = warps[is_sharp]
         self._scales[slots] = scale
         self._to_template[slots] = np.eye(2) / scale
-        self._missed[slots] = 0
+        self._missed[slots] = self._ages[slots] = 0
         self._is_seen[slots] = True
         return is_sharp
 
@@ -191,9 +216,9 @@ def _with_neighbours(warps: Array, sources: Array, targets: Array) -> Array:
 def _through_blur(last: Picture, picture: Picture, before: Array, guesses: Array) -> tuple[Array, Array]:
     """Warps by wide patches of the last picture, which are coarser but outlast blur; and whether each was found."""
     wide = similarities(before[:, :, 2], BLUR_SCALE)
-    warps, is_found = transferred(last.pyramid, wide, picture.pyramid, similarities(guesses[:, :, 2], BLUR_SCALE))
+    warps, misfits = transferred(last.pyramid, wide, picture.pyramid, similarities(guesses[:, :, 2], BLUR_SCALE))
     warps[:, :, :2] = _product(warps, before) / BLUR_SCALE
-    return warps, is_found
+    return warps, misfits < MISFIT_AT_FIRST
 
 
 def _moved(warps: Array, moves: Array) -> Array:

@@ -8,6 +8,7 @@ from .orthographic import IMAGE_CENTER as IMAGE_CENTER
 from .orthographic import Orbit, Scene, film, knot, orbit, scene
 from .pinhole import Shot, loop, shot
 from .room import Clip, room_video
+from .street import street
 
 __all__ = [
     "KINDS",
@@ -29,4 +30,5 @@ __all__ = [
     "scene",
     "shape_error",
     "shot",
+    "street",
 ]

@@ -1,17 +1,15 @@
 """A rendered hand-held clip of boxes in the corner of a room."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._kernels.runtime.jit import Array
-from ..extras import require
 from ..io.write.video import write_video
 from ..scene.lens import Lens
+from .faces import box_faces, mottled_face, picture_of
 from .orthographic import about
 
 # Each box's corner nearest the origin, its sides and its colour, in metres. y points down, to the floor at 0.
@@ -48,12 +46,6 @@ class Clip:
     centers: Array
 
 
-class _Face(NamedTuple):
-    corner: Array
-    edges: Array  # (2, 3)
-    texture: Array
-
-
 def room_video(
     path: str | os.PathLike[str], frames: int = 90, size: tuple[int, int] = (960, 540), seed: int = 0
 ) -> Clip:
@@ -80,7 +72,9 @@ def room_video(
     around = about(0, 0.28 + 0.01 * bob) @ about(1, 0.45 * np.sin((time - frames / 2) / 77))
     rotations = about(2, 0.04 * roll) @ about(0, 0.03 * pitch) @ about(1, 0.05 * yaw) @ around
     centers = np.array([0, -0.5, 0]) - DISTANCE * around[:, 2]
-    pictures = _pictures(_faces(rng, lens.focal), lens.K @ rotations, centers, size)
+    faces = [mottled_face(rng, corner, edges, color, lens.focal / DISTANCE) for corner, *edges, color in _SLABS]
+    faces += [face for box in _BOXES for face in box_faces(rng, *box, lens.focal / DISTANCE)]
+    pictures = (picture_of(faces, *view, size) for view in zip(lens.K @ rotations, centers, strict=True))
     with Path(path).open("wb") as file:
         write_video(
             file,
@@ -88,35 +82,3 @@ def room_video(
             time / RATE,
         )
     return Clip(lens, rotations @ rotations[0].T, centers @ rotations[0].T)
-
-
-def _faces(rng: np.random.Generator, focal: float) -> list[_Face]:
-    """In an order in which the nearer cover the farther. Of a box, only three or four can face the camera."""
-    slabs: list[Any] = [(np.array(corner, float), np.array(edges, float), color) for corner, *edges, color in _SLABS]
-    for corner, sides, color in _BOXES:
-        x, y, z = np.diag(sides)
-        for start, edges, shade in [(0 * x, (z, y), 0.7), (x, (y, z), 0.7), (0 * x, (y, x), 0.85), (y, (z, x), 1.0)]:
-            slabs.append((np.add(corner, start), np.array(edges), shade * np.array(color)))
-    return [_Face(corner, edges, _texture(rng, edges, color, focal)) for corner, edges, color in slabs]
-
-
-def _texture(rng: np.random.Generator, edges: Array, color: Array, focal: float) -> Array:
-    """Blotches at several scales, with about a texel for each pixel."""
-    cv2, (width, height) = require("cv2"), (np.linalg.norm(edges, axis=1) * focal / DISTANCE).astype(int).tolist()
-    layers = (rng.standard_normal((height // step + 2, width // step + 2), np.float32) for step in (5, 11, 29))
-    pattern = sum(cv2.resize(layer, (width, height), interpolation=cv2.INTER_CUBIC) for layer in layers)
-    return (np.multiply.outer(0.72 + 0.28 * np.tanh(pattern / 1.5), np.float32(color))).astype(np.uint8)
-
-
-def _pictures(faces: list[_Face], matrices: Array, centers: Array, size: tuple[int, int]) -> Iterator[Array]:
-    """Drawn at twice the size, for smooth edges."""
-    cv2, doubled = require("cv2"), np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]])
-    for matrix, center in zip(matrices, centers, strict=True):
-        canvas = np.full((2 * size[1], 2 * size[0], 3), 200, np.uint8)
-        for number, (corner, edges, texture) in enumerate(faces):
-            axes = np.column_stack([*(edges / (np.array(texture.shape[1::-1])[:, None] - 1)), corner - center])
-            if number < len(_SLABS) or np.linalg.det(axes) > 0:
-                cv2.warpPerspective(
-                    texture, doubled @ matrix @ axes, canvas.shape[1::-1], canvas, borderMode=cv2.BORDER_TRANSPARENT
-                )
-        yield cv2.resize(canvas, size, interpolation=cv2.INTER_AREA)

@@ -21,7 +21,7 @@ BIAS, GAIN, SQUARE, PRODUCTS = range(UNKNOWNS, UNKNOWNS + 4)  # what `_products`
 LEAKS, STIFFNESS, SOLVER_ROWS = UNKNOWNS, UNKNOWNS + 2, UNKNOWNS + 3
 WITH_IDENTITY = 2 * UNKNOWNS
 
-MAX_STEPS, SETTLED, UNSETTLED = 8, 0.03, 0.1  # the last two are steps, in the patch's pixels
+MAX_STEPS, SETTLED, UNSETTLED = 6, 0.06, 0.12  # the last two are steps, in the patch's pixels
 HOPELESS, PATIENCE = 0.55, 2  # a correlation, and the steps after which it ends the search
 
 # Priors on a warp's shape, as shares of an average patch's information. A lone corner looks the same at any scale.
@@ -127,7 +127,7 @@ def _align(pyramid: Pyramid, patch: Span, solver: Span, scale: float, warp: Span
     for steps in range(MAX_STEPS):
         if not _is_inside(level_of(pyramid, 0), warp):
             return 0.0
-        sample(pyramid, warp, -HALF, -HALF, seen)
+        sample(pyramid, warp, seen)
         _products(patch, seen, products)
         size = math.sqrt(products[SQUARE] - products[BIAS] ** 2)
         correlation = products[GAIN] / size

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ..runtime.jit import Array, inline, step
 from ..runtime.pixels import ROW, columns, load_pairs, picture_at, truncated
-from ..runtime.simd import Vector
-from ..runtime.span import Span, span
+from ..runtime.simd import Vector, broadcast, where
+from ..runtime.span import Span, as_numbers, load, span
 
 SIDE = ROW
 AREA, HALF = SIDE * SIDE, (SIDE - 1) / 2
@@ -32,14 +32,14 @@ def level_of(pyramid: Pyramid, level: int) -> Span:
 
 
 @step
-def sample(pyramid: Pyramid, warp: Span, left: float, top: float, out: Span) -> None:
-    """Fill a span of rows from the patch's pixel (left, top) on. Beyond the picture its edge is repeated."""
+def sample(pyramid: Pyramid, warp: Span, out: Span) -> None:
+    """Fill a span of rows, as many above the centre as below it. Beyond the picture its edge is repeated."""
     level, unit = 0, 1.0
     spacing = math.sqrt(abs(warp[0, 0] * warp[1, 1] - warp[0, 1] * warp[1, 0]))
     while spacing * unit > MOST_SPACING and level + 1 < len(pyramid.levels):
         level += 1
         unit /= 2
-    picture, across = level_of(pyramid, level), columns() + left
+    picture, across, top = level_of(pyramid, level), columns() - HALF, (1 - len(out)) / 2
     x = (across * warp[0, 0] + (top * warp[0, 1] + warp[0, 2])) * unit
     y = (across * warp[1, 0] + (top * warp[1, 1] + warp[1, 2])) * unit
     x_step, y_step = unit * warp[0, 1], unit * warp[1, 1]
@@ -63,11 +63,13 @@ def _bilinear(picture: Span, x: Vector, y: Vector) -> Vector:
 @step
 def cut_patch(pyramid: Pyramid, warp: Span, scratch: Span, out: Span) -> None:
     """Fill `out`, (3, SIDE) rows. `scratch` has `PADDED` rows."""
-    sample(pyramid, warp, -HALF, -HALF - 1, scratch)
+    sample(pyramid, warp, scratch)
+    pixels, is_first, is_last = as_numbers(scratch), columns() == 0, columns() == SIDE - 1
+    weights = where(is_first | is_last, broadcast(1.0, columns()), 0.5)  # a row's ends have one neighbour
     for row in range(SIDE):
-        out[VALUES, row] = scratch[row + 1]
+        values = scratch[row + 1]
+        left = where(is_first, values, load(pixels, SIDE * (row + 1) - 1, values))
+        right = where(is_last, values, load(pixels, SIDE * (row + 1) + 1, values))
+        out[VALUES, row] = values
+        out[ACROSS, row] = weights * (right - left)
         out[DOWN, row] = 0.5 * (scratch[row + 2] - scratch[row])
-    sample(pyramid, warp, -HALF + 1, -HALF, out[ACROSS])
-    sample(pyramid, warp, -HALF - 1, -HALF, scratch[:SIDE])
-    for row in range(SIDE):
-        out[ACROSS, row] = 0.5 * (out[ACROSS, row] - scratch[row])

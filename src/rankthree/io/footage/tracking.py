@@ -1,6 +1,7 @@
 """`track_video`: feature tracks from footage."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -65,7 +66,10 @@ def track_video(
     footage, allowed = open_footage(Path(path), frames), as_mask(mask)
     report: Progress = progress or (lambda *_: None)
     headers: list[Header] = []
-    found, has_texture = find_tracks(_pictures(footage, Masks(allowed), headers, report), features, report)
+    pictures = _pictures(footage, Masks(allowed), headers, report)
+    if (first := next(pictures, None)) is None:
+        raise ValueError(f"{path} has none of the frames that were asked for")
+    found, has_texture = find_tracks(itertools.chain([first], pictures), features, Path(path).is_dir(), report)
     if not len(found.xy) and has_texture:
         raise ValueError(
             f"the pictures of {path} have nothing in common: no two show the same place from near enough. "
