@@ -119,8 +119,8 @@ def test_the_order_of_images(names, tmp_path):
 def test_no_order_is_guessed_and_no_image_is_passed_over(tmp_path):
     with pytest.raises(ValueError, match="two counters"):
         in_order(["a1.9.png", "a1.10.png"])
-    (tmp_path / "1.heic").touch()
-    with pytest.raises(ValueError, match=r"1 images of a kind that is not read, such as 1\.heic"):
+    (tmp_path / "1.cr2").touch()
+    with pytest.raises(ValueError, match=r"1 images of a kind that is not read, such as 1\.cr2"):
         labels(tmp_path)
 
 

@@ -69,8 +69,9 @@ def test_bad_footage(video, tmp_path):
     for name in "12":
         cv2.imwrite(tmp_path / f"{name}.png", np.zeros((40, 60), np.uint8))
     assert_refused(tmp_path, "no feature")
-    cv2.imwrite(tmp_path / "3.png", np.zeros((60, 40), np.uint8))
-    assert_refused(tmp_path, "3.png .* is 40×60")
+    for name in "12":
+        cv2.imwrite(tmp_path / f"{name}.png", renders.texture((200, 300), seed=int(name)).astype(np.uint8))
+    assert_refused(tmp_path, "have nothing in common")
     (tmp_path / "3.png").write_text("no picture")
     assert_refused(tmp_path, "3.png: it is damaged")
 

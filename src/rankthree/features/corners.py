@@ -13,6 +13,7 @@ SEARCHED_PIXELS = 600_000  # at the most. Corners are sought in the finest level
 MARGIN = SIDE // 2 + 2
 LEAST_STRENGTH = 1.0  # squared grey levels a pixel
 CELLS_PER_FEATURE, CELLS_PER_REGION = 14, 8  # the second along each side
+FEWEST_CELLS = 2_000  # so that a small object has room for a few features
 
 
 def spread_corners(picture: Picture, taken: Array, most: int) -> Array:
@@ -22,7 +23,7 @@ def spread_corners(picture: Picture, taken: Array, most: int) -> Array:
     """
     xy = _corners(picture)
     xy = np.vstack([taken, xy[picture.allows(xy) & picture.contains(xy, MARGIN)]])
-    cell = max(np.sqrt(np.prod(picture.shape) / most / CELLS_PER_FEATURE), 2.0)
+    cell = max(np.sqrt(np.prod(picture.shape) / max(CELLS_PER_FEATURE * most, FEWEST_CELLS)), 2.0)
     cells = (xy / cell).astype(np.int64)
     is_kept = np.empty(len(xy), bool)
     peaks.keep_apart(cells, len(taken), np.zeros([int(side / cell) + 3 for side in picture.shape], bool), is_kept)

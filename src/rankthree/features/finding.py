@@ -13,12 +13,14 @@ from .merging import followed_tracks, merged
 from .pairs import find_links
 from .picture import Picture, in_footage
 
+SPOOLED_BYTES = 2**24  # of keyframes, up to which no disk is needed
+
 
 def find_tracks(
     pictures: Iterable[Picture], most: int, are_photographs: bool, progress: Progress
 ) -> tuple[Points, bool]:
     """The tracks that are seen twice or more, in the footage's pixels; and whether any picture has texture."""
-    with tempfile.TemporaryFile() as file:
+    with tempfile.SpooledTemporaryFile(SPOOLED_BYTES) as file:
         keyframes, reductions = Keyframes(file), []
         following = Following(most, keyframes, are_photographs)
         for picture in pictures:

@@ -1,7 +1,8 @@
 """The frames that are matched. Their keypoints stay in memory, and their pictures wait in a temporary file."""
 
+import tempfile
 import threading
-from typing import BinaryIO, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Keyframe(NamedTuple):
 
 
 class Keyframes(list[Keyframe]):
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         super().__init__()
         self._file = file
         self._find_blobs = BlobFinder()
@@ -41,7 +42,11 @@ class Keyframes(list[Keyframe]):
         if len(keypoints.xy):
             colors = picture.colors(keypoints.xy)
             self.append(Keyframe(frame, keypoints, colors, picture.pyramid.levels, self._file.tell()))
-            self._file.write(picture.pyramid.pixels.data)
+            try:
+                self._file.write(picture.pyramid.pixels.data)
+            except OSError as error:
+                reason = f"{error.strerror}, while storing keyframes. TMPDIR can name another folder"
+                raise OSError(error.errno, reason, tempfile.gettempdir()) from None
 
     def pyramid(self, keyframe: Keyframe) -> Pyramid:
         """Once all have been added. Several threads may ask."""

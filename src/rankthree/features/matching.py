@@ -1,5 +1,6 @@
 """The matches between two keyframes: proposed by descriptors, measured by alignment, and checked by geometry."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ REACH, LEAST_SUPPORT = 0.15, 2  # a share of the picture's side, within which so
 TEMPLATE_SPACING, LEAST_SPACING = 0.5, 0.8  # a template's pixels: in a descriptor's, and in the pyramid's
 MOST_CORRECTION, MOST_MISFIT = 2.0, 2.0  # of the alignment, in the template's pixels
 EPIPOLAR_ERROR = 0.002  # of the picture's side. It leaves room for a lens's distortion
+CONFIDENCE, MOST_DRAWS = 0.99, 200
 LEAST_MATCHES, LEAST_TRUSTED = 15, 0.4  # the second a share of them. Fewer mean a repeated pattern and little else
 
 
@@ -85,8 +87,11 @@ def _aligned(keyframes: Keyframes, one: Keyframe, other: Keyframe, matches: Arra
 
 
 def _is_rigid(first: Array, second: Array, error: float) -> Array:
-    """Whether each match fits the fundamental matrix that most do."""
-    cv2, inliers = require("cv2"), None
+    """Whether each match fits the fundamental matrix that most do; or the homography, if they fix no such matrix."""
+    cv2, second, inliers = require("cv2"), second.astype(np.float32), None
     if len(first) >= LEAST_MATCHES:
-        _, inliers = cv2.findFundamentalMat(first, second.astype(np.float32), cv2.USAC_FAST, error, 0.99, 200)
+        with contextlib.suppress(cv2.error):
+            _, inliers = cv2.findFundamentalMat(first, second, cv2.USAC_FAST, error, CONFIDENCE, MOST_DRAWS)
+        if inliers is None or not inliers.any():
+            _, inliers = cv2.findHomography(first, second, cv2.RANSAC, error, None, MOST_DRAWS, CONFIDENCE)
     return np.zeros(len(first), bool) if inliers is None else inliers.ravel() > 0

@@ -25,7 +25,7 @@ MAX_STEPS, SETTLED, UNSETTLED = 6, 0.06, 0.12  # the last two are steps, in the 
 HOPELESS, PATIENCE = 0.55, 2  # a correlation, and the steps after which it ends the search
 
 # Priors on a warp's shape, as shares of an average patch's information. A lone corner looks the same at any scale.
-LIKE_BEFORE, UNSTRAINED = 0.1, 0.02
+LIKE_BEFORE, UNSTRAINED = 0.03, 0.005
 
 
 class Templates(NamedTuple):
