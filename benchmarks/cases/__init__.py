@@ -10,10 +10,12 @@ from . import (
     geometry,
     least_squares,
     pinhole,
+    searches,
     scale,
     streams,
 )
 
-_MODULES = pinhole, adjustment, footage, factorization, gaps, least_squares, fitting, geometry, drop_ins, scale, streams
+_MODULES = pinhole, adjustment, footage, factorization, gaps, least_squares, fitting, geometry, searches
+_MODULES += drop_ins, scale, streams
 CASES = {case.name: case for module in _MODULES for case in module.CASES}
 TRACKED = {case.name: case for case in (*CASES.values(), *gaps.GRID, *fitting.SMALL) if case.tracked}

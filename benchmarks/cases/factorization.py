@@ -162,6 +162,15 @@ CASES = [
         calls=10,
     ),
     Case(
+        "truncated_svd 200x40x100, rank 10",
+        lambda: (np.random.default_rng(0).standard_normal((200, 40, 100)),),
+        lambda batch: r3.truncated_svd(batch, 10).s,
+        lambda values, batch: np.abs(values / np.linalg.svd(batch, compute_uv=False)[:, :10] - 1).max(),
+        1e-13,
+        peers=(Peer("NumPy svd", lambda batch: np.linalg.svd(batch, full_matrices=False)[1][:, :10]),),
+        speedup=5,
+    ),
+    Case(
         "metric_matrix 10000x30",
         make_motions,
         lambda motions: r3.metric_matrix(motions),

@@ -4,10 +4,7 @@ import numpy as np
 from scipy import linalg, optimize
 from sklearn.utils import extmath
 
-from rankthree.compat import numpy as our_numpy
-from rankthree.compat import scipy as our_scipy
-from rankthree.compat import sklearn as our_sklearn
-
+from ..cases.library import fast_numpy, fast_scipy, fast_sklearn
 from .draw import Draw, laid_out, some_matrices, some_size
 
 
@@ -19,10 +16,10 @@ def drop_in_solver(rng):
     a = some_matrices(rng, 100)[0]
     (a, b), words, tolerance = laid_out(rng, a, rng.standard_normal(len(a)) + a[:, 0])
     name, ours, theirs, inputs = [
-        ("numpy.lstsq", our_numpy.lstsq, np.linalg.lstsq, (a, b)),
-        ("numpy.pinv", our_numpy.pinv, np.linalg.pinv, (a,)),
-        ("scipy.lstsq", our_scipy.lstsq, linalg.lstsq, (a, b)),
-        ("scipy.nnls", our_scipy.nnls, optimize.nnls, (a, b)),
+        ("numpy.lstsq", fast_numpy.lstsq, np.linalg.lstsq, (a, b)),
+        ("numpy.pinv", fast_numpy.pinv, np.linalg.pinv, (a,)),
+        ("scipy.lstsq", fast_scipy.lstsq, linalg.lstsq, (a, b)),
+        ("scipy.nnls", fast_scipy.nnls, optimize.nnls, (a, b)),
     ][rng.integers(4)]
     name = f"compat.{name} {a.shape} {words}"
     return _against(name, lambda: ours(*inputs)[0], lambda: theirs(*inputs)[0], 100 * tolerance)
@@ -34,7 +31,7 @@ def drop_in_svd(rng):
     (a,), words, _ = laid_out(rng, rng.standard_normal((m, n)) / (1 + np.arange(n)))
     return _against(
         f"compat.sklearn.randomized_svd {a.shape}, rank {rank} {words}",
-        lambda: our_sklearn.randomized_svd(a, rank, random_state=0)[1],
+        lambda: fast_sklearn.randomized_svd(a, rank, random_state=0)[1],
         lambda: extmath.randomized_svd(a, rank, random_state=0)[1],
         1e-3,
     )

@@ -117,10 +117,12 @@ def triangulate(
         )
     out = Points(np.empty((size, 3)), np.empty(size), np.empty(size, bool), np.empty(size, np.int8), inliers)
     views, work = Views(address_of(matrices), address_of(pixels), count, picks, lenses, limit), 500 * size * count
-    intersect_rays(independent_blocks(size, 256, work), views, out, work=work, types_key=())
+    intersect_rays(independent_blocks(size, 256, work) if size > 256 else 1, views, out, work=work, types_key=())
+    status = settle(out.status, shape, reasons)
+    if not shape:
+        return Triangulation(out[0][0], out[1][0], out[2][0], None if threshold is None else inliers[0], status=status)
     fields = out[:3] if threshold is None else (*out[:3], inliers)
-    shaped_fields = [unflatten(values, shape) if shape else values[0] for values in fields]
-    return Triangulation(*shaped_fields, status=settle(out.status, shape, reasons))
+    return Triangulation(*[unflatten(values, shape) for values in fields], status=status)
 
 
 def _as_lenses(lens: Any) -> tuple[Lens, ...]:

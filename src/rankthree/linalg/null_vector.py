@@ -18,7 +18,7 @@ from .records import Record, settle, unflatten
 from .triangles import slabs, triangle_alone
 
 JACOBI_COLUMNS = 48  # beyond this, LAPACK's SVD of the triangle is faster
-JACOBI_COLUMNS_ALONE = 20  # the same for one problem, which leaves seven lanes idle
+JACOBI_COLUMNS_ALONE = 18  # the same for one problem, which leaves seven lanes idle
 
 _REASONS = {Status.NOT_FINITE: "A or weights hold NaN or infinity, or a weight is negative", Status.DEGENERATE: NO_ROWS}
 

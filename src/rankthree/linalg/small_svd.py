@@ -46,8 +46,8 @@ def empty_outputs(count: int, m: int, n: int, rank: int, dtype: Any) -> list[Arr
 
 def _gram_operations(m: int, n: int, rank: int) -> int:
     short, long = sorted((m, n))
-    reducing = 2 * short**2 * (long + short) + 15 * short * long
-    return reducing + 500 * short * round_up(rank + 1, 4) + 4 * rank * (short + rank + 10) * (short + long)
+    reducing = 3 * short**2 * (long + short) // 2 + 10 * short * long
+    return reducing + 400 * short * round_up(rank + 1, 4) + 3 * rank * (short + rank + 10) * (short + long)
 
 
 def _by_gram(matrices: Array, rank: int, center: bool, tol: float) -> tuple[list[Array], bool]:

@@ -19,14 +19,15 @@ from .lanczos import BLOCK, EPSILON, TILE_ITEMS, Goal, RitzPairs, mix, ritz_pair
 from .lapack import scipy_linalg
 from .subspace import Estimate
 
+USUAL_SHARE = 0.7  # of the work on a slowly decaying spectrum, which Lanczos needs on average
 PATIENCE = 4  # times the expected size of Lanczos's basis, after which the spectrum is too flat for it
 
 
 def routes(m: int, n: int, rank: int) -> Iterator[Route]:
     """Their `run` takes the matrix, its source, the rank, the tolerance and a random generator."""
-    short, finishing = min(m, n), cost(calls=60, items=rank**2 * (m + n))
+    short, finishing = min(m, n), cost(calls=100, items=rank**2 * (m + n))
     eigenvectors = min(_eigensolvers(short, rank), key=lambda route: route.cost).cost
-    yield Route(finishing + cost(products=m * n * (1.4 * short + 2 * rank + 60)) + eigenvectors, _by_gram)
+    yield Route(finishing + cost(products=m * n * (1.7 * short + 2 * rank + 80)) + eigenvectors, _by_gram)
     if 2 * _expected_size(rank) < n:
         yield Route(finishing + _lanczos_cost(n, rank, _pass_cost(m, n)), _by_lanczos)
 
@@ -53,7 +54,7 @@ def _tridiagonal_operations(size: int, rank: int) -> float:
 def _lanczos_cost(length: int, rank: int, product_cost: float) -> float:
     size = _expected_size(rank)
     checks = cost(calls=100, kernel=3 * _tridiagonal_operations(size, rank))
-    return checks + cost(calls=4 * size, items=length * size**2) + size / BLOCK * product_cost
+    return USUAL_SHARE * (checks + cost(calls=4 * size, items=length * size**2) + size / BLOCK * product_cost)
 
 
 def is_worth_power_steps(route: Route, m: int, n: int, rank: int) -> bool:
@@ -61,7 +62,7 @@ def is_worth_power_steps(route: Route, m: int, n: int, rank: int) -> bool:
     blocks = math.ceil(rank / BLOCK)
     # On such a spectrum, Lanczos needs only the vectors themselves and a few blocks more.
     rival = (blocks + 6) * _pass_cost(m, n) if route.run is _by_lanczos else route.cost
-    return 3 * blocks * _pass_cost(m, n) < rival
+    return 3 * blocks * _pass_cost(m, n) + cost(calls=100, factoring=300 * rank**3) < rival
 
 
 def _pass_cost(m: int, n: int) -> float:

@@ -127,7 +127,7 @@ class Lens:
         return self._mapped(unproject_pixels, pixels, "pixels", 2, 3)
 
     def _mapped(self, function: Callable[..., None], values: ArrayLike, name: str, before: int, after: int) -> Array:
-        if self.focal is None or self.center is None or np.ndim(self.focal):
+        if self.focal is None or self.center is None or isinstance(self.focal, np.ndarray):
             raise ValueError(f"mapping {name} needs the lens's center and a single focal length")
         array = real_array(values, name)
         if array.shape[-1:] != (before,):

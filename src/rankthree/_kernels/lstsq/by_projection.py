@@ -131,8 +131,18 @@ def take_away(qt: Span, c: Span, b: Span) -> Vector:
 
 @inline
 def _solve_in_place(r: Span, x: Span) -> None:
-    for i in range(len(x) - 1, -1, -1):
-        total = x[i]
-        for k in range(len(x) - 1, i, -1):
-            total -= r[i, k] * x[k]
-        x[i] = total * (1 / r[i, i])
+    """`AT_ONCE` rows at a time, so that as many sums overlap. The short block goes first, where the rows are short."""
+    zero, stop = broadcast(0.0, x[0]), len(x)
+    for start in range((len(x) - 1) // AT_ONCE * AT_ONCE, -1, -AT_ONCE):
+        if stop < len(x):
+            totals = zero, zero, zero, zero
+            for k in range(len(x) - 1, stop - 1, -1):
+                totals = _plus_products(totals, section(r, start, stop), k, x[k])
+            for i, total in enumerate(totals):
+                x[start + i] -= total
+        for i in range(stop - 1, start - 1, -1):
+            total = x[i]
+            for k in range(stop - 1, i, -1):
+                total -= r[i, k] * x[k]
+            x[i] = total * (1 / r[i, i])
+        stop = start
