@@ -10,8 +10,8 @@ from . import (
     geometry,
     least_squares,
     pinhole,
-    searches,
     scale,
+    searches,
     streams,
 )
 

@@ -75,6 +75,16 @@ def test_a_board_seen_head_on_in_map_coordinates():
         np.testing.assert_allclose(fit.centers - origin, [0, 0, -6], atol=1e-6)
 
 
+@pytest.mark.parametrize("unit", [1e-9, 1, 1e9])
+def test_any_units_and_a_wild_first_point(unit, rng):
+    lens = r3.Lens(1, (0, 0), distortion=[-0.2])
+    points, pixels, _, centers = views(rng, 20, 30, lens=lens)
+    points[:, 0] = 1e15
+    fit = resect(unit * points, pixels, lens, threshold=1e-4)
+    np.testing.assert_allclose(fit.centers / unit, centers, atol=1e-6)
+    assert (fit.inliers == (np.arange(30) > 0)).all()
+
+
 def test_far_points_that_noise_has_put_behind_the_camera(rng):
     points = rng.uniform([-5, -3, 8], [5, 3, 40], (20, 30, 3))
     pixels = LENS.project(points)

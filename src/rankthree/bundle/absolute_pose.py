@@ -52,6 +52,7 @@ from .._kernels.minimal.consensus import (
     least_lane,
     list_known,
     spread_over,
+    typical,
 )
 from .._kernels.minimal.three_points import SOLUTIONS, three_point_poses
 from .._kernels.runtime.heap import zeros
@@ -75,7 +76,7 @@ POOR_FIT, MOST_SAMPLES_OF_ALL = 0.005, 64
 MAX_EVALUATIONS = 200
 LAST_STEP = 100 * SETTLED  # with no inliers to choose, a step that gains less is taken without a check
 NO_LIMIT = 1e100  # as a squared threshold. Unlike infinity, it can be multiplied by zero
-RAY_TOLERANCE = 0.01  # pixels
+RAY_TOLERANCE = 1e-5  # radians
 THICK = 0.1  # the points' variance across their plane over the lesser one along it, beyond which no other tilt fits
 RIVAL = 3.0  # a pose is refined if its first step promises a cost within this factor of the best
 WORK_PER_PROBLEM, WORK_PER_POINT = 100_000, 2000
@@ -90,7 +91,7 @@ Results = tuple[Floats3, Floats2, Floats3, Floats, Mask, Codes]
 
 @struct
 class _Search:
-    descent: Descent  # its points are measured from the first that is known
+    descent: Descent  # its points are measured from a typical one
     known: Ints  # the columns of its table that hold no NaN
     limit: float  # the squared threshold
     random: Random
@@ -153,7 +154,8 @@ def _solve(search: _Search, points: Span, pixels: Span, lens: Span, known: Span,
     search.known = known[:count]
     if not _has_enough_distinct(points, pixels, search.known):
         return TOO_FEW
-    origin, table = vec3(points[known[0]]), search.descent.table
+    origin = typical(points, search.known, 0), typical(points, search.known, 1), typical(points, search.known, 2)
+    table = search.descent.table
     _load(search, points, pixels, lens, origin)
     fit, samples = _search(search, lens[PERSPECTIVE])
     if fit.cost == math.inf:
@@ -203,7 +205,7 @@ def _load(search: _Search, points: Span, pixels: Span, lens: Span, origin: Vec3)
         put3(table, PIXEL, k, (pixels[k, 0], pixels[k, 1], 1.0))
     vectors = as_lanes(table)
     for k in range(vectors.shape[1]):
-        x, y, _ = undistorted(lens, vectors[PIXEL, k], vectors[PIXEL + 1, k], RAY_TOLERANCE)
+        x, y, _ = undistorted(lens, vectors[PIXEL, k], vectors[PIXEL + 1, k], RAY_TOLERANCE / lens[PERSPECTIVE])
         ray = x, y, spread(1 / lens[PERSPECTIVE])
         put3(vectors, RAY, k, times(1.0 / math.sqrt(inner(ray, ray)), ray))
 

@@ -24,7 +24,7 @@ def checked_threshold(threshold: Any) -> float:
     is_number = isinstance(threshold, float | Real) and not isinstance(threshold, bool)
     if not (is_number and 0 < threshold < math.inf):
         raise ValueError(f"threshold must be a positive distance in pixels, or None, not {threshold!r}")
-    return float(threshold)
+    return min(float(threshold), 1e40)  # whose square is in range
 
 
 class Batch:

@@ -6,10 +6,11 @@ refined on all the data, as in Chum, Matas and Kittler's LO-RANSAC.
 
 import math
 
+from ..dense.order import median
 from ..dense.random import Random, uniform
 from ..runtime.jit import compact, inline, step
 from ..runtime.simd import LANES, Vector, any_lane, in_lane
-from ..runtime.span import Span
+from ..runtime.span import Span, local_zeros, local_zeros_like
 
 # The outcomes of a search.
 FITTED, NOT_FINITE, TOO_FEW, COLLINEAR, NO_CONSENSUS, NOT_CONVERGED = range(6)
@@ -18,6 +19,7 @@ MISS_RATE = 1e-4  # of searches that draw no clean sample
 FALSE_ALARM_RATE = 1e-3  # of searches among random data that find a model
 MOST_SCORED = 192  # data on which a sample's model is judged
 PREVIEWED = 48  # data that tell first whether a round is worth judging
+FEW = 7  # data whose median stands for all
 SLACK = 4.0  # times the squared threshold, for a model that only a sample has fixed
 SETTLED = 1e-4  # of the mean squared residual: a step that gains less is a hundredth of the standard error
 
@@ -53,6 +55,16 @@ def spread_over(known: Span, out: Span) -> Span:
         share += _GOLDEN_RATIO
         share -= int(share)
     return out
+
+
+@step
+def typical(points: Span, known: Span, axis: int) -> float:
+    """The median coordinate of a few of the `known` points. No wild point can move it far."""
+    some = spread_over(known, local_zeros_like(known, FEW))
+    values = local_zeros(FEW)[: len(some)]
+    for place, k in enumerate(some):
+        values[place] = points[k, axis]
+    return median(values)
 
 
 @step

@@ -19,6 +19,7 @@ from ..runtime.simd import LANES, Vector, any_lane, in_lane, lane_sum, spread, w
 from ..runtime.span import Span, as_lanes, local_zeros, local_zeros_like
 from ..runtime.structs import Floats, Floats2, Floats3, Ints, struct
 from .consensus import (
+    FEW,
     MOST_SCORED,
     PREVIEWED,
     SETTLED,
@@ -29,13 +30,13 @@ from .consensus import (
     least_lane,
     list_known,
     spread_over,
+    typical,
 )
 
 SAMPLE, ENTRIES = 4, 9
 MOST_SAMPLES = 16_384  # enough if a sixth of the matches are right
 MAX_STEPS = 30
 LEAST_AREA = 1e-9  # of a triangle of a sample's normalised points
-FRAME_POINTS = 7  # whose medians normalise the rest, so that a wild match cannot
 STRAY, MOST_FITS = 5.0, 4  # in `off_homography`, a match so many medians off is left out of the next fit
 
 X, Y, U, V, WEIGHT, TABLE_ROWS = range(6)  # the source, the target, and 1 or 0
@@ -72,12 +73,9 @@ def load_matches(matches: Matches, source: Span, target: Span, known: Span) -> i
 
 @step
 def _load_side(points: Span, known: Span, frame: Span, out: Span) -> None:
-    some = spread_over(known, local_zeros_like(known, FRAME_POINTS))
-    values = local_zeros(FRAME_POINTS)[: len(some)]
-    for axis in range(2):
-        for place, k in enumerate(some):
-            values[place] = points[k, axis]
-        frame[axis] = median(values)
+    some = spread_over(known, local_zeros_like(known, FEW))
+    values = local_zeros(FEW)[: len(some)]
+    frame[0], frame[1] = typical(points, known, 0), typical(points, known, 1)
     for place, k in enumerate(some):
         values[place] = abs(points[k, 0] - frame[0]) + abs(points[k, 1] - frame[1])
     unit = median(values)
@@ -292,16 +290,16 @@ def off_homography(pairs: Floats3) -> float:
     for k, pair in enumerate(pairs):
         source[k], target[k] = pair[0], pair[1]
     load_matches(matches, source, target, matches.known)
-    weights, misses, typical = matches.table[WEIGHT], zeros(len(pairs)), 0.0
+    weights, misses, usual = matches.table[WEIGHT], zeros(len(pairs)), 0.0
     for _ in range(MOST_FITS):
         _linear_misses(matches, misses)
-        typical, before = median(copied(misses)), dot(weights, weights)
+        usual, before = median(copied(misses)), dot(weights, weights)
         for k, miss in enumerate(misses):
-            if miss > STRAY * typical:
+            if miss > STRAY * usual:
                 weights[k] = 0.0
         if dot(weights, weights) == before:
             break
-    return matches.frames[1, 2] * typical
+    return matches.frames[1, 2] * usual
 
 
 @compact
