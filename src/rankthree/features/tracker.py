@@ -24,9 +24,10 @@ REFILL, SEARCH_EVERY = 0.85, 12  # a share of the features that is left, and fra
 MOST_MISSED = 8  # frames, for which a lost feature is looked for
 NEIGHBOURHOOD, MOST_SURPRISE = 16.0, 3.0  # pixels: within which all neighbours count alike; off where they point
 CLOSE_SHARE = 0.8  # of the features. A step that keeps fewer is wide, and may have slipped along a repeated pattern
-LEAST_SHARE = 0.5  # of those in view, and of all as many as are in view. A video's frame must keep so many
-LEAST_DISTINCT = 0.45  # the same, of the quarter that look least like any other
-BLUR_SCALE = 3.0
+# Shares of the features in view: under which wide patches help out, and under which a video's frame is not followed.
+BLURRED_SHARE, LEAST_SHARE = 0.5, 0.3
+SURE_SHARE, DISTINCT_RATIO = 0.45, 0.75  # of the most distinct features: the share that suffices, or so much of the rest's
+BLUR_SCALES = 3.0, 6.0  # of the wide patches
 
 
 class Sighting(NamedTuple):
@@ -113,13 +114,15 @@ class Tracker:
             return None
         is_in_view = was_seen.copy()
         is_in_view[was_seen] = picture.contains(flowed[:, :, 2], HALF)
-        needed = LEAST_SHARE * max(float(is_in_view.sum()), LEAST_SHARE * len(flowed))
+        in_view = max(float(is_in_view.sum()), len(flowed) / 2)  # a wild flow leads out of view too
         is_seen = is_found.copy()
-        if is_found.sum() < needed:
-            missing = was_seen & ~is_found
+        for scale in BLUR_SCALES:
+            if is_seen.sum() >= BLURRED_SHARE * in_view:
+                break
+            missing = was_seen & ~is_seen
             rough = flowed[missing[was_seen]]
-            warps[missing], is_seen[missing] = _through_blur(self._last, picture, before[missing], rough)
-        if is_seen.sum() < needed or (is_wide and self._has_slipped(slots[is_in_view], is_seen[is_in_view])):
+            warps[missing], is_seen[missing] = _through_blur(self._last, picture, before[missing], rough, scale)
+        if is_seen.sum() < LEAST_SHARE * in_view or (is_wide and self._has_slipped(slots[is_in_view], is_seen[is_in_view])):
             return None
         return self._with_second_look(picture, slots, _Search(warps, is_found, is_seen))
 
@@ -127,7 +130,7 @@ class Tracker:
         """Whether only features with a twin are seen, as when each window of a façade is taken for the next."""
         values = self._templates.patches[slots, VALUES]
         likeness = largest_products(values, values).second
-        return bool(is_seen[likeness <= np.quantile(likeness, 0.25)].mean() < LEAST_DISTINCT)
+        return bool(is_seen[likeness <= np.quantile(likeness, 0.25)].mean() < min(SURE_SHARE, DISTINCT_RATIO * is_seen.mean()))
 
     def _with_second_look(self, picture: Picture, slots: Array, search: _Search) -> _Search:
         """For every lost feature, however old the loss, where its neighbours or a wide patch put it."""
@@ -213,11 +216,11 @@ def _with_neighbours(warps: Array, sources: Array, targets: Array) -> Array:
     return _moved(warps, moves)
 
 
-def _through_blur(last: Picture, picture: Picture, before: Array, guesses: Array) -> tuple[Array, Array]:
+def _through_blur(last: Picture, picture: Picture, before: Array, guesses: Array, scale: float) -> tuple[Array, Array]:
     """Warps by wide patches of the last picture, which are coarser but outlast blur; and whether each was found."""
-    wide = similarities(before[:, :, 2], BLUR_SCALE)
-    warps, misfits = transferred(last.pyramid, wide, picture.pyramid, similarities(guesses[:, :, 2], BLUR_SCALE))
-    warps[:, :, :2] = _product(warps, before) / BLUR_SCALE
+    wide = similarities(before[:, :, 2], scale)
+    warps, misfits = transferred(last.pyramid, wide, picture.pyramid, similarities(guesses[:, :, 2], scale))
+    warps[:, :, :2] = _product(warps, before) / scale
     return warps, misfits < MISFIT_AT_FIRST
 
 
