@@ -8,10 +8,11 @@ import numpy as np
 from ..scene.report import Progress
 from .following import Following
 from .keyframes import Keyframes
-from .matched import Points, matched_tracks
+from .matched import matched_tracks
 from .merging import followed_tracks, merged
 from .pairs import find_links
 from .picture import Picture, in_footage
+from .points import Points
 
 SPOOLED_BYTES = 2**24  # of keyframes, up to which no disk is needed
 
@@ -32,8 +33,5 @@ def find_tracks(
     points = followed_tracks(following.sightings, np.vstack(following.tracker.colors))
     if links:
         points = merged(points, following.sightings, matched_tracks(keyframes, links))
-    frame, track, xy, colors = points
-    is_lasting = np.bincount(track, minlength=len(colors)) > 1
-    rows = is_lasting[track]
-    xy = in_footage(xy[rows].astype(np.float64), np.array(reductions)[frame[rows], None])
-    return Points(frame[rows], (is_lasting.cumsum() - 1)[track[rows]], xy, colors[is_lasting]), len(keyframes) > 1
+    points = points.followed_by(following.extra.points()).lasting(2)
+    return points._replace(xy=in_footage(points.xy, np.array(reductions)[points.frame, None])), len(keyframes) > 1

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .extra import ExtraPoints
 from .keyframes import Effort, Keyframes
 from .picture import Picture
 from .tracker import Sighting, Tracker
@@ -28,6 +29,7 @@ class Following:
 
     def __init__(self, most: int, keyframes: Keyframes, are_photographs: bool) -> None:
         self.tracker = Tracker(most, are_photographs)
+        self.extra = ExtraPoints(most)
         self.sightings: list[Sighting] = []
         self._keyframes = keyframes
         self._are_photographs = are_photographs
@@ -47,6 +49,7 @@ class Following:
                 self.sightings.append(Sighting.empty())
             self._skipped, self._failures = [], 0
             self._hold(picture, is_first=False)
+            self.extra.update(len(self.sightings) - 1, picture, self.sightings[-1])
         else:
             self._skipped.append(picture)
             self._failures += self._are_photographs

@@ -1,26 +1,16 @@
 """From the matches of pairs to tracks among the keyframes."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from .._kernels.runtime.jit import Array
 from .forest import Forest
 from .keyframes import Keyframes
 from .matching import Link
+from .points import Points
 
 LEAST_CONFLICTS = 4  # that count against a link. A blob that is found twice makes the odd one
 DETECTION_WEIGHT = 0.05  # of a blob's own position, against a match's alignment
 SOLVER_STEPS = 12
-
-
-class Points(NamedTuple):
-    """A row for each observation. Tracks are numbered from 0, and some numbers may be unused."""
-
-    frame: Array
-    track: Array
-    xy: Array
-    colors: Array  # for each track
 
 
 def matched_tracks(keyframes: Keyframes, links: list[Link]) -> Points:
@@ -37,9 +27,8 @@ def matched_tracks(keyframes: Keyframes, links: list[Link]) -> Points:
     _, first, track = np.unique(forest.roots(nodes), return_index=True, return_inverse=True)
     frame = np.repeat([keyframe.frame for keyframe in keyframes], counts)[nodes]
     _, visit, visits = np.unique(frame * len(first) + track, return_inverse=True, return_counts=True)
-    rows = visits[visit] == 1
     xy = xy + np.column_stack([offsets.real, offsets.imag])
-    return Points(frame[rows], track[rows], xy[rows], colors[first])
+    return Points(frame, track, xy, colors[first]).only(visits[visit] == 1)
 
 
 def _joined(links: list[Link], starts: Array) -> tuple[Forest, Array, Array]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._kernels.runtime.jit import Array
 from .arrays import best_of_each, ranges
-from .matched import Points
 from .neighbours import nearest_points
+from .points import Points
 from .tracker import Sighting
 
 MOST_OFFSET = 4.0  # pixels from a feature, within which its warp tells how a point moves
@@ -42,12 +42,7 @@ def merged(followed: Points, sightings: Sequence[Sighting], matched: Points) -> 
     best = best_of_each(frame * len(matched.colors) + track, np.append(np.full(len(matched.xy), MOST_OFFSET), distance))
     is_left = np.ones(len(followed.track), bool)
     is_left[rows] = False
-    return Points(
-        np.append(followed.frame[is_left], frame[best]),
-        np.append(followed.track[is_left], len(followed.colors) + track[best]),
-        np.vstack([followed.xy[is_left], xy[best]]),
-        np.vstack([followed.colors, matched.colors]),
-    )
+    return followed.only(is_left).followed_by(Points(frame, track, xy, matched.colors).only(best))
 
 
 def _adoptions(sightings: Sequence[Sighting], lives: Array, matched: Points) -> _Adoptions:

@@ -51,6 +51,8 @@ class Picture(NamedTuple):
         return np.ones(len(xy), bool) if self.allowed is None else self.allowed[*xy[:, ::-1].astype(int).T]
 
     def colors(self, xy: Array) -> Array:
+        if not len(xy):
+            return np.zeros((0, 3), np.uint8)
         return self.colors_in_footage(in_footage(xy, self.reduction).astype(int))
 
 

@@ -5,9 +5,11 @@ import numpy as np
 from .._kernels.runtime.jit import Array
 from .._kernels.tracking import align as kernels
 from .._kernels.tracking.align import Templates
-from .._kernels.tracking.patches import Pyramid
+from .._kernels.tracking.patches import HALF, Pyramid
+from .picture import Picture
 
 LEAST_CORRELATION = 0.8  # with the template. Under it, the surface is covered, blurred, or has slipped away
+LEAST_CONTRAST, LEAST_FIRMNESS = 2.0, 0.12  # of a new template, as the kernel measures them
 
 
 def take_templates(pyramid: Pyramid, warps: Array, templates: Templates, rows: Array) -> Array:
@@ -15,6 +17,13 @@ def take_templates(pyramid: Pyramid, warps: Array, templates: Templates, rows: A
     contrast = np.empty(len(rows))
     kernels.take_templates(pyramid, warps, rows, templates, contrast)
     return contrast
+
+
+def take_sharp_templates(picture: Picture, warps: Array, templates: Templates, rows: Array) -> Array:
+    """The same, for upright warps. Gives which are whole, stand out from noise, and are no mere edge."""
+    scales = warps[:, 0, 0]
+    is_clear = take_templates(picture.pyramid, warps, templates, rows) > LEAST_CONTRAST * np.sqrt(scales)
+    return is_clear & (templates.firmness[rows] > LEAST_FIRMNESS) & picture.contains(warps[:, :, 2], scales * HALF)
 
 
 def aligned(pyramid: Pyramid, guesses: Array, templates: Templates, rows: Array, scales: Array) -> tuple[Array, Array]:

@@ -6,27 +6,25 @@ import numpy as np
 
 from .._kernels.runtime.jit import Array
 from .._kernels.tracking.align import Templates
-from .._kernels.tracking.flow import flow, move_with_neighbours
 from .._kernels.tracking.patches import HALF, VALUES
-from .arrays import in_vectors
 from .corners import spread_corners
+from .motion import with_flow, with_neighbours
 from .neighbours import largest_products
 from .picture import Picture, similarities
-from .templates import aligned, stretches, take_templates, transferred
+from .templates import aligned, stretches, take_sharp_templates, take_templates, transferred
 
 SCALES = 1.0, 2.0  # of a template's pixels. A corner that is too soft for one gets the next
-LEAST_CONTRAST, LEAST_FIRMNESS = 2.0, 0.12  # of a new template, as the kernel measures them
 # A template may misfit more as it ages. Wrong features, as on an outline, change quickly.
 MISFIT_AT_FIRST, MISFIT_PER_FRAME, MISFIT_AT_LAST = 1.5, 0.03, 3.0
 MOST_STRETCH = 1.6  # of a template, before it is renewed
 MOST_SLANT = 3.0  # since a feature was first seen: its stretch one way over that the other way
 REFILL, SEARCH_EVERY = 0.85, 12  # a share of the features that is left, and frames; fewer if there are few features
 MOST_MISSED = 8  # frames, for which a lost feature is looked for
-NEIGHBOURHOOD, MOST_SURPRISE = 16.0, 3.0  # pixels: within which all neighbours count alike; off where they point
+MOST_SURPRISE = 3.0  # pixels, from where its neighbours put a lost feature to where it is found
 CLOSE_SHARE = 0.8  # of the features. A step that keeps fewer is wide, and may have slipped along a repeated pattern
 # Shares of the features in view: under which wide patches help out, and under which a video's frame is not followed.
 BLURRED_SHARE, LEAST_SHARE = 0.5, 0.3
-SURE_SHARE, DISTINCT_RATIO = 0.45, 0.75  # of the most distinct features: the share that suffices, or so much of the rest's
+SURE_SHARE, DISTINCT_RATIO = (0.45, 0.75)  # the most distinct features must keep that share, or so much of all's
 BLUR_SCALES = 3.0, 6.0  # of the wide patches
 
 
@@ -106,7 +104,7 @@ class Tracker:
     def _search(self, picture: Picture, slots: Array) -> _Search | None:
         """A video's wide steps are followed if they can be. Photographs that are far apart are better matched."""
         before, was_seen = self._warps[slots], self._is_seen[slots]
-        flowed = _flowed(self._last, picture, before[was_seen])
+        flowed = with_flow(before[was_seen], self._last, picture)
         warps, is_found = before.copy(), np.zeros(len(slots), bool)
         warps[was_seen], is_found[was_seen] = self._aligned(picture, flowed, slots[was_seen])
         is_wide = is_found.sum() < CLOSE_SHARE * len(flowed)
@@ -122,7 +120,9 @@ class Tracker:
             missing = was_seen & ~is_seen
             rough = flowed[missing[was_seen]]
             warps[missing], is_seen[missing] = _through_blur(self._last, picture, before[missing], rough, scale)
-        if is_seen.sum() < LEAST_SHARE * in_view or (is_wide and self._has_slipped(slots[is_in_view], is_seen[is_in_view])):
+        if is_seen.sum() < LEAST_SHARE * in_view or (
+            is_wide and self._has_slipped(slots[is_in_view], is_seen[is_in_view])
+        ):
             return None
         return self._with_second_look(picture, slots, _Search(warps, is_found, is_seen))
 
@@ -130,13 +130,15 @@ class Tracker:
         """Whether only features with a twin are seen, as when each window of a façade is taken for the next."""
         values = self._templates.patches[slots, VALUES]
         likeness = largest_products(values, values).second
-        return bool(is_seen[likeness <= np.quantile(likeness, 0.25)].mean() < min(SURE_SHARE, DISTINCT_RATIO * is_seen.mean()))
+        return bool(
+            is_seen[likeness <= np.quantile(likeness, 0.25)].mean() < min(SURE_SHARE, DISTINCT_RATIO * is_seen.mean())
+        )
 
     def _with_second_look(self, picture: Picture, slots: Array, search: _Search) -> _Search:
         """For every lost feature, however old the loss, where its neighbours or a wide patch put it."""
         before, (warps, is_found, is_seen) = self._warps[slots], search
         lost = np.flatnonzero(~is_found)
-        guesses = _with_neighbours(before[lost], before[is_seen, :, 2], warps[is_seen, :, 2])
+        guesses = with_neighbours(before[lost], before[is_seen, :, 2], warps[is_seen, :, 2])
         guesses[is_seen[lost]] = warps[lost[is_seen[lost]]]
         again, is_back = self._aligned(picture, guesses, slots[lost])
         is_back &= np.hypot(*(again - guesses)[:, :, 2].T) < MOST_SURPRISE
@@ -184,15 +186,12 @@ class Tracker:
                 is_added = self._add_if_sharp(xy, scale, slots)
                 batches.append(xy[is_added])
                 xy = xy[~is_added]
-        if len(added := np.vstack(batches)):
-            self.colors.append(self._last.colors(added))
+        self.colors.append(self._last.colors(np.vstack(batches)))
         self._after_search, self._since_search = int(np.count_nonzero(self._is_seen)), 0
 
     def _add_if_sharp(self, xy: Array, scale: float, slots: Array) -> Array:
         warps = similarities(xy, scale)
-        contrast = take_templates(self._last.pyramid, warps, self._templates, slots)
-        is_sharp = (contrast > LEAST_CONTRAST * scale**0.5) & (self._templates.firmness[slots] > LEAST_FIRMNESS)
-        is_sharp &= self._last.contains(xy, scale * HALF)
+        is_sharp = take_sharp_templates(self._last, warps, self._templates, slots)
         slots = slots[is_sharp]
         self._ids[slots] = self._started + np.arange(len(slots))
         self._started += len(slots)
@@ -204,30 +203,12 @@ class Tracker:
         return is_sharp
 
 
-def _flowed(last: Picture, picture: Picture, warps: Array) -> Array:
-    xy, moves = warps[:, :, 2].copy(), np.zeros((len(warps), 2))
-    flow(last.pyramid, picture.pyramid, last.contrast / picture.contrast, xy, moves)
-    return _moved(warps, moves)
-
-
-def _with_neighbours(warps: Array, sources: Array, targets: Array) -> Array:
-    moves = np.empty((len(warps), 2))
-    move_with_neighbours(in_vectors([*sources.T, *(targets - sources).T]), NEIGHBOURHOOD, warps[:, :, 2].copy(), moves)
-    return _moved(warps, moves)
-
-
 def _through_blur(last: Picture, picture: Picture, before: Array, guesses: Array, scale: float) -> tuple[Array, Array]:
     """Warps by wide patches of the last picture, which are coarser but outlast blur; and whether each was found."""
     wide = similarities(before[:, :, 2], scale)
     warps, misfits = transferred(last.pyramid, wide, picture.pyramid, similarities(guesses[:, :, 2], scale))
     warps[:, :, :2] = _product(warps, before) / scale
     return warps, misfits < MISFIT_AT_FIRST
-
-
-def _moved(warps: Array, moves: Array) -> Array:
-    warps = warps.copy()
-    warps[:, :, 2] += moves
-    return warps
 
 
 def _product(first: Array, second: Array) -> Array:

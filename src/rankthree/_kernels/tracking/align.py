@@ -22,7 +22,7 @@ LEAKS, STIFFNESS, SOLVER_ROWS = UNKNOWNS, UNKNOWNS + 2, UNKNOWNS + 3
 WITH_IDENTITY = 2 * UNKNOWNS
 
 MAX_STEPS, SETTLED, UNSETTLED = 6, 0.06, 0.12  # the last two are steps, in the patch's pixels
-HOPELESS, PATIENCE = 0.55, 2  # a correlation, and the steps after which it ends the search
+HOPELESS, PATIENCE = 0.5, 1  # a correlation, and the steps after which it ends the search
 
 # Priors on a warp's shape, as shares of an average patch's information. A lone corner looks the same at any scale.
 LIKE_BEFORE, UNSTRAINED = 0.03, 0.005

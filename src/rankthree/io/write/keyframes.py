@@ -13,16 +13,19 @@ from . import views
 from .job import Job
 
 STEP, MOST_KEYFRAMES = 0.02, 400  # the first in radians of turn, or of parallax at the scene's distance
+POINTS_POWER = 0.25  # with which a frame's points count against its sharpness
 SHARPNESS_SIDE = 1_000  # pixels, at the most, of the picture that is judged. Finer detail is mostly noise
 
 
 def keyframes(job: Job) -> Iterator[tuple[int, Frame]]:
     """The sharpest frame near each of some places along the camera's way, and its row."""
     placed = np.flatnonzero(job.model.placed)
+    # A point is exported only with two frames that show it, and some frames show many more than their neighbours.
+    worth = (1 + np.bincount(job.observations(job.model).frame, minlength=len(job.model.placed))) ** POINTS_POWER
     frames = zip(placed.tolist(), job.frames(placed), strict=True)
     for count in _frames_near_each_place(job.model).tolist():
         near = itertools.islice(frames, count)
-        yield next(near) if count == 1 else max(near, key=lambda item: _sharpness(item[1].gray))
+        yield next(near) if count == 1 else max(near, key=lambda item: worth[item[0]] * _sharpness(item[1].gray))
 
 
 def _frames_near_each_place(model: Model) -> Array:

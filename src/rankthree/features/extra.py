@@ -1,0 +1,67 @@
+"""More points for slow footage, whose features last so long that few are ever started."""
+
+import numpy as np
+
+from .._kernels.runtime.jit import Array
+from .._kernels.tracking.align import Templates
+from .corners import spread_corners
+from .motion import with_neighbours
+from .picture import Picture, similarities
+from .points import Points
+from .templates import aligned, take_sharp_templates
+from .tracker import Sighting
+
+STRIDE = 8  # frames from one look at them to the next
+MOST_PER_FEATURE = 5  # of the tracker's, in footage that loses none
+LEAST_LOOKS = 3  # for a point to count
+RENEWAL = 0.4  # of a batch. With fewer left, a new one takes its place
+SCALE, MOST_MISFIT = 1.4, 2.0  # of a template, in pixels and in its own
+
+
+class ExtraPoints:
+    """They are measured only every few frames, where the followed features around them say that they have gone."""
+
+    def __init__(self, features: int) -> None:
+        self._most = MOST_PER_FEATURE * features
+        self._templates = Templates.empty(0)  # of the present batch
+        self._rows = np.zeros(0, np.int64)  # those that live
+        self._warps = np.zeros((0, 2, 3))
+        self._guide = Sighting.empty()
+        self._followed = self._first_id = 0
+        self._seen = [Points.empty()]  # each with the colours of the batch that it starts, if any
+
+    def update(self, frame: int, picture: Picture, guide: Sighting) -> None:
+        """For each frame that was followed, with the tracker's features in it."""
+        self._followed += 1
+        if self._followed % STRIDE != 1:
+            return
+        _, before, after = np.intersect1d(self._guide.ids, guide.ids, assume_unique=True, return_indices=True)
+        self._follow(picture, self._guide.xy[before], guide.xy[after])
+        colors = self._seen[0].colors
+        if len(self._rows) <= RENEWAL * len(self._templates.patches):
+            survival = len(before) / max(len(self._guide.ids), 1)
+            colors = self._start_batch(picture, guide.xy, int(self._most * survival**LEAST_LOOKS))
+        self._guide = guide
+        frames = np.full(len(self._rows), frame)
+        self._seen.append(Points(frames, self._first_id + self._rows, self._warps[:, :, 2].copy(), colors))
+
+    def points(self) -> Points:
+        return Points(*map(np.concatenate, zip(*self._seen, strict=True))).lasting(LEAST_LOOKS)
+
+    def _follow(self, picture: Picture, sources: Array, targets: Array) -> None:
+        is_found = np.zeros(len(self._rows), bool)
+        if len(sources):
+            guesses, scales = with_neighbours(self._warps, sources, targets), np.full(len(self._rows), SCALE)
+            self._warps, misfits = aligned(picture.pyramid, guesses, self._templates, self._rows, scales)
+            is_found = (misfits < MOST_MISFIT) & picture.contains(self._warps[:, :, 2])
+            is_found[is_found] = picture.allows(self._warps[is_found, :, 2])
+        self._rows, self._warps = self._rows[is_found], self._warps[is_found]
+
+    def _start_batch(self, picture: Picture, taken: Array, count: int) -> Array:
+        """Gives their colours."""
+        warps = similarities(spread_corners(picture, taken, 2 * self._most)[:count], SCALE)
+        self._first_id += len(self._templates.patches)
+        self._templates = Templates.empty(len(warps))
+        is_sharp = take_sharp_templates(picture, warps, self._templates, np.arange(len(warps)))
+        self._rows, self._warps = np.flatnonzero(is_sharp), warps[is_sharp]
+        return picture.colors(warps[:, :, 2])
