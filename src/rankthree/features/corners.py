@@ -11,7 +11,7 @@ from .picture import Picture, finest_level_within, level_of
 
 SEARCHED_PIXELS = 600_000  # at the most. Corners are sought in the finest level that has no more
 MARGIN = SIDE // 2 + 2
-LEAST_STRENGTH = 1.0  # squared grey levels a pixel
+LEAST_STRENGTH, OVER_NOISE = 0.25, 0.25  # in squared grey levels a pixel, and in the noise's variance
 CELLS_PER_FEATURE, CELLS_PER_REGION = 14, 8  # the second along each side
 FEWEST_CELLS = 2_000  # so that a small object has room for a few features
 
@@ -47,6 +47,6 @@ def _corners(picture: Picture) -> Array:
         return np.zeros((0, 2))
     strength = np.empty((1, height, width), np.float32)
     peaks.corner_strength(pixels, np.zeros((3, width + ROW), np.float32), strength[0])
-    found = find_peaks(strength, LEAST_STRENGTH)
+    found = find_peaks(strength, max(LEAST_STRENGTH, OVER_NOISE * picture.noise**2 / 4**level))
     xy = found[:, :2][np.argsort(-found[:, peaks.VALUE])]
     return np.floor((xy + peaks.CORNER_MARGIN) * 2**level) + 0.5

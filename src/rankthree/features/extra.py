@@ -12,7 +12,7 @@ from .templates import aligned, take_sharp_templates
 from .tracker import Sighting
 
 STRIDE = 8  # frames from one look at them to the next
-MOST_PER_FEATURE = 5  # of the tracker's, in footage that loses none
+WANTED, WANTED_PER_FRAME = 7, 0.01  # tracks in all, for each feature that the tracker follows at a time
 LEAST_LOOKS = 3  # for a point to count
 RENEWAL = 0.4  # of a batch. With fewer left, a new one takes its place
 SCALE, MOST_MISFIT = 1.4, 2.0  # of a template, in pixels and in its own
@@ -22,16 +22,17 @@ class ExtraPoints:
     """They are measured only every few frames, where the followed features around them say that they have gone."""
 
     def __init__(self, features: int) -> None:
-        self._most = MOST_PER_FEATURE * features
+        self._features = features
         self._templates = Templates.empty(0)  # of the present batch
         self._rows = np.zeros(0, np.int64)  # those that live
         self._warps = np.zeros((0, 2, 3))
         self._guide = Sighting.empty()
         self._followed = self._first_id = 0
+        self._looks = self._lasted = 0  # at the present batch; and how many points of all batches count
         self._seen = [Points.empty()]  # each with the colours of the batch that it starts, if any
 
-    def update(self, frame: int, picture: Picture, guide: Sighting) -> None:
-        """For each frame that was followed, with the tracker's features in it."""
+    def update(self, frame: int, picture: Picture, guide: Sighting, started: int) -> None:
+        """For each frame that was followed, with the tracker's features in it and the count of all so far."""
         self._followed += 1
         if self._followed % STRIDE != 1:
             return
@@ -40,8 +41,13 @@ class ExtraPoints:
         colors = self._seen[0].colors
         if len(self._rows) <= RENEWAL * len(self._templates.patches):
             survival = len(before) / max(len(self._guide.ids), 1)
-            colors = self._start_batch(picture, guide.xy, int(self._most * survival**LEAST_LOOKS))
+            lacking = self._features * (WANTED + WANTED_PER_FRAME * frame) - started - self._lasted
+            if (count := int(lacking * survival**2)) > max(len(self._rows), self._features / 2):
+                colors = self._start_batch(picture, guide.xy, count)
         self._guide = guide
+        self._looks += 1
+        if self._looks == LEAST_LOOKS:
+            self._lasted += len(self._rows)
         frames = np.full(len(self._rows), frame)
         self._seen.append(Points(frames, self._first_id + self._rows, self._warps[:, :, 2].copy(), colors))
 
@@ -59,7 +65,8 @@ class ExtraPoints:
 
     def _start_batch(self, picture: Picture, taken: Array, count: int) -> Array:
         """Gives their colours."""
-        warps = similarities(spread_corners(picture, taken, 2 * self._most)[:count], SCALE)
+        warps = similarities(spread_corners(picture, taken, 2 * WANTED * self._features)[:count], SCALE)
+        self._looks = 0
         self._first_id += len(self._templates.patches)
         self._templates = Templates.empty(len(warps))
         is_sharp = take_sharp_templates(picture, warps, self._templates, np.arange(len(warps)))

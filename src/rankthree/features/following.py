@@ -10,7 +10,7 @@ from .picture import Picture
 from .tracker import Sighting, Tracker
 
 MOST_SKIPPED = 3  # frames that cannot be followed, as in a flash, after which the tracks may carry on
-RETRY_EVERY = 4  # pictures, among photographs that could not be followed
+RETRY_EVERY = 3  # pictures, among photographs that could not be followed
 KEYFRAME_SHARE = 0.35  # of a keyframe's features. With fewer left, the next one is due
 # A picture beside a break has only its matches to hold it. The others need theirs only to close loops.
 BESIDE_A_BREAK, WITHIN_A_RUN = Effort(300_000, 1_500), Effort(150_000, 700)
@@ -35,24 +35,16 @@ class Following:
         self._are_photographs = are_photographs
         self._held: _Held | None = None
         self._skipped: list[Picture] = []
-        self._failures = 0  # in a row
+        self._starts = 0  # since a picture was last followed
         self._key_ids = Sighting.empty().ids
 
     def add(self, picture: Picture) -> None:
         if self._held is None:
-            self.tracker.start(picture, is_idle=self._failures > 2 and self._failures % RETRY_EVERY > 0)
-            self._hold(picture, is_first=True)
+            self._start(picture)
         elif self.tracker.follow(picture):
-            self._release(is_before_break=bool(self._skipped))
-            for skipped in self._skipped:
-                self._keyframes.add(len(self.sightings), skipped, BESIDE_A_BREAK)
-                self.sightings.append(Sighting.empty())
-            self._skipped, self._failures = [], 0
-            self._hold(picture, is_first=False)
-            self.extra.update(len(self.sightings) - 1, picture, self.sightings[-1])
+            self._carry_on(picture)
         else:
             self._skipped.append(picture)
-            self._failures += self._are_photographs
             if self._held.is_first or len(self._skipped) > MOST_SKIPPED:
                 self._start_anew()
 
@@ -63,6 +55,22 @@ class Following:
             self._key_ids = self._key_ids[:0]
         if self._held is not None:
             self._release(is_before_break=False)
+
+    def _start(self, picture: Picture) -> None:
+        """Where photographs keep failing to be followed, most are not tried."""
+        is_idle = self._are_photographs and self._starts > RETRY_EVERY and self._starts % RETRY_EVERY > 0
+        self.tracker.start(picture, is_idle)
+        self._starts += 1
+        self._hold(picture, is_first=True)
+
+    def _carry_on(self, picture: Picture) -> None:
+        self._release(is_before_break=bool(self._skipped))
+        for skipped in self._skipped:
+            self._keyframes.add(len(self.sightings), skipped, BESIDE_A_BREAK)
+            self.sightings.append(Sighting.empty())
+        self._skipped, self._starts = [], 0
+        self._hold(picture, is_first=False)
+        self.extra.update(len(self.sightings) - 1, picture, self.sightings[-1], self.tracker.started)
 
     def _start_anew(self) -> None:
         self._release(is_before_break=True)

@@ -73,9 +73,9 @@ def find_links(keyframes: Keyframes, progress: Progress) -> list[Link]:
     graph = _Graph(most_alike([keyframe.keypoints for keyframe in keyframes], CANDIDATES).tolist())
     rounds = {
         "matching neighbours": graph.nearest,
-        "closing loops": graph.distant,
         "joining pieces": graph.apart,
         "bracing links": graph.bracing,
+        "closing loops": graph.distant,
     }
     with ThreadPoolExecutor(usable_threads()) as pool:
         for stage, propose in rounds.items():

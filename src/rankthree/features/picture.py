@@ -12,6 +12,8 @@ from ..extras import require
 MOST_SIDE = 1_600  # pixels of the finest level. Larger footage is seldom sharp to the pixel
 LEAST_SIDE = 20  # of the coarsest
 SMOOTHING = 0.6  # pixels. It takes out aliasing and noise, which no other view repeats
+NOISE_SAMPLES = 50  # along the longer side
+MEDIAN_DIFFERENCE, MOST_NOISE = 6 * 0.6745, 10.0  # under a noise of 1; and grey levels, beyond which it is speckle
 
 
 class Picture(NamedTuple):
@@ -19,7 +21,8 @@ class Picture(NamedTuple):
 
     pyramid: Pyramid
     reduction: int  # the footage's pixels along one of ours
-    contrast: float
+    contrast: float  # the standard deviation of the coarsest level
+    noise: float  # that of a pixel, before the smoothing
     allowed: Array | None  # where a whole patch lies within the mask
     colors_in_footage: Callable[[Array], Array]  # from (N, 2) whole pixels
 
@@ -36,7 +39,7 @@ class Picture(NamedTuple):
         if allowed is not None:
             allowed = cv2.erode(allowed, np.ones((SIDE + 1, SIDE + 1), np.uint8)) == 255
         contrast = cv2.meanStdDev(level_of(pyramid, -1))[1].item()
-        return cls(pyramid, reduction, max(contrast, 1.0), allowed, colors_in_footage)
+        return cls(pyramid, reduction, max(contrast, 1.0), _noise(gray), allowed, colors_in_footage)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -82,6 +85,17 @@ def similarities(xy: Array, axes: Array | float) -> Array:
 def _halved(picture: Array) -> Array:
     cv2, (height, width) = require("cv2"), (side // 2 for side in picture.shape)
     return cv2.resize(picture[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+
+
+def _noise(gray: Array) -> float:
+    """By second differences both ways, which edges and gradients hardly affect (Immerkær, 1996)."""
+    if min(gray.shape) < 3:
+        return 0.0
+    stride = max(gray.shape) // NOISE_SAMPLES + 1
+    windows = np.lib.stride_tricks.sliding_window_view(gray, (3, 3))[::stride, ::stride]
+    differences = np.abs(np.einsum("yxij,ij->yx", windows, np.outer([1, -2, 1], [1, -2, 1]))).ravel()
+    middle = len(differences) // 2
+    return min(float(np.partition(differences, middle)[middle]) / MEDIAN_DIFFERENCE, MOST_NOISE)
 
 
 def _pyramid_of(gray: Array) -> Pyramid:

@@ -9,7 +9,8 @@ from .._kernels.tracking.patches import HALF, Pyramid
 from .picture import Picture
 
 LEAST_CORRELATION = 0.8  # with the template. Under it, the surface is covered, blurred, or has slipped away
-LEAST_CONTRAST, LEAST_FIRMNESS = 2.0, 0.12  # of a new template, as the kernel measures them
+LEAST_CONTRAST, LEAST_FIRMNESS = 1.0, 0.1  # of a new template, as the kernel measures them
+OVER_NOISE = 0.65  # a contrast, in the picture's noise. A patch of mere noise has half as much
 
 
 def take_templates(pyramid: Pyramid, warps: Array, templates: Templates, rows: Array) -> Array:
@@ -22,7 +23,8 @@ def take_templates(pyramid: Pyramid, warps: Array, templates: Templates, rows: A
 def take_sharp_templates(picture: Picture, warps: Array, templates: Templates, rows: Array) -> Array:
     """The same, for upright warps. Gives which are whole, stand out from noise, and are no mere edge."""
     scales = warps[:, 0, 0]
-    is_clear = take_templates(picture.pyramid, warps, templates, rows) > LEAST_CONTRAST * np.sqrt(scales)
+    least = np.maximum(LEAST_CONTRAST * np.sqrt(scales), OVER_NOISE * picture.noise / scales)
+    is_clear = take_templates(picture.pyramid, warps, templates, rows) > least
     return is_clear & (templates.firmness[rows] > LEAST_FIRMNESS) & picture.contains(warps[:, :, 2], scales * HALF)
 
 

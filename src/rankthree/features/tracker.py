@@ -53,6 +53,7 @@ class Tracker:
 
     Attributes:
         colors: Those of the features, batch after batch in the order of their ids.
+        started: How many there have been.
     """
 
     def __init__(self, most: int, are_photographs: bool) -> None:
@@ -68,7 +69,7 @@ class Tracker:
         self._missed = np.zeros(slots, int)
         self._ages = np.zeros(slots, int)  # in frames
         self._is_seen = np.zeros(slots, bool)
-        self._started = self._after_search = self._since_search = 0
+        self.started = self._after_search = self._since_search = 0
 
     def sighting(self) -> Sighting:
         slots = np.flatnonzero(self._is_seen)
@@ -193,8 +194,8 @@ class Tracker:
         warps = similarities(xy, scale)
         is_sharp = take_sharp_templates(self._last, warps, self._templates, slots)
         slots = slots[is_sharp]
-        self._ids[slots] = self._started + np.arange(len(slots))
-        self._started += len(slots)
+        self._ids[slots] = self.started + np.arange(len(slots))
+        self.started += len(slots)
         self._warps[slots] = warps[is_sharp]
         self._scales[slots] = scale
         self._to_template[slots] = np.eye(2) / scale
