@@ -24,7 +24,8 @@ MOST_SURPRISE = 3.0  # pixels, from where its neighbours put a lost feature to w
 CLOSE_SHARE = 0.8  # of the features. A step that keeps fewer is wide, and may have slipped along a repeated pattern
 # Shares of the features in view: under which wide patches help out, and under which a video's frame is not followed.
 BLURRED_SHARE, LEAST_SHARE = 0.5, 0.3
-SURE_SHARE, DISTINCT_RATIO = (0.45, 0.75)  # the most distinct features must keep that share, or so much of all's
+DISTINCT = 0.25  # the share of the features that count as unlike any other
+SURE_SHARE, DISTINCT_RATIO = 0.45, 0.75  # enough of those are seen: outright, or against the share of all
 BLUR_SCALES = 3.0, 6.0  # of the wide patches
 
 
@@ -113,6 +114,8 @@ class Tracker:
             return None
         is_in_view = was_seen.copy()
         is_in_view[was_seen] = picture.contains(flowed[:, :, 2], HALF)
+        if not is_in_view.any():
+            return None
         in_view = max(float(is_in_view.sum()), len(flowed) / 2)  # a wild flow leads out of view too
         is_seen = is_found.copy()
         for scale in BLUR_SCALES:
@@ -121,9 +124,9 @@ class Tracker:
             missing = was_seen & ~is_seen
             rough = flowed[missing[was_seen]]
             warps[missing], is_seen[missing] = _through_blur(self._last, picture, before[missing], rough, scale)
-        if is_seen.sum() < LEAST_SHARE * in_view or (
-            is_wide and self._has_slipped(slots[is_in_view], is_seen[is_in_view])
-        ):
+        if is_seen.sum() < LEAST_SHARE * in_view:
+            return None
+        if is_wide and self._has_slipped(slots[is_in_view], is_seen[is_in_view]):
             return None
         return self._with_second_look(picture, slots, _Search(warps, is_found, is_seen))
 
@@ -131,9 +134,8 @@ class Tracker:
         """Whether only features with a twin are seen, as when each window of a façade is taken for the next."""
         values = self._templates.patches[slots, VALUES]
         likeness = largest_products(values, values).second
-        return bool(
-            is_seen[likeness <= np.quantile(likeness, 0.25)].mean() < min(SURE_SHARE, DISTINCT_RATIO * is_seen.mean())
-        )
+        is_distinct = likeness <= np.quantile(likeness, DISTINCT)
+        return bool(is_seen[is_distinct].mean() < min(SURE_SHARE, DISTINCT_RATIO * is_seen.mean()))
 
     def _with_second_look(self, picture: Picture, slots: Array, search: _Search) -> _Search:
         """For every lost feature, however old the loss, where its neighbours or a wide patch put it."""
