@@ -1,5 +1,6 @@
-"""From pictures to tracks."""
+"""From a video or a folder of photographs to the model."""
 
+import functools
 import tempfile
 from pathlib import Path
 
@@ -8,50 +9,106 @@ import numpy as np
 from .case import Case, Peer
 from .library import r3, synthetic
 
+DECODING, FEWER = "decoding alone", "200 photographs"
 
-def make_clip():
+
+def make_clip(size, frames=90):
     folder = tempfile.TemporaryDirectory()
     path = Path(folder.name, "room.mp4")
-    return path, synthetic.room_video(path, size=(1920, 1080)), folder
+    return path, synthetic.room_video(path, frames, size), folder
 
 
-def opencv_loop(path, *_, most=800):
-    """Pyramidal Lucas–Kanade from frame to frame with OpenCV's defaults, and new corners when a fifth are lost."""
+def make_photographs(count, size=(640, 480), is_shuffled=False):
     import cv2
 
-    video, last, rows = cv2.VideoCapture(str(path)), None, []
-    points, ids, started = np.zeros((0, 2), np.float32), np.zeros(0, int), 0
-    while (picture := video.read()[1]) is not None:
-        gray = cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY)
-        if len(points):
-            moved, found, _ = cv2.calcOpticalFlowPyrLK(last, gray, points, None)
-            points, ids = moved.reshape(-1, 2)[found.ravel() > 0], ids[found.ravel() > 0]
-        if len(points) < 0.8 * most:
-            new = cv2.goodFeaturesToTrack(gray, most - len(points), 0.01, 10).reshape(-1, 2)
-            points, ids, started = (
-                np.vstack([points, new]),
-                np.append(ids, started + np.arange(len(new))),
-                started + len(new),
-            )
-        last = gray
-        rows.append((np.full(len(ids), len(rows)), ids, points))
-    return r3.Tracks.from_observations(*map(np.concatenate, zip(*rows, strict=True)), size=last.shape[::-1])
+    folder, order = tempfile.TemporaryDirectory(), np.arange(count)
+    names = np.random.default_rng(0).permutation(count) if is_shuffled else order
+    pictures, truth = synthetic.street(1.1 * order, size)
+    for name, picture in zip(names, pictures, strict=True):
+        cv2.imwrite(f"{folder.name}/{name:05}.jpg", picture)
+    rows = np.argsort(names)
+    return Path(folder.name), synthetic.Clip(truth.lens, truth.rotations[rows], truth.centers[rows]), folder
 
 
-def rotation_error(tracks, _, clip, __):
-    """Of the model that the tracks give."""
-    return np.nanmedian(synthetic.rotation_errors(r3.factorize(tracks).rotations, clip.rotations))
+def make_many_and_few():
+    return *make_photographs(2_000, (320, 240), True), make_photographs(200, (320, 240), True)
+
+
+def reconstruct(path, *_):
+    return r3.factorize(r3.track_video(path)).rotations
+
+
+def decode(path, *_):
+    """With every core, and no conversion to colour."""
+    import av
+
+    with av.open(path) as container:
+        container.streams.video[0].thread_type = "AUTO"
+        return sum(1 for _ in container.decode(video=0))
+
+
+def cheap_colmap(path, truth, *_):
+    """At 640 px and 1,500 features a picture, with sequential matching."""
+    import pycolmap
+
+    pycolmap.logging.minloglevel = 3
+    with tempfile.TemporaryDirectory() as folder:
+        database, options = Path(folder, "matches.db"), pycolmap.FeatureExtractionOptions(max_image_size=640)
+        options.sift.max_num_features = 1_500
+        pycolmap.extract_features(database, path, camera_mode=pycolmap.CameraMode.SINGLE, extraction_options=options)
+        pycolmap.match_sequential(database)
+        model = max(pycolmap.incremental_mapping(database, path, folder).values(), key=lambda m: m.num_reg_images())
+    rotations = np.full_like(truth.rotations, np.nan)
+    for image in filter(lambda image: image.has_pose, model.images.values()):
+        rotations[int(Path(image.name).stem)] = image.cam_from_world().rotation.matrix()
+    return rotations
+
+
+def rotation_error(rotations, _, truth, *__):
+    return np.nanmedian(synthetic.rotation_errors(rotations, truth.rotations))
+
+
+def unplaced(rotations, *_):
+    return np.isnan(rotations[:, 0, 0]).mean()
+
+
+def video_case(name, size, frames, most):
+    return Case(
+        f"video to model, a rendered room in {name}",
+        functools.partial(make_clip, size, frames),
+        reconstruct,
+        rotation_error,
+        0.01,
+        shown=(Peer(DECODING, decode, "av", is_comparable=False),),
+        max_ratio=(DECODING, most),
+        tracked=False,
+        gated=name == "720p",
+    )
 
 
 CASES = [
+    video_case("720p", (1280, 720), 90, 3),
+    video_case("1080p", (1920, 1080), 90, 2),
+    video_case("4K", (3840, 2160), 45, 2),
     Case(
-        "track_video, a rendered room in 1080p",
-        make_clip,
-        lambda path, *_: r3.track_video(path, features=800),
+        "photographs to model, 30 of a rendered street",
+        functools.partial(make_photographs, 30),
+        reconstruct,
         rotation_error,
-        0.01,
-        peers=(Peer("a plain OpenCV loop", opencv_loop, "cv2"),),
-        speedup=1,
+        0.1,
+        peers=(Peer("COLMAP, run cheaply", cheap_colmap, "pycolmap"),),
+        speedup=10,
         tracked=False,
-    )
+    ),
+    Case(
+        "photographs to model, 2000 shuffled",
+        make_many_and_few,
+        reconstruct,
+        unplaced,
+        0.01,
+        shown=(Peer(FEWER, lambda *inputs: reconstruct(*inputs[-1]), "cv2", is_comparable=False),),
+        max_ratio=(FEWER, 12),
+        tracked=False,
+        gated=False,
+    ),
 ]

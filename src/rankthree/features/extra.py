@@ -5,7 +5,7 @@ import numpy as np
 from .._kernels.runtime.jit import Array
 from .._kernels.tracking.align import Templates
 from .corners import spread_corners
-from .motion import with_neighbours
+from .motion import places_of, with_neighbours
 from .picture import Picture, similarities
 from .points import Points
 from .templates import aligned, take_sharp_templates
@@ -57,7 +57,10 @@ class ExtraPoints:
     def _follow(self, picture: Picture, sources: Array, targets: Array) -> None:
         is_found = np.zeros(len(self._rows), bool)
         if len(sources):
-            guesses, scales = with_neighbours(self._warps, sources, targets), np.full(len(self._rows), SCALE)
+            guesses = with_neighbours(
+                self._warps, places_of(self._warps[:, :, 2]), places_of(sources), targets - sources
+            )
+            scales = np.full(len(guesses), SCALE)
             self._warps, misfits = aligned(picture.pyramid, guesses, self._templates, self._rows, scales)
             is_found = (misfits < MOST_MISFIT) & picture.contains(self._warps[:, :, 2])
             is_found[is_found] = picture.allows(self._warps[is_found, :, 2])

@@ -8,6 +8,7 @@ from .arrays import in_vectors
 from .picture import Picture
 
 NEIGHBOURHOOD = 16.0  # pixels, within which all neighbours count about alike
+MOVE_WEIGHT = 20.0  # the distance that counts as much as a pixel between the last moves
 
 
 def with_flow(warps: Array, last: Picture, picture: Picture) -> Array:
@@ -16,11 +17,18 @@ def with_flow(warps: Array, last: Picture, picture: Picture) -> Array:
     return _moved(warps, moves)
 
 
-def with_neighbours(warps: Array, sources: Array, targets: Array) -> Array:
-    """As other points have moved, from `sources` to `targets`."""
+def with_neighbours(warps: Array, places: Array, known_places: Array, known_moves: Array) -> Array:
+    """From the moves at other places. All places are from `places_of`."""
     moves = np.empty((len(warps), 2))
-    move_with_neighbours(in_vectors([*sources.T, *(targets - sources).T]), NEIGHBOURHOOD, warps[:, :, 2].copy(), moves)
+    move_with_neighbours(in_vectors([*known_places.T, *known_moves.T]), NEIGHBOURHOOD, places, moves)
     return _moved(warps, moves)
+
+
+def places_of(xy: Array, last_moves: Array | float = 0.0) -> Array:
+    """Points are neighbours if they lie near each other and have moved alike. So a passer-by drags none along."""
+    places = np.empty((len(xy), 4))
+    places[:, :2], places[:, 2:] = xy, MOVE_WEIGHT * last_moves
+    return places
 
 
 def _moved(warps: Array, moves: Array) -> Array:

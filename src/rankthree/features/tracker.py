@@ -8,7 +8,7 @@ from .._kernels.runtime.jit import Array
 from .._kernels.tracking.align import Templates
 from .._kernels.tracking.patches import HALF, VALUES
 from .corners import spread_corners
-from .motion import with_flow, with_neighbours
+from .motion import places_of, with_flow, with_neighbours
 from .neighbours import largest_products
 from .picture import Picture, similarities
 from .templates import aligned, stretches, take_sharp_templates, take_templates, transferred
@@ -21,6 +21,7 @@ MOST_SLANT = 3.0  # since a feature was first seen: its stretch one way over tha
 REFILL, SEARCH_EVERY = 0.85, 12  # a share of the features that is left, and frames; fewer if there are few features
 MOST_MISSED = 8  # frames, for which a lost feature is looked for
 MOST_SURPRISE = 3.0  # pixels, from where its neighbours put a lost feature to where it is found
+UNKNOWN_MOVE = 100.0  # of a new feature, unlike that of any old one
 CLOSE_SHARE = 0.8  # of the features. A step that keeps fewer is wide, and may have slipped along a repeated pattern
 # Shares of the features in view: under which wide patches help out, and under which a video's frame is not followed.
 BLURRED_SHARE, LEAST_SHARE = 0.5, 0.3
@@ -65,6 +66,7 @@ class Tracker:
         self._templates = Templates.empty(slots)
         self._ids = np.full(slots, -1, np.int32)
         self._warps = np.zeros((slots, 2, 3))
+        self._moves = np.zeros((slots, 2))  # in the last step
         self._scales = np.ones(slots)
         self._to_template = np.zeros((slots, 2, 2))  # from offsets in the feature's first frame
         self._missed = np.zeros(slots, int)
@@ -141,7 +143,8 @@ class Tracker:
         """For every lost feature, however old the loss, where its neighbours or a wide patch put it."""
         before, (warps, is_found, is_seen) = self._warps[slots], search
         lost = np.flatnonzero(~is_found)
-        guesses = with_neighbours(before[lost], before[is_seen, :, 2], warps[is_seen, :, 2])
+        places = places_of(before[:, :, 2], self._moves[slots])
+        guesses = with_neighbours(before[lost], places[lost], places[is_seen], (warps - before)[is_seen, :, 2])
         guesses[is_seen[lost]] = warps[lost[is_seen[lost]]]
         again, is_back = self._aligned(picture, guesses, slots[lost])
         is_back &= np.hypot(*(again - guesses)[:, :, 2].T) < MOST_SURPRISE
@@ -163,6 +166,7 @@ class Tracker:
         seen = np.flatnonzero(search.is_seen & lives)
         if len(seen) > self._most:
             lives[seen[np.argsort(self._ids[slots[seen]])[self._most :]]] = False
+        self._moves[slots] = xy - self._warps[slots, :, 2]
         self._warps[slots] = search.warps
         self._missed[slots] = missed
         self._ages[slots] += 1
@@ -199,6 +203,7 @@ class Tracker:
         self._ids[slots] = self.started + np.arange(len(slots))
         self.started += len(slots)
         self._warps[slots] = warps[is_sharp]
+        self._moves[slots] = UNKNOWN_MOVE
         self._scales[slots] = scale
         self._to_template[slots] = np.eye(2) / scale
         self._missed[slots] = self._ages[slots] = 0

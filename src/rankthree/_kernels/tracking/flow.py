@@ -62,19 +62,20 @@ def _window_start(center: float, move: float, length: int) -> int:
 
 
 @kernel
-def move_with_neighbours(known: Array, reach: float, xy: Array, moves: Array) -> None:
+def move_with_neighbours(known: Array, reach: float, places: Array, moves: Array) -> None:
     """Give each point the mean of the moves near it, by weights that fall with the sixth power of the distance.
 
-    `known` is float32, (4, N): x, y, and the move across and down. It is padded to whole vectors with distant points.
+    A place has four coordinates. `known` is float32, (6, N): places, and their moves across and down. It is padded to
+    whole vectors with distant points.
     """
     rows = as_patch_rows(known)
-    for k, point in enumerate(span(xy)):
+    for k, place in enumerate(span(places)):
         total = across = down = zero_item(rows)
         for j in range(rows.shape[1]):
-            x, y = rows[0, j] - point[0], rows[1, j] - point[1]
-            nearness = reach**2 / (x * x + y * y + reach**2)
+            x, y, u, v = rows[0, j] - place[0], rows[1, j] - place[1], rows[2, j] - place[2], rows[3, j] - place[3]
+            nearness = reach**2 / (x * x + y * y + u * u + v * v + reach**2)
             weight = nearness * nearness * nearness
             total += weight
-            across += weight * rows[2, j]
-            down += weight * rows[3, j]
+            across += weight * rows[4, j]
+            down += weight * rows[5, j]
         span(moves)[k, 0], span(moves)[k, 1] = lane_sum(across) / lane_sum(total), lane_sum(down) / lane_sum(total)
