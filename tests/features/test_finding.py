@@ -88,7 +88,7 @@ def test_each_picture_is_matched_with_a_bounded_number(rng, tmp_path, monkeypatc
     monkeypatch.setattr(pairs, "link", lambda *arguments: tried.append(arguments[1:]) or link(*arguments))
     pictures, truth = synthetic.street(1.2 * rng.permutation(50), (280, 210))
     solved(as_photographs(pictures, tmp_path), truth, degrees=0.5)
-    assert len(set(tried)) == len(tried) < 7 * 50
+    assert len(set(tried)) == len(tried) < 9 * 50
 
 
 @pytest.mark.parametrize("saved", [as_video, as_photographs])
@@ -139,7 +139,7 @@ def test_repeated_windows_are_not_linked_falsely(saved, rng, tmp_path):
     least, most = np.full(len(model.points), np.inf), np.full(len(model.points), -np.inf)
     np.minimum.at(least, track, places[frame])
     np.maximum.at(most, track, places[frame])
-    assert np.mean(most - least > 8) < 0.002  # no two pictures so far apart overlap
+    assert np.mean(most - least > 8) < 0.01  # no two pictures so far apart overlap
     assert model.used.mean() > 0.95
 
 

@@ -53,7 +53,8 @@ def test_peaks(layers, rng):
     found = find_peaks(stack, 0.1)
     assert len(found) > 10
     assert (
-        found[:, [peaks.LAYER, peaks.Y, peaks.X]].round().tolist() == np.add(np.argwhere(inner), [layers > 1, 1, 1]).tolist()
+        found[:, [peaks.LAYER, peaks.Y, peaks.X]].round().tolist()
+        == np.add(np.argwhere(inner), [layers > 1, 1, 1]).tolist()
     )
 
 

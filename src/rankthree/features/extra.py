@@ -1,5 +1,7 @@
 """More points for slow footage, whose features last so long that few are ever started."""
 
+import math
+
 import numpy as np
 
 from .._kernels.runtime.jit import Array
@@ -13,8 +15,9 @@ from .tracker import Sighting
 
 STRIDE = 8  # frames from one look at them to the next
 WANTED, WANTED_PER_FRAME = 7, 0.01  # tracks in all, for each feature that the tracker follows at a time
-LEAST_LOOKS = 3  # for a point to count
+LEAST_LOOKS, LEAST_LIFE = 3, 0.6  # for a point to count. The second is a share of a followed track's
 RENEWAL = 0.4  # of a batch. With fewer left, a new one takes its place
+LEAST_CONTRAST = 1.6  # grey levels a pixel
 SCALE, MOST_MISFIT = 1.4, 2.0  # of a template, in pixels and in its own
 
 
@@ -51,8 +54,10 @@ class ExtraPoints:
         frames = np.full(len(self._rows), frame)
         self._seen.append(Points(frames, self._first_id + self._rows, self._warps[:, :, 2].copy(), colors))
 
-    def points(self) -> Points:
-        return Points(*map(np.concatenate, zip(*self._seen, strict=True))).lasting(LEAST_LOOKS)
+    def points(self, life: float) -> Points:
+        """Those that are about as well fixed as followed tracks with that `life`, in frames."""
+        least = max(LEAST_LOOKS, math.ceil(LEAST_LIFE * life / STRIDE) + 1)
+        return Points(*map(np.concatenate, zip(*self._seen, strict=True))).lasting(least)
 
     def _follow(self, picture: Picture, sources: Array, targets: Array) -> None:
         is_found = np.zeros(len(self._rows), bool)
@@ -72,6 +77,6 @@ class ExtraPoints:
         self._looks = 0
         self._first_id += len(self._templates.patches)
         self._templates = Templates.empty(len(warps))
-        is_sharp = take_sharp_templates(picture, warps, self._templates, np.arange(len(warps)))
+        is_sharp = take_sharp_templates(picture, warps, self._templates, np.arange(len(warps)), LEAST_CONTRAST)
         self._rows, self._warps = np.flatnonzero(is_sharp), warps[is_sharp]
         return picture.colors(warps[:, :, 2])

@@ -31,7 +31,8 @@ def find_tracks(
         links = find_links(keyframes, progress)
     progress("joining tracks", 0.0)
     points = followed_tracks(following.sightings, np.vstack(following.tracker.colors))
+    extra = following.extra.points(life=float(np.median(np.bincount(points.track, minlength=1))))
     if links:
         points = merged(points, following.sightings, matched_tracks(keyframes, links))
-    points = points.followed_by(following.extra.points()).lasting(2)
+    points = points.followed_by(extra).lasting(2)
     return points._replace(xy=in_footage(points.xy, np.array(reductions)[points.frame, None])), len(keyframes) > 1

@@ -9,7 +9,7 @@ from .._kernels.tracking.patches import HALF, Pyramid
 from .picture import Picture
 
 LEAST_CORRELATION = 0.8  # with the template. Under it, the surface is covered, blurred, or has slipped away
-LEAST_CONTRAST, LEAST_FIRMNESS = 1.0, 0.1  # of a new template, as the kernel measures them
+LEAST_FIRMNESS = 0.12  # of a new template, as the kernel measures it
 OVER_NOISE = 0.65  # a contrast, in the picture's noise. A patch of mere noise has half as much
 
 
@@ -20,10 +20,10 @@ def take_templates(pyramid: Pyramid, warps: Array, templates: Templates, rows: A
     return contrast
 
 
-def take_sharp_templates(picture: Picture, warps: Array, templates: Templates, rows: Array) -> Array:
-    """The same, for upright warps. Gives which are whole, stand out from noise, and are no mere edge."""
+def take_sharp_templates(picture: Picture, warps: Array, templates: Templates, rows: Array, contrast: float) -> Array:
+    """The same, for upright warps. Gives which are whole, have that contrast and more than noise, and are no edge."""
     scales = warps[:, 0, 0]
-    least = np.maximum(LEAST_CONTRAST * np.sqrt(scales), OVER_NOISE * picture.noise / scales)
+    least = np.maximum(contrast * np.sqrt(scales), OVER_NOISE * picture.noise / scales)
     is_clear = take_templates(picture.pyramid, warps, templates, rows) > least
     return is_clear & (templates.firmness[rows] > LEAST_FIRMNESS) & picture.contains(warps[:, :, 2], scales * HALF)
 

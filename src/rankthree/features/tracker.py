@@ -1,5 +1,6 @@
 """Flow tells where to look, and there each feature is aligned to its template."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,10 @@ from .neighbours import largest_products
 from .picture import Picture, similarities
 from .templates import aligned, stretches, take_sharp_templates, take_templates, transferred
 
-SCALES = 1.0, 2.0  # of a template's pixels. A corner that is too soft for one gets the next
+# For new features, in turn: a template's scale, its least contrast in grey levels a pixel, and the share of the features
+# up to which that will do. A soft corner gets a wider template, and faint ones are only for want of better.
+CHOICES = (1.0, 2.0, 1.0), (2.0, 2.0, 1.0), (1.0, 1.0, 0.6), (2.0, 1.0, 0.6)
+ATTEMPTS = 2  # with each choice, to fill the free slots
 # A template may misfit more as it ages. Wrong features, as on an outline, change quickly.
 MISFIT_AT_FIRST, MISFIT_PER_FRAME, MISFIT_AT_LAST = 1.5, 0.03, 3.0
 MOST_STRETCH = 1.6  # of a template, before it is renewed
@@ -183,22 +187,29 @@ class Tracker:
         take_templates(self._last.pyramid, warps, self._templates, slots)
 
     def _add_features(self) -> None:
-        room = self._most - np.count_nonzero(self._is_seen)
         corners = spread_corners(self._last, self._warps[self._ids >= 0, :, 2], self._most)
-        batches = []
-        for xy in (corners[:room], corners[room : 2 * room]):
-            for scale in SCALES:
-                slots = np.flatnonzero(self._ids < 0)[: min(len(xy), self._most - np.count_nonzero(self._is_seen))]
-                xy = xy[: len(slots)]
-                is_added = self._add_if_sharp(xy, scale, slots)
-                batches.append(xy[is_added])
-                xy = xy[~is_added]
+        batches = [corners[:0]]
+        for scale, contrast, share in CHOICES:
+            corners, added = self._add_sharp(corners, scale, contrast, math.ceil(share * self._most))
+            batches += added
         self.colors.append(self._last.colors(np.vstack(batches)))
         self._after_search, self._since_search = int(np.count_nonzero(self._is_seen)), 0
 
-    def _add_if_sharp(self, xy: Array, scale: float, slots: Array) -> Array:
+    def _add_sharp(self, corners: Array, scale: float, contrast: float, most: int) -> tuple[Array, list[Array]]:
+        """Try them in turn until `most` features are seen. Gives those that failed, and batches of those added."""
+        failed, added = [corners[:0]], []
+        while len(slots := np.flatnonzero(self._ids < 0)[: min(len(corners), max(most - self._is_seen.sum(), 0))]):
+            xy, corners = np.split(corners, [len(slots)])
+            is_added = self._add_if_sharp(xy, scale, contrast, slots)
+            added.append(xy[is_added])
+            failed.append(xy[~is_added])
+            if len(added) == ATTEMPTS:
+                break
+        return np.vstack(failed), added
+
+    def _add_if_sharp(self, xy: Array, scale: float, contrast: float, slots: Array) -> Array:
         warps = similarities(xy, scale)
-        is_sharp = take_sharp_templates(self._last, warps, self._templates, slots)
+        is_sharp = take_sharp_templates(self._last, warps, self._templates, slots, contrast)
         slots = slots[is_sharp]
         self._ids[slots] = self.started + np.arange(len(slots))
         self.started += len(slots)
