@@ -47,7 +47,7 @@ def test_corner_strength():
 
 @pytest.mark.parametrize("layers", [1, 4])
 def test_peaks(layers, rng):
-    stack = ndimage.gaussian_filter(rng.standard_normal((layers, 40, 50)), (0.5, 1.5, 1.5)).astype(np.float32)
+    stack = ndimage.gaussian_filter(rng.standard_normal((layers, 40, 45)), (0.5, 1.5, 1.5)).astype(np.float32)
     is_peak = (abs(stack) == ndimage.maximum_filter(abs(stack), 3)) & (abs(stack) > 0.1)
     inner = is_peak[1:-1, 1:-1, 1:-1] if layers > 1 else is_peak[:, 1:-1, 1:-1]
     found = find_peaks(stack, 0.1)

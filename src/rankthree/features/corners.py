@@ -3,9 +3,11 @@
 import numpy as np
 
 from .._kernels.runtime.jit import Array
+from .._kernels.runtime.memory import round_up
 from .._kernels.runtime.pixels import ROW
 from .._kernels.tracking import peaks
 from .._kernels.tracking.patches import SIDE
+from ..extras import require
 from .arrays import counts_before
 from .picture import Picture, finest_level_within, level_of
 
@@ -22,7 +24,8 @@ def spread_corners(picture: Picture, taken: Array, most: int) -> Array:
     Those in the regions with the fewest features come first, and of these the strongest.
     """
     xy = _corners(picture)
-    xy = np.vstack([taken, xy[picture.allows(xy) & picture.contains(xy, MARGIN)]])
+    xy = xy[picture.contains(xy, MARGIN)]
+    xy = np.vstack([taken, xy[picture.allows(xy)]])
     cell = max(np.sqrt(np.prod(picture.shape) / max(CELLS_PER_FEATURE * most, FEWEST_CELLS)), 2.0)
     cells = (xy / cell).astype(np.int64)
     is_kept = np.empty(len(xy), bool)
@@ -42,9 +45,11 @@ def _corners(picture: Picture) -> Array:
     """The strongest first. Each lies between four pixels, so that its template needs no interpolation."""
     level = finest_level_within(picture.pyramid, SEARCHED_PIXELS)
     pixels = level_of(picture.pyramid, level)
-    height, width = len(pixels) - 2 * peaks.CORNER_MARGIN, ((pixels.shape[1] - 2) // ROW - 1) * ROW
-    if min(height, width) < ROW:
+    height, width = len(pixels) - 2 * peaks.CORNER_MARGIN, round_up(pixels.shape[1], ROW)
+    if min(height, width) <= ROW:
         return np.zeros((0, 2))
+    cv2 = require("cv2")
+    pixels = cv2.copyMakeBorder(pixels, 0, 0, 0, width + ROW + 2 - pixels.shape[1], cv2.BORDER_REPLICATE)
     strength = np.empty((1, height, width), np.float32)
     peaks.corner_strength(pixels, np.zeros((3, width + ROW), np.float32), strength[0])
     found = find_peaks(strength, max(LEAST_STRENGTH, OVER_NOISE * picture.noise**2 / 4**level))

@@ -12,6 +12,8 @@ from .blobs import BlobFinder
 from .keypoints import Keypoints, keypoints_of
 from .picture import Picture
 
+LEAST_MATCHES = 15  # between two keyframes
+
 
 class Effort(NamedTuple):
     pixels: int  # to which the picture is scaled
@@ -38,8 +40,9 @@ class Keyframes(list[Keyframe]):
         self._lock = threading.Lock()
 
     def add(self, frame: int, picture: Picture, effort: Effort) -> None:
+        """Unless it is too bare to be matched."""
         keypoints = keypoints_of(picture, self._find_blobs(picture, effort.pixels), effort.keypoints)
-        if len(keypoints.xy):
+        if len(keypoints.xy) >= LEAST_MATCHES:
             colors = picture.colors(keypoints.xy)
             self.append(Keyframe(frame, keypoints, colors, picture.pyramid.levels, self._file.tell()))
             try:

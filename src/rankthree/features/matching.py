@@ -9,7 +9,7 @@ from .._kernels.matching.support import count_support
 from .._kernels.runtime.jit import Array
 from ..extras import require
 from .arrays import best_of_each, in_vectors
-from .keyframes import Keyframe, Keyframes
+from .keyframes import LEAST_MATCHES, Keyframe, Keyframes
 from .keypoints import Keypoints
 from .neighbours import largest_products
 from .picture import similarities
@@ -22,7 +22,7 @@ TEMPLATE_SPACING, LEAST_SPACING = 0.35, 0.8  # a template's pixels: in a descrip
 MOST_CORRECTION, MOST_MISFIT = 2.0, 2.0  # of the alignment, in the template's pixels
 EPIPOLAR_ERROR = 0.002  # of the picture's side. It leaves room for a lens's distortion
 CONFIDENCE, MOST_DRAWS = 0.99, 200
-LEAST_MATCHES, LEAST_TRUSTED = 15, 0.4  # the second a share of them. Fewer mean a repeated pattern and little else
+LEAST_TRUSTED = 0.4  # of a link's matches. Fewer mean a repeated pattern, and little else
 
 
 class Link(NamedTuple):

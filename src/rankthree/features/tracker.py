@@ -14,8 +14,8 @@ from .neighbours import largest_products
 from .picture import Picture, similarities
 from .templates import aligned, stretches, take_sharp_templates, take_templates, transferred
 
-# For new features, in turn: a template's scale, its least contrast in grey levels a pixel, and the share of the features
-# up to which that will do. A soft corner gets a wider template, and faint ones are only for want of better.
+# For new features, in turn: a template's scale, its least contrast in grey levels a pixel, and the share of the
+# features up to which that will do. A soft corner gets a wider template, and faint ones are only for want of better.
 CHOICES = (1.0, 2.0, 1.0), (2.0, 2.0, 1.0), (1.0, 1.0, 0.6), (2.0, 1.0, 0.6)
 ATTEMPTS = 2  # with each choice, to fill the free slots
 # A template may misfit more as it ages. Wrong features, as on an outline, change quickly.
@@ -27,6 +27,7 @@ MOST_MISSED = 8  # frames, for which a lost feature is looked for
 MOST_SURPRISE = 3.0  # pixels, from where its neighbours put a lost feature to where it is found
 UNKNOWN_MOVE = 100.0  # of a new feature, unlike that of any old one
 CLOSE_SHARE = 0.8  # of the features. A step that keeps fewer is wide, and may have slipped along a repeated pattern
+MATCHABLE = 150  # features. A picture with fewer may be too bare to be matched
 # Shares of the features in view: under which wide patches help out, and under which a video's frame is not followed.
 BLURRED_SHARE, LEAST_SHARE = 0.5, 0.3
 DISTINCT = 0.25  # the share of the features that count as unlike any other
@@ -116,7 +117,7 @@ class Tracker:
         warps, is_found = before.copy(), np.zeros(len(slots), bool)
         warps[was_seen], is_found[was_seen] = self._aligned(picture, flowed, slots[was_seen])
         is_wide = is_found.sum() < CLOSE_SHARE * len(flowed)
-        if is_wide and self._are_photographs:
+        if is_wide and self._are_photographs and len(flowed) >= min(MATCHABLE, self._most / 2):
             return None
         is_in_view = was_seen.copy()
         is_in_view[was_seen] = picture.contains(flowed[:, :, 2], HALF)

@@ -51,13 +51,15 @@ def find_peaks(layers: Array, least: float, out: Array) -> int:
     """Fill rows of `out` with the peaks of the magnitude of float32 `layers`, and give their number.
 
     If there are several layers, a peak exceeds those on either side too, and so none lies in the outermost.
+    The rows are longer than a vector.
     """
     stack, count = span(layers), 0
     reach = int(len(stack) > 1)
     for layer in range(reach, len(stack) - reach):
         for y in range(1, stack.shape[1] - 1):
-            for left in range(1, stack.shape[2] - ROW, ROW):
-                bits = _peaks_in_row(stack, layer, reach, y, left, least)
+            for left in range(1, stack.shape[2] - 1, ROW):
+                start = min(left, stack.shape[2] - 1 - ROW)  # the last vector overlaps the one before
+                bits = _peaks_in_row(stack, layer, reach, y, start, least) >> (left - start)
                 x = left
                 while bits and count < len(out):
                     if bits & 1:
