@@ -18,7 +18,7 @@ from .templates import transferred
 MOST_RATIO = 0.85  # of the distances to the nearest descriptor and to the next
 TRUSTED_RATIO = 0.7  # of the distances to the match, and to the nearest twin in either picture
 REACH, LEAST_SUPPORT = 0.15, 2  # a share of the picture's side, within which so many trusted matches must agree
-TEMPLATE_SPACING, LEAST_SPACING = 0.35, 0.8  # a template's pixels: in a descriptor's, and in the pyramid's
+TEMPLATE_SPACING, LEAST_SPACING = 0.5, 0.8  # a template's pixels: in a descriptor's, and in the pyramid's
 MOST_CORRECTION, MOST_MISFIT = 2.0, 2.0  # of the alignment, in the template's pixels
 EPIPOLAR_ERROR = 0.002  # of the picture's side. It leaves room for a lens's distortion
 CONFIDENCE, MOST_DRAWS = 0.99, 200
