@@ -81,3 +81,23 @@ def test_a_wrong_index_in_a_job_for_many_threads_is_an_index_error(run_python):
             print(error)
     """
     assert run_python(source, RANKTHREE_CHECK_SPANS="1").startswith("span index out of range in mark")
+
+
+def test_a_types_key_that_stands_for_two_types_is_caught(run_python):
+    source = """
+        import numpy as np
+        from rankthree._kernels.runtime.parallel import block_kernel
+
+        @block_kernel
+        def mark(block, blocks, out):
+            out[block] = 1
+
+        mark(1, np.zeros(1), work=0, types_key=())
+        try:
+            mark(1, np.zeros(1, np.float32), work=0, types_key=())
+        except TypeError as error:
+            print(error)
+    """
+    assert "mark stands for both array(float64, 1d, C) and array(float32, 1d, C)" in run_python(
+        source, RANKTHREE_CHECK_SPANS="1"
+    )

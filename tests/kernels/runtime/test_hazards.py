@@ -12,7 +12,7 @@ import pytest
 
 import rankthree as r3
 from rankthree import synthetic
-from rankthree._kernels.runtime import jit, parallel
+from rankthree._kernels.runtime import cache, jit, parallel
 from rankthree._kernels.runtime.cache import cached_jit
 from rankthree._kernels.svd import fused_pass
 
@@ -152,6 +152,19 @@ def test_a_full_disk_costs_only_the_compilation(monkeypatch):
 
     monkeypatch.setattr("numba.core.caching.IndexDataCacheFile._open_for_write", refuse)
     assert cached_jit(lambda x: x + 2)(1) == 3
+
+
+@pytest.mark.parametrize("method", ["_load_overload", "_save_overload"])
+def test_a_cache_that_fails_for_another_reason_is_told_of_once(method, monkeypatch, tmp_path):
+    def changed(*_):
+        raise TypeError("numba has changed")
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(f"numba.core.caching.Cache.{method}", changed)
+    monkeypatch.setattr(cache, "_warned", set())
+    with pytest.warns(RuntimeWarning, match="numba has changed") as told:
+        assert [cached_jit(lambda x: x + 3)(1), cached_jit(lambda x: x + 4)(1)] == [4, 5]
+    assert len(told) == 1
 
 
 def test_kernels_compile_while_users_debug_their_own(tmp_path, run_python):

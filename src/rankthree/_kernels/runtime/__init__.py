@@ -8,10 +8,15 @@ TESTED = "0.61.2 to 0.68"
 
 _INTERNALS = [
     "numba.core.base:BaseContext.get_preferred_array_alignment",
+    "numba.core.caching:CompileResultCacheImpl.rebuild",
+    "numba.core.caching:CompileResultCacheImpl.reduce",
+    "numba.core.caching:FunctionCache._impl_class",
     "numba.core.caching:FunctionCache._load_overload",
     "numba.core.caching:FunctionCache.load_overload",
     "numba.core.caching:FunctionCache.save_overload",
+    "numba.core.codegen:JITCPUCodegen.unserialize_library",
     "numba.core.codegen:JITCodeLibrary._finalize_final_module",
+    "numba.core.codegen:JITCodeLibrary._get_module_for_linking",
     "numba.core.codegen:JITCodeLibrary._optimize_final_module",
     "numba.core.codegen:JITCodeLibrary._optimize_functions",
     "numba.core.compiler:Flags.no_compile",

@@ -7,11 +7,14 @@ the copy that is compiled.
 
 import contextlib
 import functools
+import pickle
 import types
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numba
 from numba.core import caching, codegen, config
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
@@ -19,26 +22,68 @@ from numba.core.runtime import rtsys
 
 from .checks import CHECKED
 from .digest import digest_of
+from .loading import LoadedLibrary
 
 CACHE_LINE = 64  # bytes, of the processor's cache
+
+_FILE_ERRORS = OSError, EOFError, pickle.UnpicklingError  # no access, a full disk, or a file that was cut short
+_warned: set[str] = set()
+
+
+class _Format(caching.CompileResultCacheImpl):
+    def reduce(self, compiled: Any) -> Any:
+        """Leaves out what is slow to save or load and is never read: the annotated source, and empty environments."""
+        *parts, environments = super().reduce(compiled._replace(type_annotation=""))
+        return *parts, tuple(environment for environment in environments if environment.consts)
+
+    def rebuild(self, context: Any, saved: Any) -> Any:
+        generator = context.codegen()
+        with _overridden(generator, "unserialize_library", functools.partial(LoadedLibrary, generator)):
+            return super().rebuild(context, saved)
 
 
 class _OptionalCache(caching.FunctionCache):
     """A file that cannot be read or written costs a compilation, and nothing more."""
 
+    _impl_class = _Format
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba's own would first import all that it can compile, SciPy's BLAS too: a third of a short run."""
-        try:
+        with _tolerated("load"):
             rtsys.initialize(context)
             return self._load_overload(signature, context)
-        except Exception:  # unpickling a damaged file can raise anything
-            with contextlib.suppress(OSError):
-                self.flush()
-            return None
+        with _tolerated("clear"):  # a damaged index would also stop the new code from being saved
+            self.flush()
+        return None
 
     def save_overload(self, *arguments: Any) -> None:
-        with contextlib.suppress(Exception):
+        with _tolerated("save"):
             super().save_overload(*arguments)
+            self._remove_stale_files()
+
+    def _remove_stale_files(self) -> None:
+        name, _, digest = self._py_func.__qualname__.partition(".")
+        for path in Path(self.cache_path).glob(f"*.{name}.*.nb[ic]"):
+            if digest not in path.name:
+                path.unlink(missing_ok=True)  # another process may have got there first
+
+
+@contextlib.contextmanager
+def _tolerated(action: str) -> Iterator[None]:
+    """An error that no file explains may recur in every run, as after a change in numba, so it is told once."""
+    try:
+        yield
+    except _FILE_ERRORS:
+        pass
+    except Exception as error:
+        if action not in _warned:
+            _warned.add(action)
+            warnings.warn(
+                f"rankthree could not {action} its cached kernels with numba {numba.__version__}, so it compiles them "
+                f"again: {error!r}. If this recurs, upgrade rankthree or install an earlier numba",
+                RuntimeWarning,
+                stacklevel=3,
+            )
 
 
 class _Dispatcher(CPUDispatcher):
@@ -66,16 +111,13 @@ class _Dispatcher(CPUDispatcher):
         name = f"{self.py_func.__name__}_{Path(owner.__code__.co_filename).stem}_{owner.__name__}"
         if CHECKED:  # another name, not another digest, so that neither mode removes the other's files
             name += "__checked"
-        digest = digest_of(owner)
-        self.py_func.__qualname__ = f"{name}.{digest}"
-        try:
-            self._cache = _OptionalCache(self.py_func)
-        except RuntimeError:  # no cache directory is writable
-            return
-        for path in _cached_files(self.stats.cache_path):
-            if f".{name}." in path.name and digest not in path.name:
-                with contextlib.suppress(OSError):  # another process got there first
-                    path.unlink()
+        self.py_func.__qualname__ = f"{name}.{digest_of(owner)}"
+        with _tolerated("open"):
+            try:
+                self._cache = _OptionalCache(self.py_func)
+            except RuntimeError as error:
+                if "no locator available" not in str(error):  # which says that no cache directory is writable
+                    raise
 
 
 def _set_layout(library: Any, module: Any) -> None:
@@ -99,8 +141,3 @@ def cached_jit(function: Callable[..., Any], owner: Callable[..., Any] | None = 
     dispatcher = _Dispatcher(copy, targetoptions={"nopython": True, **options})
     dispatcher.owner = owner or function
     return dispatcher
-
-
-@functools.cache
-def _cached_files(directory: str) -> list[Path]:
-    return list(Path(directory).glob("*.nb[ic]"))

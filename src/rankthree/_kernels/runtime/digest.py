@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 _PACKAGE = __name__.partition(".")[0]
+_PLAIN = bytes, str, int, float, types.NoneType
 
 
 def digest_of(function: Any) -> str:
@@ -16,16 +17,31 @@ def digest_of(function: Any) -> str:
     waiting, visited = [function], set()
     while waiting:
         item = waiting.pop()
-        if isinstance(item, bytes | str | int | float | types.NoneType):
-            digest.update(repr(item).encode())
-        elif isinstance(item, tuple):
-            waiting += [type(item), *item]
-        elif isinstance(item, types.CodeType):
-            waiting += [item.co_code, item.co_consts, item.co_names]
-        elif callable(item) and id(item) not in visited:
-            visited.add(id(item))
-            waiting += _parts(item)
+        if item not in visited:
+            visited.add(item)
+            own, used = _summary(item)
+            digest.update(own)
+            waiting += used
     return digest.hexdigest()[:12]
+
+
+@functools.cache
+def _summary(function: Any) -> tuple[bytes, list[Any]]:
+    """The digest of a function or a class by itself, and the others that it uses."""
+    waiting, values, used = [*_parts(function)], [], []
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, _PLAIN):
+            values.append(item)
+        elif isinstance(item, tuple):
+            waiting += item if type(item) is tuple else [type(item), *item]
+            values.append(len(item))
+        elif isinstance(item, types.CodeType):
+            waiting += [item.co_code, item.co_consts, " ".join(item.co_names)]
+        elif callable(item):
+            used.append(item)
+            values.append(...)
+    return hashlib.sha256(repr(values).encode()).digest(), used
 
 
 @functools.cache
@@ -33,7 +49,6 @@ def _runtime_digest() -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))).digest()
 
 
-@functools.cache
 def _parts(item: Any) -> tuple[Any, ...]:
     """What a function or a class consists of. A routine or a struct names its parts itself, as `digest_parts`."""
     if hasattr(item, "digest_parts"):

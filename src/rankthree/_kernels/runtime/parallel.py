@@ -1,9 +1,8 @@
-"""The package's one parallel loop.
+"""Block kernels, and how a job is cut into blocks.
 
 A block kernel does one share of a job. Callers cut the job into blocks by its shape alone, and the
-`prange` loop calls the kernel by address, so every thread count runs the same machine code on the
-same shares and gives the same bits. Linking the kernel into the loop instead would have LLVM
-optimise it four more times, which triples the wait on first use.
+pool calls the kernel by address, so every thread count runs the same machine code on the same
+shares and gives the same bits.
 """
 
 import contextlib
@@ -20,6 +19,7 @@ from . import threads
 from .cache import cached_jit
 from .checks import CHECKED
 from .jit import OPTIONS, compact, inline, kernel
+from .pool import emit_job, run_blocks, start_helpers
 
 # Arithmetic operations below which waking the pool costs more than it saves.
 PARALLEL_WORK = 1_000_000
@@ -53,6 +53,7 @@ def share(total: int, block: int, blocks: int) -> tuple[int, int]:
 class _Build(NamedTuple):
     entry: Callable[..., None]  # for Python; it checks no types
     address: int
+    signature: tuple[Any, ...]
 
 
 class BlockKernel:
@@ -69,10 +70,12 @@ class BlockKernel:
         """
         key = _type_key(arguments) if types_key is None else types_key
         build = self.builds.get(key) or self.builds.setdefault(key, self._build(arguments))
-        # An exception cannot leave a prange loop, so checked kernels do the same blocks on this thread.
+        if CHECKED:
+            self._check_types(build, arguments)
+        # An exception cannot leave the pool, so checked kernels do the same blocks on this thread.
         if blocks > 1 and work >= PARALLEL_WORK and not CHECKED and threads.claim_pool():
             try:
-                threads.start_pool()
+                start_helpers()
                 self._in_parallel(build, blocks, arguments, work)
             finally:
                 threads.release_pool()
@@ -81,21 +84,28 @@ class BlockKernel:
                 build.entry(block, blocks, *arguments)
 
     def _in_parallel(self, build: _Build, blocks: int, arguments: tuple[Any, ...], work: int) -> None:
-        at_once = blocks
+        at_once, count = blocks, threads.count_threads()
         if work > UNINTERRUPTED_WORK:
-            at_once = max(blocks * UNINTERRUPTED_WORK // work, 1) * numba.config.NUMBA_NUM_THREADS
+            at_once = max(blocks * UNINTERRUPTED_WORK // work, 1) * count
         for first in range(0, blocks, at_once):
-            if self._loop(build.address, first, min(first + at_once, blocks), blocks, arguments):
+            if self._loop(build.address, first, min(first + at_once, blocks), blocks, count - 1, arguments):
                 raise MemoryError("a kernel could not allocate its scratch space")
 
     def _build(self, arguments: tuple[Any, ...]) -> _Build:
-        signature = tuple(map(numba.typeof, (0, 0, *arguments)))
+        signature = _signature_of(arguments)
         entry, compiled = self.serial.compile(signature), self.serial.overloads[signature]
-        return _Build(entry, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+        return _Build(entry, compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name), signature)
+
+    def _check_types(self, build: _Build, arguments: tuple[Any, ...]) -> None:
+        """Machine code that gets other types than it was compiled for reads nonsense, or crashes."""
+        for place, (given, compiled) in enumerate(zip(_signature_of(arguments), build.signature, strict=True)):
+            if given != compiled:
+                name = self.serial.py_func.__name__
+                raise TypeError(f"one types_key of {name} stands for both {compiled} and {given}, as argument {place}")
 
     @functools.cached_property
     def _loop(self) -> Any:
-        return cached_jit(_each_block, self.serial.py_func, nogil=True, parallel=True, **OPTIONS)
+        return cached_jit(_each_block, self.serial.py_func, nogil=True, **OPTIONS)
 
 
 block_kernel = BlockKernel
@@ -112,6 +122,10 @@ def always_parallel() -> Iterator[None]:
         PARALLEL_WORK = usual
 
 
+def _signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(numba.typeof, (0, 0, *arguments)))
+
+
 def _type_key(value: Any) -> Any:
     """All that decides the numba type of a value, ten times faster than `numba.typeof` finds it."""
     if isinstance(value, np.ndarray):
@@ -119,33 +133,15 @@ def _type_key(value: Any) -> Any:
     return (type(value), *map(_type_key, value)) if isinstance(value, tuple) else type(value)
 
 
-def _each_block(address: int, first: int, stop: int, blocks: int, arguments: tuple[Any, ...]) -> int:
-    pointer = _pointer_to(arguments)  # a prange body cannot capture nested tuples
-    failures = 0
-    for block in numba.prange(first, stop):
-        failures += _call(address, block, blocks, pointer)
-    return failures
+def _each_block(address: int, first: int, stop: int, blocks: int, helpers: int, arguments: tuple[Any, ...]) -> int:
+    task, job = _as_job(address, arguments)
+    return run_blocks(task, job, first, stop, blocks, helpers)
 
 
 @intrinsic
-def _pointer_to(_: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return cgutils.alloca_once_value(builder, context.get_value_as_data(builder, value, values[0]))
+def _as_job(_: Any, address: Any, arguments: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words = emit_job(context, builder, values[0], list(arguments), cgutils.unpack_tuple(builder, values[1]))
+        return context.make_tuple(builder, signature.return_type, words)
 
-    return types.CPointer(value)(value), emit
-
-
-@intrinsic
-def _call(_: Any, address: Any, block: Any, blocks: Any, pointer: Any) -> Any:
-    """Call the compiled block kernel at `address`, and give 1 if it raised."""
-    kinds = [types.intp, types.intp, *pointer.dtype]
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        convention = context.call_conv
-        function = builder.inttoptr(values[0], convention.get_function_type(types.none, kinds).as_pointer())
-        packed = context.unpack_value(builder, pointer.dtype, values[3])
-        arguments = [*values[1:3], *cgutils.unpack_tuple(builder, packed)]
-        status, _ = convention.call_function(builder, function, types.none, kinds, arguments)
-        return builder.zext(status.is_error, cgutils.intp_t)
-
-    return types.intp(types.intp, types.intp, types.intp, pointer), emit
+    return types.UniTuple(types.intp, 2)(types.intp, arguments), emit

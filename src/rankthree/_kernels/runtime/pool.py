@@ -1,4 +1,4 @@
-"""The threads that share a routine's passes.
+"""The threads that share the blocks of a kernel or of a routine's pass.
 
 A solve has hundreds of passes of a few microseconds. numba's loop would wait for every thread at the end of each, and
 so for a whole time slice whenever another program has one of the cores. Here a block goes to whoever asks first, and
@@ -10,6 +10,7 @@ import ctypes
 import functools
 import sys
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import binding, ir
@@ -18,7 +19,6 @@ from numba.extending import intrinsic
 
 from .cache import cached_jit
 from .heap import (
-    HELPERS,
     LEAST_WORK,
     STATE_WORDS,
     emit_c_call,
@@ -33,7 +33,7 @@ from .jit import OPTIONS, compact
 from .span import Span, unpack_span
 
 NEVER = 2**63 - 1  # as the work from which blocks run in parallel
-TASK = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t] * 3)  # of (block, blocks, job); it gives 1 if the block raised
+_TASK_TYPE = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t] * 3)  # of (block, blocks, job); 1 if the block raised
 PATIENCE = 4000  # turns, of about half a microsecond, that a helper looks for work before it sleeps
 
 # The words of the board on which a pass is posted. Then each helper has its lock, and 1 while it sleeps on that.
@@ -68,22 +68,51 @@ def start_helpers() -> None:
 
 
 @compact
-def run_blocks(task: int, job: int, blocks: int) -> int:
-    """Gives how many raised. The caller takes them from the first on and the helpers from the last, as caches like."""
-    board, helpers, block = _board(_FIRST_HELPER), thread_state()[HELPERS], 0
+def run_blocks(task: int, job: int, first: int, stop: int, blocks: int, helpers: int) -> int:
+    """Run those from `first` up to `stop`, and give how many raised.
+
+    The caller takes them from the first on and the helpers from the last, so that each finds its data in its cache.
+    """
+    board = _board(_FIRST_HELPER)
     board[_TASK], board[_JOB], board[_BLOCKS], board[_WANTED] = task, job, blocks, helpers
-    board[_LAST], board[_UNFINISHED], board[_FAILURES] = blocks - 1, blocks, 0
-    _exchange(board, _UNCLAIMED, blocks)
-    for number in range(min(helpers, blocks - 1)):
+    board[_LAST], board[_UNFINISHED], board[_FAILURES] = stop - 1, stop - first, 0
+    _exchange(board, _UNCLAIMED, stop - first)
+    for number in range(min(helpers, stop - first - 1)):
         own = _own_words(number)
         if _load(own, 1) and _exchange(own, 1, 0):
             _release(own[0])
+    block = first
     while _add(board, _UNCLAIMED, -1) > 0:
         _run_block(board, block)
         block += 1
     while _load(board, _UNFINISHED):
         _yield()
     return board[_FAILURES]
+
+
+def emit_job(context: Any, builder: Any, address: Any, kinds: Sequence[Any], arguments: Sequence[Any]) -> list[Any]:
+    """The `task` and the `job` for `run_blocks`, which call the function at `address` with (block, blocks, *arguments).
+
+    `kinds` are the types of `arguments`. The job lies on the caller's stack.
+    """
+    job = cgutils.make_anonymous_struct(builder, [address, *arguments])
+    task = ir.Function(builder.module, _TASK_TYPE, builder.module.get_unique_name("task"))
+    task.linkage = "internal"
+    inner = ir.IRBuilder(task.append_basic_block())
+    block, blocks, pointer = task.args
+    address, *arguments = cgutils.unpack_tuple(inner, inner.load(inner.inttoptr(pointer, job.type.as_pointer())))
+    status, _ = emit_call_at(
+        context, inner, address, types.none, [types.intp, types.intp, *kinds], [block, blocks, *arguments]
+    )
+    inner.ret(inner.zext(status.is_error, cgutils.intp_t))
+    return [builder.ptrtoint(each, cgutils.intp_t) for each in (task, cgutils.alloca_once_value(builder, job))]
+
+
+def emit_call_at(context: Any, builder: Any, address: Any, result: Any, kinds: Any, values: Any) -> tuple[Any, Any]:
+    """Emit a call of the compiled function at `address`. Gives the status and the result."""
+    convention = context.call_conv
+    function = builder.inttoptr(address, convention.get_function_type(result, kinds).as_pointer())
+    return convention.call_function(builder, function, result, kinds, values)
 
 
 def _serve(number: int) -> None:
@@ -178,7 +207,7 @@ def _release(_: Any, lock: Any) -> Any:
 @intrinsic
 def _call_task(_: Any, task: Any, block: Any, blocks: Any, job: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.call(builder.inttoptr(values[0], TASK.as_pointer()), values[1:])
+        return builder.call(builder.inttoptr(values[0], _TASK_TYPE.as_pointer()), values[1:])
 
     return types.intp(*[types.intp] * 4), emit
 

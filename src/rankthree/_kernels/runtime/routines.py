@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from llvmlite import binding, ir
 from numba.core import cgutils, types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import intrinsic, lower_builtin
 
@@ -34,7 +35,7 @@ from .heap import (
     words_at,
 )
 from .jit import OPTIONS, Function, compact
-from .pool import NEVER, TASK, run_blocks, start_helpers
+from .pool import NEVER, emit_call_at, emit_job, run_blocks, start_helpers
 from .span import SpanType
 from .steps import emit_step
 from .structs import StructType, digest_parts, kind_of
@@ -54,7 +55,7 @@ class _Routine:
         self.parameters = inspect.signature(function)
         self.kinds = [kind_of(parameter.annotation) for parameter in self.parameters.parameters.values()]
         self.result = kind_of(self.parameters.return_annotation)
-        self.dispatcher = cached_jit(function, nogil=True, forceinline=False, _nrt=False, **OPTIONS)
+        self._function = function
         self._entry: Any = None
         self._compiler = lambda _: self.compile()
         self._cell = (ctypes.c_int64 * 2)(0, id(self._compiler))
@@ -68,13 +69,18 @@ class _Routine:
 
     def compile(self) -> Any:
         if self._entry is None:
-            if self is vars(_post)["routine"]:
-                start_helpers()
-            entry = self.dispatcher.compile(signature(self.result, *self.kinds))
-            compiled = self.dispatcher.overloads[tuple(self.kinds)]
-            self._cell[_ADDRESS] = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-            self._entry = entry
+            with global_compiler_lock:  # two threads must not each load a copy
+                self._entry = self._entry or self._load()
         return self._entry
+
+    def _load(self) -> Any:
+        if self is vars(_post)["routine"]:
+            start_helpers()
+        self._dispatcher = cached_jit(self._function, nogil=True, forceinline=False, _nrt=False, **OPTIONS)
+        entry = self._dispatcher.compile(signature(self.result, *self.kinds))
+        compiled = self._dispatcher.overloads[tuple(self.kinds)]
+        self._cell[_ADDRESS] = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+        return entry
 
     def call(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         if keywords or len(arguments) != len(self.kinds):
@@ -84,7 +90,7 @@ class _Routine:
         entry, call, state = self.compile(), Call(), thread.state
         words = [*map(call.argument, self.kinds, arguments)]
         mark, least_work = state[TOP], state[LEAST_WORK]
-        has_pool = not CHECKED and threads.claim_pool()  # an exception cannot leave a parallel loop
+        has_pool = not CHECKED and threads.claim_pool()  # an exception cannot leave the pool
         try:
             state[LEAST_WORK] = NEVER
             if has_pool:
@@ -103,16 +109,11 @@ class _Routine:
     def emit_address(self, context: Any, builder: Any) -> Any:
         return emit_step(context, builder, _compiled, [types.intp], [emit_symbol(builder, self.name)])
 
-    def emit_call_at(self, context: Any, builder: Any, address: Any, values: Any) -> tuple[Any, Any]:
-        """Gives the status and the result."""
-        convention = context.call_conv
-        function = builder.inttoptr(address, convention.get_function_type(self.result, self.kinds).as_pointer())
-        return convention.call_function(builder, function, self.result, self.kinds, values)
-
     def emit_call(self, context: Any, builder: Any, values: Any, may_give_up: bool = False) -> Any:
         """Gives the result or, if it `may_give_up`, whether it did not."""
         mark = emit_step(context, builder, newest_block, [], [])
-        status, result = self.emit_call_at(context, builder, self.emit_address(context, builder), values)
+        address = self.emit_address(context, builder)
+        status, result = emit_call_at(context, builder, address, self.result, self.kinds, values)
         has_failed = status.is_error
         if may_give_up:
             result = builder.not_(status.is_stop_iteration)
@@ -128,24 +129,11 @@ class _Routine:
         is_parallel = emit_step(context, builder, _is_parallel, [types.intp] * 2, [blocks, work])
         with builder.if_else(is_parallel) as (on_the_pool, here):
             with on_the_pool:
-                job = cgutils.make_anonymous_struct(builder, [self.emit_address(context, builder), *arguments])
-                pointers = self._emit_task(context, builder.module, job.type), cgutils.alloca_once_value(builder, job)
-                words = [builder.ptrtoint(pointer, cgutils.intp_t) for pointer in pointers]
+                words = emit_job(context, builder, self.emit_address(context, builder), self.kinds[2:], arguments)
                 emit_step(context, builder, _run_on_the_pool, [types.intp] * 3, [*words, blocks])
             with here, cgutils.for_range(builder, blocks) as loop:
                 self.emit_call(context, builder, [loop.index, blocks, *arguments])
         return context.get_dummy_value()
-
-    def _emit_task(self, context: Any, module: Any, job: Any) -> Any:
-        """The pool's way to call a block, whatever its arguments."""
-        task = ir.Function(module, TASK, module.get_unique_name(f"{self.name}.task"))
-        task.linkage = "internal"
-        builder = ir.IRBuilder(task.append_basic_block())
-        block, blocks, pointer = task.args
-        address, *arguments = cgutils.unpack_tuple(builder, builder.load(builder.inttoptr(pointer, job.as_pointer())))
-        status, _ = self.emit_call_at(context, builder, address, [block, blocks, *arguments])
-        builder.ret(builder.zext(status.is_error, cgutils.intp_t))
-        return task
 
 
 def _holds_memory(kind: Any) -> bool:
@@ -275,4 +263,4 @@ def _run_on_the_pool(task: int, job: int, blocks: int) -> None:
 
 @routine
 def _post(task: int, job: int, blocks: int) -> int:
-    return run_blocks(task, job, blocks)
+    return run_blocks(task, job, 0, blocks, blocks, thread_state()[HELPERS])

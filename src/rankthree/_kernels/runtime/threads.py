@@ -1,4 +1,4 @@
-"""When numba's thread pool may be used, and how it is started without side effects."""
+"""When the pool may be used, and with how many threads."""
 
 import contextlib
 import contextvars
@@ -12,7 +12,7 @@ import numba
 
 _IMPORTING_PROCESS = os.getpid()
 
-# The workqueue layer aborts when two threads enter it, so a second caller runs serially.
+# The pool takes one job at a time, so a second caller runs serially.
 _pool_in_use = threading.Lock()
 _alone = contextvars.ContextVar("alone", default=False)
 
@@ -29,7 +29,7 @@ def usable_threads() -> int:
 
 def count_threads() -> int:
     """As numba has been told."""
-    start_pool()
+    _start_numbas_threads()
     return numba.get_num_threads()
 
 
@@ -48,8 +48,8 @@ def release_pool() -> None:
 
 
 @functools.cache
-def start_pool() -> None:
-    """Launch numba's threads, leaving the start method and the caller's OpenMP settings as found."""
+def _start_numbas_threads() -> None:
+    """Asking for their count would start them, and change the start method and the caller's OpenMP settings."""
     start_method = multiprocessing.get_start_method(allow_none=True)
     # OpenMP's thread count belongs to the thread that sets it, and PyTorch reads the same one.
     launcher = threading.Thread(target=numba.get_num_threads)
@@ -59,7 +59,7 @@ def start_pool() -> None:
 
 
 def _is_forked() -> bool:
-    """GNU OpenMP kills a forked child, even one that imported this package after the fork."""
+    """A forked child lacks its parent's threads, and GNU OpenMP may kill one that uses numba's."""
     if os.getpid() != _IMPORTING_PROCESS:
         return True
     is_worker = multiprocessing.parent_process() is not None
