@@ -28,7 +28,8 @@ def digest_of(function: Any) -> str:
 @functools.cache
 def _summary(function: Any) -> tuple[bytes, list[Any]]:
     """The digest of a function or a class by itself, and the others that it uses."""
-    waiting, values, used = [*_parts(function)], [], []
+    waiting, used = [*_parts(function)], []
+    values: list[Any] = []
     while waiting:
         item = waiting.pop()
         if isinstance(item, _PLAIN):
