@@ -12,6 +12,7 @@ from .tracker import Sighting, Tracker
 MOST_SKIPPED = 3  # frames that cannot be followed, as in a flash, after which the tracks may carry on
 RETRY_EVERY = 3  # pictures, among photographs that could not be followed
 KEYFRAME_SHARE = 0.35  # of a keyframe's features. With fewer left, the next one is due
+KEYFRAME_TURNOVER = 3  # or with so many times more started, as where a car's bonnet keeps its own
 # A picture beside a break has only its matches to hold it. The others need theirs only to close loops.
 BESIDE_A_BREAK, WITHIN_A_RUN = Effort(300_000, 1_500), Effort(150_000, 700)
 
@@ -36,7 +37,7 @@ class Following:
         self._held: _Held | None = None
         self._skipped: list[Picture] = []
         self._starts = 0  # since a picture was last followed
-        self._key_ids = Sighting.empty().ids
+        self._key_count, self._key_newest = 0, -1  # of the last keyframe's features: how many, and the highest id
 
     def add(self, picture: Picture) -> None:
         if self._held is None:
@@ -52,7 +53,7 @@ class Following:
         while self._skipped:
             self._start_anew()
         if len(self._keyframes) > 1:  # the last frame may be the one that closes a loop
-            self._key_ids = self._key_ids[:0]
+            self._key_newest = -1
         if self._held is not None:
             self._release(is_before_break=False)
 
@@ -88,6 +89,8 @@ class Following:
         frame, picture, is_first = self._held
         ids = self.sightings[frame].ids
         is_beside_break = is_before_break or (is_first and frame > 0)
-        if is_beside_break or np.isin(self._key_ids, ids).sum() <= KEYFRAME_SHARE * len(self._key_ids):
+        newest = int(ids.max(initial=-1))
+        is_left_behind = np.count_nonzero(ids <= self._key_newest) <= KEYFRAME_SHARE * self._key_count
+        if is_beside_break or is_left_behind or newest - self._key_newest > KEYFRAME_TURNOVER * self._key_count:
             self._keyframes.add(frame, picture, BESIDE_A_BREAK if is_beside_break else WITHIN_A_RUN)
-            self._key_ids = ids
+            self._key_count, self._key_newest = len(ids), newest

@@ -77,10 +77,8 @@ def _aligned(keyframes: Keyframes, one: Keyframe, other: Keyframe, matches: Arra
     a, b = matches.T
     own, theirs = one.keypoints.axes[a], other.keypoints.axes[b]
     scales = np.maximum(TEMPLATE_SPACING, LEAST_SPACING / np.minimum(abs(own), abs(theirs)))
-    warps, guesses = (
-        similarities(one.keypoints.xy[a], scales * own),
-        similarities(other.keypoints.xy[b], scales * theirs),
-    )
+    warps = similarities(one.keypoints.xy[a], scales * own)
+    guesses = similarities(other.keypoints.xy[b], scales * theirs)
     found, misfits = transferred(keyframes.pyramid(one), warps, keyframes.pyramid(other), guesses)
     is_near = np.hypot(*(found - guesses)[:, :, 2].T) < MOST_CORRECTION * scales * abs(theirs)
     return found[:, :, 2], is_near & (misfits < MOST_MISFIT)

@@ -31,9 +31,8 @@ def merged(followed: Points, sightings: Sequence[Sighting], matched: Points) -> 
     """The matched tracks get the numbers after the followed ones."""
     lives = np.bincount(followed.track, minlength=len(followed.colors))
     taken = _adoptions(sightings, lives, matched)
-    rows = np.argsort(followed.track, kind="stable")[
-        ranges((lives.cumsum() - lives)[taken.feature], lives[taken.feature])
-    ]
+    starts = lives.cumsum() - lives
+    rows = np.argsort(followed.track, kind="stable")[ranges(starts[taken.feature], lives[taken.feature])]
     track, offset, distance = (np.repeat(part, lives[taken.feature], axis=0) for part in taken[1:])
     shapes = np.concatenate([sighting.shapes for sighting in sightings])[rows]
     frame, track = np.append(matched.frame, followed.frame[rows]), np.append(matched.track, track)

@@ -233,4 +233,7 @@ def _through_blur(last: Picture, picture: Picture, before: Array, guesses: Array
 
 def _product(first: Array, second: Array) -> Array:
     """Of the linear parts."""
-    return first[:, :, :2] @ second[:, :, :2]
+    out = np.empty((len(first), 2, 2))
+    for row, column in np.ndindex(2, 2):  # several times faster than matmul
+        out[:, row, column] = first[:, row, 0] * second[:, 0, column] + first[:, row, 1] * second[:, 1, column]
+    return out

@@ -31,7 +31,7 @@ class Colors:
         self._for_pictures, self._for_swatches = reformatter(), reformatter()
 
     def whole(self, picture: Any) -> Array:
-        return _converted(picture, self._for_pictures)
+        return _converted(picture, self._for_pictures, threads=0)
 
     def at(self, picture: Any, xy: Array) -> Array:
         """Of some pixels, (N, 2). Converting all would take longer than tracking does."""
@@ -46,7 +46,7 @@ class Colors:
                 plane = _plane(picture, number)
                 values = plane[y * len(plane) // picture.height, x * plane.shape[1] // picture.width]
                 _plane(swatch, number)[:] = np.pad(values, (0, SWATCH**2 - len(x))).reshape(SWATCH, SWATCH)
-            colors.append(_converted(swatch, self._for_swatches).reshape(-1, 3)[: len(x)])
+            colors.append(_converted(swatch, self._for_swatches, threads=1).reshape(-1, 3)[: len(x)])
         return np.vstack(colors)
 
 
@@ -59,10 +59,11 @@ def _plane(picture: Any, number: int) -> Array:
     return np.frombuffer(plane, "<u2" if _is_deep(picture) else np.uint8).reshape(plane.height, -1)[:, : plane.width]
 
 
-def _converted(picture: Any, reformatter: Any) -> Array:
+def _converted(picture: Any, reformatter: Any, threads: int) -> Array:
+    """With 0 threads, FFmpeg takes as many as it likes."""
     # Straight to 8 bits, FFmpeg makes deep video two or three levels too dark.
     layout = "rgb48le" if _is_deep(picture) else "rgb24"
-    rgb = reformatter.reformat(picture, format=layout, **_to_srgb(picture)).to_ndarray()
+    rgb = reformatter.reformat(picture, format=layout, threads=threads, **_to_srgb(picture)).to_ndarray()
     return require("cv2").convertScaleAbs(rgb, alpha=1 / 257) if _is_deep(picture) else rgb
 
 
