@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from .._kernels.dense.space import plus, times, transpose, vec3
 from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import compact
@@ -9,7 +11,7 @@ from .._kernels.runtime.routines import routine
 from .._kernels.runtime.simd import LANES
 from .._kernels.runtime.span import Span
 from .._kernels.runtime.structs import Floats2, Floats3
-from ..camera.fields import PERSPECTIVE, POSE_SIZE, listed
+from ..camera.fields import PERSPECTIVE, POSE, POSE_SIZE, listed
 from ..camera.poses import axes, by_pose, center_of, squared_scale
 from ..scene.estimate import Estimate
 from ..scene.unknowns import prior_deviation
@@ -38,21 +40,32 @@ def add_priors(estimate: Estimate, right: Floats2, matrix: Floats3) -> float:
 
 @compact
 def _add_lens_priors(estimate: Estimate, right: Span, matrix: Span) -> float:
-    cost, usual, fields = 0.0, estimate.unknowns.usual, listed(estimate.unknowns.shared)
-    unvisited = zeros(estimate.constraints.lenses)
-    unvisited[:] = 1.0
+    """A zoom has none, or it would count once for every frame."""
+    cost, unknowns, is_visited = 0.0, estimate.unknowns, zeros(estimate.constraints.lenses, np.bool_)
+    usual, shared, private = unknowns.usual, listed(unknowns.shared), listed(unknowns.private)
     for frame, lens in enumerate(estimate.constraints.lens_of_frame):
-        if unvisited[lens]:
-            unvisited[lens] = 0.0
-            for k, field in enumerate(fields):
+        camera = estimate.cameras.table[frame]
+        if not is_visited[lens]:
+            is_visited[lens] = True
+            for k, field in enumerate(shared):
+                if field < POSE:
+                    row, weight = lens_row(estimate, lens, k), prior_weight(estimate, field)
+                    cost += _add_offset(camera[field] - usual[field], weight, row, k % LANES, right, matrix)
+        for k, field in enumerate(private):
+            if field != PERSPECTIVE and field < POSE:
                 weight = prior_weight(estimate, field)
-                if weight:
-                    offset = estimate.cameras.table[frame, field] - usual[field]
-                    cost += weight * offset * offset
-                    if len(right):
-                        right[lens_row(estimate, lens, k), k % LANES] -= weight * offset
-                        matrix[lens_row(estimate, lens, k), k % LANES, k % LANES] += weight
+                cost += _add_offset(camera[field] - usual[field], weight, frame, POSE_SIZE + k, right, matrix)
     return cost
+
+
+@compact
+def _add_offset(offset: float, weight: float, row: int, lane: int, right: Span, matrix: Span) -> float:
+    if not weight:
+        return 0.0
+    if len(right):
+        right[row, lane] -= weight * offset
+        matrix[row, lane, lane] += weight
+    return weight * offset * offset
 
 
 @compact

@@ -52,7 +52,7 @@ class Bends:
     turn: float  # of the rotations, relative to their spread
     tilt_ratio: float  # how much the direction of view varies, over how much its errors do
     readout: Readout
-    share: float = 1.0  # of the sample's errors, what was taken to remain with all the observations
+    share: float = 1.0  # the factor on the sample's variances that was taken to hold for all the observations
     sampled: float = 1.0  # the share of those that the sample had
 
     @property
@@ -110,15 +110,16 @@ def bends_of(estimate: Estimate, whole: Estimate, random: Random) -> Bends:
             by_track[track] = found[BY_TRACK + p]
     tilt = dot(flattened(bootstrap.views), flattened(bootstrap.views)) / len(placed)
     turn, tilt_ratio = found[TURNS] / max(tilt, 0.25), tilt * share / found[TILTS]
-    return Bends(
-        found[SHAPE], by_track, by_frame, found[PATH], found[FOCAL_LENGTH], turn, tilt_ratio, readout, share, sampled
-    )
+    bends = Bends(found[SHAPE], by_track, by_frame, found[PATH], found[FOCAL_LENGTH], turn, tilt_ratio, readout)
+    bends.share = share * noise.shared
+    bends.sampled = sampled
+    return bends
 
 
 @compact
 def under_noise(bends: Bends, noise: Noise) -> Bends:
     """Between keyframes, drift passes for independent noise. All the frames show how little of it averages out."""
-    share = _remaining_share(noise.slow, noise.repeats - 1, bends.sampled)
+    share = noise.shared * _remaining_share(noise.slow, noise.repeats - 1, bends.sampled)
     factor, by_track, by_frame = max(share / bends.share, 1.0), copied(bends.by_track), copied(bends.by_frame)
     rescale(by_track, factor, by_track)
     rescale(by_frame, factor, by_frame)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.dense.cholesky import back_substitute, cholesky
-from .._kernels.dense.order import numbers_up_to
+from .._kernels.dense.order import median, numbers_up_to
 from .._kernels.dense.vectors import add_multiple
 from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact
@@ -288,12 +288,16 @@ def _best_private(fit: LensFit) -> tuple[int, float]:
 
 @compact
 def _gain_by_frames(solver: Solver, fields: int) -> float:
-    """The least that the cost falls by if each frame has these shared fields to itself: with the points held."""
+    """The least that the cost falls by if each frame has these shared fields to itself: with the points held.
+
+    It is judged by the typical frame, since a few may fit badly for other reasons.
+    """
     system, count = solver.system, solver.system.own + len(listed(fields))
-    columns, equations, gain = numbers_up_to(count), zeros((count, count + 1)), 0.0
+    columns, equations, placed = numbers_up_to(count), zeros((count, count + 1)), placed_frames(system.estimate.cameras)
+    gains = zeros(len(placed))
     for k, field in enumerate(listed(fields)):
         columns[system.own + k] = system.own + place_of(system.estimate.unknowns.shared, field)
-    for frame in placed_frames(system.estimate.cameras):
+    for place, frame in enumerate(placed):
         for i in range(count):
             for j in range(i, count):
                 lane = columns[j] if j < system.own else columns[j] - system.own + LANES
@@ -302,8 +306,8 @@ def _gain_by_frames(solver: Solver, fields: int) -> float:
             equations[i, count] = system.by_frame[frame, columns[i]]
         cholesky(equations, count)
         for i in range(system.own, count):
-            gain += equations[i, count] ** 2
-    return gain
+            gains[place] += equations[i, count] ** 2
+    return len(placed) * median(gains)
 
 
 @compact

@@ -45,7 +45,7 @@ def links_of(estimate: Estimate) -> Links:
             weakest = min(weakest, information[place])
         else:
             links.is_weak[place] = estimate.cameras.table[place, PLACED] > 0
-    links.error = 1 / math.sqrt(weakest)
+    links.error = math.sqrt(max(1 / weakest - NEGLIGIBLE**2, 0.0))
     return links
 
 

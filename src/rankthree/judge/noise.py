@@ -59,10 +59,13 @@ def noise_from(estimate: Estimate, tracks: Mask, residuals: Residuals) -> Noise:
     slow = max(products / pairs - 2 / math.sqrt(inliers + 1), 0.0)
     by_chance = 2 * estimate.cameras.count_placed / max(freedom, 1.0)
     coherent = max(distorted / squares - 2 * by_chance, 0.0)
+    length = inliers / max(count, 1.0)
+    # What persists weighs more along a track than what does not, and the coherent part is taken to persist if it can.
+    along_tracks = (coherent + min(coherent, slow) * length) / (1 + slow * length)
     return Noise(
         slow,
-        1 + slow * inliers / max(count, 1.0),
-        1 + coherent * estimate.in_view / COHERENT_MODES,
+        1 + slow * length,
+        1 + along_tracks * estimate.in_view / COHERENT_MODES,
         math.sqrt(coherent * squares / (2 * inliers + 1)),
         student_factor(estimate),
     )

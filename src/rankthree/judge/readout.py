@@ -9,6 +9,7 @@ from .._kernels.runtime.routines import routine
 from .._kernels.runtime.simd import LANES
 from .._kernels.runtime.span import Span
 from .._kernels.runtime.structs import Floats2
+from ..bundle.adjust import cost_of
 from ..bundle.shutter import shutter_shifts
 from ..bundle.solver import Solver, inner_product, solve
 from ..bundle.system import PRODUCT, SQUARE, SWEPT_ROWS, Sweep, sweep
@@ -20,6 +21,7 @@ from ..scene.tiles import rows_of
 # The information, in variances for each frame, that is feigned by the errors of cameras that were only resected. Each
 # has six, on 32 points, which its neighbours' velocities take over.
 FEIGNED = 6 / 32 / 12
+LEAST_GAIN = 0.01  # a tracker's own bias can feign less
 
 
 class Readout(NamedTuple):
@@ -27,10 +29,11 @@ class Readout(NamedTuple):
 
     change: float  # that fits best
     error: float  # its standard error, by tracks
+    gain: float  # the share of the cost that it would remove
     deviation: float  # how wrong the present one may be
 
 
-UNCHANGED = Readout(0.0, math.inf, 0.0)
+UNCHANGED = Readout(0.0, math.inf, 0.0, 0.0)
 
 
 @routine
@@ -58,7 +61,7 @@ def fit_readout(solver: Solver, whole: Estimate, step: Floats2) -> Readout:
     for row in step:
         for k in range(LANES):
             row[k] *= deviation
-    return Readout(change, math.sqrt(variance) / information, deviation)
+    return Readout(change, math.sqrt(variance) / information, change * gradient / cost_of(estimate), deviation)
 
 
 @compact
@@ -78,5 +81,5 @@ def _keep_inliers(estimate: Estimate, slopes: Span) -> float:
 def is_called_for(estimate: Estimate, found: Readout) -> bool:
     """Whether the change stands clear of its error, and leads to a readout that a camera can have."""
     is_possible = abs(estimate.unknowns.prior.readout + found.change) < 1.25 * LONGEST_READOUT
-    is_clear = abs(found.change) > max(THRESHOLDS.lens_score * found.error, THRESHOLDS.least_offset)
+    is_clear = abs(found.change) > THRESHOLDS.lens_score * found.error and found.gain > LEAST_GAIN
     return is_possible and is_clear and estimate.unknowns.picture.is_known

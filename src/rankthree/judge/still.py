@@ -20,6 +20,7 @@ from ..scene.observations import ByFrame, in_frames, with_rows, with_tracks
 from ..scene.picture import Picture, extremes, lies_outside
 from ..scene.thresholds import THRESHOLDS
 from .freezes import FIGURES, JITTER, SPREAD, Limits, find_freezes
+from .mismatches import mark_mismatches, true_reach
 
 LEAST_MOVING = 5  # tracks, to tell how fast the scene moves
 
@@ -29,18 +30,26 @@ class Motion:
     """What the tracks show before any camera is known. The cameras then have the last word on both suspicions."""
 
     seen: ByFrame
-    frozen: Mask  # which observations lie where their track has stopped short, or outside the picture, as guesses do
+    frozen: Mask  # which observations are set aside: where a track stops short, leaps, or leaves the picture
     still: Mask  # which tracks never move, though a typical one would have in that time
     first: Ints  # each track's frame
     last: Ints
+    refuted: Mask  # which of the frozen observations are false for certain
 
     def in_frames(self, frames: slice) -> "Motion":
         rows = slice(self.seen.starts[frames.start], self.seen.starts[frames.stop])
-        return replace(self, seen=in_frames(self.seen, frames), frozen=self.frozen[rows])
+        return replace(self, seen=in_frames(self.seen, frames), frozen=self.frozen[rows], refuted=self.refuted[rows])
 
     def of_body(self, tracks: Array) -> "Motion":
         rows = tracks[self.seen.track]
-        return replace(self, seen=with_rows(self.seen, rows), frozen=self.frozen[rows], still=self.still & False)
+        masks = {"frozen": self.frozen[rows], "refuted": self.refuted[rows], "still": self.still & False}
+        return replace(self, seen=with_rows(self.seen, rows), **masks)
+
+    def without(self, is_false: Array) -> "Motion":
+        """For a mask of the observations that are `moving`."""
+        refuted = self.refuted.copy()
+        refuted[~(self.frozen | self.still[self.seen.track])] = is_false
+        return replace(self, frozen=self.frozen | refuted, refuted=refuted)
 
 
 @routine
@@ -63,15 +72,18 @@ def motion_of(seen: ByFrame, picture: Picture, robust: bool) -> Motion:
         frames = frames_of_track(views, track)
         if len(frames):
             first[track], last[track] = frames[0], frames[len(frames) - 1]
-    motion = Motion(seen, zeros(count, np.bool_), zeros(seen.tracks, np.bool_), first, last)
+    motion = Motion(seen, zeros(count, np.bool_), zeros(seen.tracks, np.bool_), first, last, zeros(count, np.bool_))
     if robust:
         radii = THRESHOLDS.least_glitch * picture.width / 2, THRESHOLDS.plain_miss * picture.width
         # Nearly the extremes: wild values lie beyond, and tracks that are held at an edge are many.
         limits, figures = Limits(radii, extremes(seen.xy, 4_000, 500)), zeros((seen.tracks, FIGURES))
         find_freezes(min(count_blocks(count, 4096), 16), 200 * count, seen, views, limits, figures, motion.frozen)
         _mark_still(motion, figures, picture.width)
+        reach = true_reach(seen, views, picture.width)
+        if reach < math.inf:
+            mark_mismatches(seen, views, reach, motion.refuted)
         for row, pixel in enumerate(seen.xy):
-            motion.frozen[row] |= lies_outside(picture, pixel[0], pixel[1])
+            motion.frozen[row] |= motion.refuted[row] | lies_outside(picture, pixel[0], pixel[1])
     return motion
 
 
@@ -137,16 +149,16 @@ def thawed(motion: Motion, estimate: Estimate) -> Motion:
     """Tracks that fit about as well with their frozen observations, glitches aside, only seemed to stop."""
     seen, is_suspect = motion.seen, zeros(motion.seen.tracks, np.bool_)
     for row, track in enumerate(seen.track):
-        is_suspect[track] |= motion.frozen[row]
-    whole = _variances(estimate, with_tracks(seen, is_suspect))
-    frozen, is_left = copied(motion.frozen), copied(motion.frozen)
+        is_suspect[track] |= motion.frozen[row] and not motion.refuted[row]
+    frozen, is_whole, is_left = copied(motion.frozen), copied(motion.frozen), copied(motion.frozen)
     for row, track in enumerate(seen.track):
+        is_whole[row] = is_suspect[track] and not motion.refuted[row]
         is_left[row] = is_suspect[track] and not (frozen[row] or motion.still[track])
-    part = _variances(estimate, with_rows(seen, is_left))
+    whole, part = _variances(estimate, with_rows(seen, is_whole)), _variances(estimate, with_rows(seen, is_left))
     for row, track in enumerate(seen.track):
         without = part[track] if estimate.resolution < part[track] < math.inf else estimate.resolution
-        frozen[row] &= not whole[track] < THRESHOLDS.equal_fit * without
-    return Motion(seen, frozen, motion.still, motion.first, motion.last)
+        frozen[row] &= motion.refuted[row] or not whole[track] < THRESHOLDS.equal_fit * without
+    return Motion(seen, frozen, motion.still, motion.first, motion.last, motion.refuted)
 
 
 @compact

@@ -30,7 +30,7 @@ def settle_camera_model(choice: Choice, request: Request, is_flat: bool, random:
         return choice, Doubts()
     estimate, bends, ambiguity, cost = choice.estimate, choice.bends, Errors(), 0.0
     if is_in_doubt(estimate, bends, is_flat):
-        estimate, ambiguity = best_of_rivals(estimate, is_flat, random)
+        estimate, ambiguity = best_of_rivals(estimate, bends, is_flat, random)
     if estimate is not choice.estimate and estimate.unknowns.has_perspective:
         choose_lens(estimate)
         bends = _bends(estimate, random)

@@ -34,10 +34,22 @@ from ..scene.unknowns import LensPrior, unknowns_in
 from ..start.bodies import may_have_bodies
 from ..start.choice import deep_start, leaves_a_larger_piece
 from ..start.keyframes import is_ordered
+from ..start.loops import visit_numbers
 from ..start.pauses import joined_frames
+from ..start.regrowth import suspect_frames
 from .request import LARGEST_SPAN, SMALLEST_SPAN, Request
 from .solution import left_out, mark_still, model_name, outcome_of
-from .stages import Body, adjust_all, choose, complete_start, judge, may_be_flat, sample_of, with_best_lens_model
+from .stages import (
+    Body,
+    adjust_all,
+    choose,
+    complete_start,
+    covers,
+    judge,
+    may_be_flat,
+    sample_of,
+    with_best_lens_model,
+)
 
 ITEMS_AT_ONCE = 500_000  # of pixels, for each thread, between chances to hear Ctrl-C
 IS_SOLVED, RMS, DEPTH_ERROR, FOCAL_ERROR, PATH_ERROR, OUTSIDE, ZOOMS, HAS_PERSPECTIVE, FIGURES = range(9)
@@ -99,14 +111,16 @@ def _solve_clip(batch: Batch, clip: int) -> None:
     body = Body(motion, moving(motion), numbers_up_to(seen.frames))
     _require(count_true(joined_frames(motion, picture.width, False)) == seen.frames - 1)
     _require(is_ordered(body.seen, picture.width, random))
+    _require(not (batch.robust and len(visit_numbers(body.seen))))
     sample = sample_of(body, unknowns)
     _require(not sample.may_pan)
 
     start = deep_start(sample.seen, sample.keys, sample.windows, unknowns, random)
     placed = start.grown.cameras.count_placed
     _require(start.is_plain and not leaves_a_larger_piece(placed, len(sample.keys) - placed))
+    _require(not (start.grown.unknowns.has_perspective and count_true(suspect_frames(start.grown))))
     estimate = with_best_lens_model(sample, start.grown, random)
-    body, estimate = complete_start(body, estimate, estimate.cameras.count_placed == len(sample.keys))
+    body, estimate = complete_start(body, estimate)
 
     choice = choose(body, estimate, may_be_flat(sample, estimate), random)
     _require(choice.is_plain and not choice.is_in_vain)
@@ -114,7 +128,7 @@ def _solve_clip(batch: Batch, clip: int) -> None:
 
     adjusted = adjust_all(choice.whole, batch.robust)
     estimate, selection = adjusted.estimate, adjusted.selection
-    _require(not count_true(adjusted.links.is_weak))
+    _require(not count_true(adjusted.links.is_weak) and covers(choice.estimate, estimate))
     judged = judge(adjusted, choice.bends, batch.robust, random)
     _require(adjusted.report.stop == Stop.CONVERGED and is_trusted(estimate, judged.errors))
     if not estimate.unknowns.has_perspective:

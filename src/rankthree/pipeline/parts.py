@@ -38,6 +38,7 @@ class _Footage:
     tracks: Tracks
     request: Request
     report: Progress
+    every: bool
     parts: list[_Part] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -50,14 +51,15 @@ class _Footage:
     def solve(self, frames: slice) -> list[_Part]:
         """Add the parts in a run of frames, and give them, the largest first."""
         motion = self.motion.in_frames(frames)
-        bodies = bodies_of(motion, self.picture, self.request.on_frames(frames), self.report)
+        bodies = bodies_of(motion, self.picture, self.request.on_frames(frames), self.report, self.every)
         is_seen = np.bincount(motion.seen.track, minlength=motion.seen.tracks) > 1
         for body in bodies.moving:
+            if body.refinement is None:
+                self.parts.append(_Part(self._frames_seeing(body.tracks, frames), int(body.tracks.sum()), None))
+                continue
             outcome: Solution | Exception
             try:
-                outcome = _among_all_frames(
-                    refined_solution(body.refinement.result()), frames, len(self.tracks.frame_ids)
-                )
+                outcome = _among_all_frames(refined_solution(body.result()), frames, len(self.tracks.frame_ids))
             except REFUSALS as error:
                 still = np.count_nonzero(bodies.still & is_seen)
                 outcome = type(error)(f"{error} {still:,} tracks that lie still were left out.") if still else error
@@ -67,6 +69,10 @@ class _Footage:
                 mark_still(status, bodies.still, motion.still)
             self.parts.append(_Part(frames, int(body.tracks.sum()), outcome, body.refinement))
         return self.parts[-len(bodies.moving) :]
+
+    def _frames_seeing(self, tracks: Array, run: slice) -> slice:
+        first, last = self.motion.first[tracks].min(), self.motion.last[tracks].max()
+        return slice(max(first, run.start), min(last + 1, run.stop))
 
     def unbroken_runs(self) -> list[slice]:
         """The longest first."""
@@ -112,7 +118,7 @@ class _Footage:
 
 def largest_part(tracks: Tracks, request: Request, report: Progress) -> Solution:
     """The largest body of the longest run of frames in which that can be solved."""
-    footage, chosen = _Footage(tracks, request, report), None
+    footage, chosen = _Footage(tracks, request, report, every=False), None
     for run in footage.unbroken_runs():
         if chosen:
             footage.add_piece(run)
@@ -127,7 +133,7 @@ def largest_part(tracks: Tracks, request: Request, report: Progress) -> Solution
 
 def every_part(tracks: Tracks, request: Request, report: Progress) -> list[Solution]:
     """The largest first. Frames that no body places, as beyond a long pause, are a run of their own."""
-    footage = _Footage(tracks, request, report)
+    footage = _Footage(tracks, request, report, every=True)
     runs = footage.unbroken_runs()
     while runs:
         run = runs.pop(0)

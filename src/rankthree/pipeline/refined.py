@@ -23,10 +23,12 @@ from ..scene.report import Progress
 from ..start.choice import first_estimate
 from ..start.hinges import without_hinges
 from ..start.keyframes import frame_order
+from ..start.regrowth import regrown
 from . import stages
 from .camera_model import Doubts, settle_camera_model
 from .diagnosis import Diagnosis
 from .lenses import with_lenses
+from .loops import start_along_the_order
 from .readout import choose_with_readout
 from .request import Request
 from .stages import Adjusted, Body, Choice
@@ -48,12 +50,17 @@ class Refinement:
     def __init__(self, motion: Motion, picture: Picture, request: Request, report: Progress) -> None:
         self.report, self.random, seen = report, Random.seeded(request.seed), moving(motion)
         self.body = Body(motion, seen, frame_order(seen, picture.width, self.random))
-        self.request = request if (np.diff(self.body.order) > 0).all() else request.with_global_shutter()
+        self.is_ordered = bool((np.diff(self.body.order) > 0).all())
+        self.request = request if self.is_ordered else request.with_global_shutter()
         self.unknowns = self.request.unknowns(picture)
         self.sample = stages.sample_of(self.body, self.unknowns)
         self.estimate: Estimate | None = None
         self._diagnosis = Diagnosis(self.sample, self.unknowns, request, self.random)
         self._outcome: Refined | Exception | None = None
+
+    @property
+    def is_solved(self) -> bool:
+        return isinstance(self._outcome, Refined)
 
     def result(self) -> Refined:
         if self._outcome is None:
@@ -97,8 +104,16 @@ class Refinement:
 
     def _start(self) -> Estimate:
         self.report("first cameras", 0.1)
+        may_loop = self.is_ordered and self.request.robust and self.unknowns.pose.is_metric
+        estimate: Estimate | None
+        if may_loop and (found := start_along_the_order(self.body, self.sample, self.unknowns, self.random)):
+            self.body, self.sample, estimate = found
+        else:
+            estimate = first_estimate(
+                self.sample.seen, self.sample.keys, self.unknowns, self.random, self.sample.windows
+            )
+            estimate = estimate and regrown(estimate, self.random)
         sample, seen = self.sample, self.body.seen
-        estimate = first_estimate(sample.seen, sample.keys, self.unknowns, self.random, sample.windows)
         if estimate is not None:
             estimate = stages.with_best_lens_model(sample, estimate, self.random)
         is_whole = estimate is not None and bool(estimate.cameras.placed.all())
@@ -110,7 +125,7 @@ class Refinement:
             estimate = first_estimate(seen, self.body.order, self.unknowns, self.random) or estimate
         if estimate is None:
             raise NothingFitsError
-        self.body, estimate = stages.complete_start(self.body, estimate, is_whole)
+        self.body, estimate = stages.complete_start(self.body, estimate)
         return estimate
 
     def _choose(self, start: Estimate) -> tuple[Choice, Doubts]:
@@ -129,7 +144,7 @@ class Refinement:
         if self.request.lens_of_frame is not None:
             estimate = with_lenses(estimate, self.request.lens_of_frame)
         adjusted = stages.adjust_all(estimate, robust)
-        is_as_chosen = estimate is choice.whole
+        is_as_chosen = estimate is choice.whole and stages.covers(choice.estimate, adjusted.estimate)
         if (piece := _held_together(adjusted)) is not None:
             adjusted, is_as_chosen = stages.adjust_all(piece, robust), False
         self.estimate = estimate = adjusted.estimate

@@ -128,7 +128,7 @@ def _solve_keyframes(pieces: Pieces, runs: list[Run], tracks: Tracks, request: R
     bodies = bodies_of(motion, picture, on_keyframes, lambda stage, done: report(stage, done / 2))
     if (share := bodies.moving[0].tracks[sample.track].mean()) < THRESHOLDS.majority:
         raise refusals.too_mixed_to_stream(share)
-    estimate, selection, _, errors, _ = bodies.moving[0].refinement.result()
+    estimate, selection, _, errors, _ = bodies.moving[0].result()
     assert errors is not None
     rows = np.argsort(estimate.frames)
     rows = rows[estimate.cameras.placed[rows]]

@@ -49,11 +49,7 @@ def solve_by_sample(tracks: Tracks, request: Request, report: Progress) -> Solut
     seen = by_frame(Tracks.from_array(sample))
     picture = picture_around(seen.xy, tracks.size)
     bodies = bodies_of(motion_of(seen, picture, request.robust), picture, request, report)
-    if (
-        bodies.still.any()
-        or len(bodies.moving) > 1
-        or (refined := bodies.moving[0].refinement.result()).motion.frozen.any()
-    ):
+    if bodies.still.any() or len(bodies.moving) > 1 or (refined := bodies.moving[0].result()).motion.frozen.any():
         return None
     if refined.estimate.unknowns.prior.readout:  # which the passes cannot correct for
         return None

@@ -4,6 +4,7 @@ Each is compiled, and says whether its outcome is *plain*. A batch calls them on
 that is not. `refined.py` calls the same ones, and deals with each doubt between them.
 """
 
+import copy
 import math
 
 import numpy as np
@@ -15,7 +16,8 @@ from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import give_up, routine
 from .._kernels.runtime.structs import Ints, struct
 from ..bundle.tally import Residuals, residual_sums
-from ..camera.fields import K1, PERSPECTIVE, has
+from ..camera.cameras import placed_frames
+from ..camera.fields import K1, PERSPECTIVE, PLACED, has
 from ..camera.lenses import MODEL_NAMES
 from ..judge.bootstrap import Bends, bends_of, under_noise
 from ..judge.constraints import agrees_with_focal_length, set_focal_length, take_focal_length
@@ -38,6 +40,7 @@ from ..start.windows import Windows, homography_share, windows_of
 
 SMALL = 20_000  # observations, up to which all the frames cost little more than the keyframes
 QUOTA = 140  # tracks of each keyframe that the start of a larger problem uses
+ENOUGH_KEYFRAMES = 30  # to choose the lens on
 TOLERANCE = 1e-4
 FISHEYE_CODE = MODEL_NAMES.index("fisheye")
 HOPELESS = 3.0  # times the limit: an uncertainty of the keyframes that all the frames could not bring under it
@@ -123,15 +126,17 @@ def with_best_lens_model(sample: Sample, start: Estimate, random: Random) -> Est
 
 
 @routine
-def complete_start(body: Body, start: Estimate, was_whole: bool) -> tuple[Body, Estimate]:
-    """It stays on the keyframes, unless they did not all hold together, or the problem is small and not plain."""
+def complete_start(body: Body, start: Estimate) -> tuple[Body, Estimate]:
+    """It stays on the keyframes, unless few of them hold together, or the problem is small and not plain."""
     motion = body.motion
     if count_true(motion.still) and fit_the_scene(motion, start):
-        motion = Motion(motion.seen, motion.frozen, zeros(len(motion.still), np.bool_), motion.first, motion.last)
+        motion = copy.copy(motion)
+        motion.still = zeros(len(motion.still), np.bool_)
         body = Body(motion, moving(motion), body.order)
     is_plain = start.unknowns.picture.is_known and start.unknowns.has_perspective and is_plainly_deep(start)
     is_enough = is_plain or len(body.seen.track) > SMALL
-    if was_whole and is_enough and start.unknowns.pose.is_metric:
+    holds = 2 * start.cameras.count_placed > len(start.frames) or start.cameras.count_placed >= ENOUGH_KEYFRAMES
+    if holds and is_enough and start.unknowns.pose.is_metric:
         return body, start
     estimate = on_all_frames(start, body.seen, body.order)
     refine_roughly(estimate)
@@ -189,7 +194,7 @@ def has_stray_perspective(estimate: Estimate, bends: Bends) -> bool:
 @routine
 def with_all_views(body: Body, start: Estimate) -> tuple[Body, Estimate]:
     """Of every frame, and with the frozen ones that the start explains."""
-    if count_true(body.motion.frozen):
+    if count_true(body.motion.frozen) > count_true(body.motion.refuted):
         motion = thawed(body.motion, start)
         if count_true(motion.frozen) < count_true(body.motion.frozen):
             body = Body(motion, moving(motion), body.order)
@@ -214,6 +219,17 @@ def adjust_all(estimate: Estimate, robust: bool) -> Adjusted:
     # Few tracks leave bends that cost little, so a small problem goes on to a third of a standard error.
     selection, report = refine(estimate, min(TOLERANCE, 0.05 / count) if count <= SMALL else TOLERANCE, robust)
     return Adjusted(estimate, selection, report, links_of(estimate))
+
+
+@routine
+def covers(start: Estimate, whole: Estimate) -> bool:
+    """Whether the start's bends stand for the whole: it has placed nearly all of its frames that the whole has."""
+    is_placed, missing = zeros(whole.seen.frames, np.bool_), 0
+    for place in placed_frames(whole.cameras):
+        is_placed[whole.frames[place]] = True
+    for place, frame in enumerate(start.frames):
+        missing += is_placed[frame] and not start.cameras.table[place, PLACED]
+    return missing <= len(start.frames) // 20
 
 
 @routine

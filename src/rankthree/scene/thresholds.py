@@ -71,6 +71,7 @@ class Thresholds(NamedTuple):
     frame_turn_ratio: float = 4.0  # that is also so many times the typical frame's
     pause_parallax: float = 1.5  # against a homography, over what neighbouring frames show. A pause has about 1
     pause_support: float = 0.25  # the share of a pause's tracks that must have moved at some time, for a frame in it
+    loop_drift: float = 0.015  # of the picture's width, by which a track that comes back may miss the path so far
     hinge_thickness: float = 0.05  # of the scene's, under which the points that join two frames count as a plane
     weak_relief: float = 0.03  # the spread of the points' depths over their distance, under which a start is affine
     seed_uncertainty: float = 0.25  # of a window's depth, up to which the refinement corrects what grows from it

@@ -150,7 +150,8 @@ class _Search:
         """Add bodies to the known ones."""
         at_first, failures = len(self.known), 0
         while len(self.known) < MOST_BODIES and failures < MOST_FAILURES and (group := self._best_group()):
-            body = self._grown(group, self.unknowns) or self._grown(group, self.unknowns.under("tripod"))
+            seed = self._seed(group, self.unknowns) or self._seed(group, self.unknowns.under("tripod"))
+            body = _grown(seed, self.keys) if seed is not None and self._differs(seed, 0.0) else None
             self.is_open[group.tracks] = False
             if body is not None and self._is_new(body) and _stands_apart(body):
                 self.is_open[body.tracks[body.kept]] = False
@@ -184,30 +185,39 @@ class _Search:
                 least[fit.tracks] = np.fmin(least[fit.tracks], variances)
         return least
 
-    def _grown(self, group: Group, unknowns: Unknowns) -> Estimate | None:
-        """First across the picture in the group's own frames, and then along the keyframes."""
+    def _seed(self, group: Group, unknowns: Unknowns) -> Estimate | None:
+        """Spread across the picture, in the group's own frames."""
         rest, most_variance = with_tracks(self.sample, self.is_open), NOISE_GROWTH * max(group.variance, self.noise)
         members = with_tracks(rest, np.bincount(widened(group, rest, most_variance), minlength=rest.tracks) > 0)
         with contextlib.suppress(NothingFitsError, *REFUSALS):
             if seed := first_estimate(members, group.frames, unknowns, self.random):
-                body = replace(on_frames(seed, rest, seed.frames, seed.cameras), most_variance=most_variance)
-                if grown := from_seed(_spread(body), self.keys):
-                    choose_lens(grown)
-                    return grown
+                return _spread(replace(on_frames(seed, rest, seed.frames, seed.cameras), most_variance=most_variance))
         return None
 
     def _is_new(self, body: Estimate) -> bool:
-        """Whether its tracks fit it far better than any known body.
+        """Any real scene has a few tracks that fit better by themselves. A small body's must miss the others plainly."""
+        least = 0.0
+        if body.points.inliers[body.kept & (body.freedom >= TELLING)].sum() < THRESHOLDS.small_body * len(
+            self.sample.track
+        ):
+            plain = (THRESHOLDS.plain_miss * self.unknowns.picture.width) ** 2
+            least = max([plain, *(THRESHOLDS.body_cut * known.resolution for known in self.known)])
+        return self._differs(body, least)
 
-        Any real scene has a few tracks that do so by themselves. A small body's must miss the others plainly.
-        """
+    def _differs(self, body: Estimate, least: float) -> bool:
+        """Whether its tracks fit it far better than any known body, under which their variance is over `least`."""
         rows = body.kept & (body.freedom >= TELLING)
         others = self._variances(body.seen, body.frames[body.cameras.placed])[body.tracks[rows]]
-        least = THRESHOLDS.body_contrast * max(body.variance, _least_noise(self.unknowns))
-        if body.points.inliers[rows].sum() < THRESHOLDS.small_body * len(self.sample.track):
-            plain = (THRESHOLDS.plain_miss * self.unknowns.picture.width) ** 2
-            least = max([least, plain, *(THRESHOLDS.body_cut * known.resolution for known in self.known)])
+        least = max(least, THRESHOLDS.body_contrast * max(body.variance, _least_noise(self.unknowns)))
         return rows.sum() >= THRESHOLDS.body_tracks and median(others) > least
+
+
+def _grown(seed: Estimate, keys: Array) -> Estimate | None:
+    with contextlib.suppress(NothingFitsError):
+        if grown := from_seed(seed, keys):
+            choose_lens(grown)
+            return grown
+    return None
 
 
 def _spread(body: Estimate) -> Estimate:

@@ -144,7 +144,9 @@ def other_starts(estimate: Estimate, random: Random) -> Iterator[Estimate]:
     rows = [*windows_of(seen, frames).frames] * OTHER_SEEDS
     seeds = (seed for row in rows for seed in seeds_of(seen, frames_in(row), unknowns, random) if seed.exists)
     grown = (from_seed(seed.estimate, frames) for seed in itertools.islice(seeds, OTHER_SEEDS))
-    return filter(None, [_from_pan(seen, frames, unknowns), *grown])
+    yield from filter(None, grown)
+    if pan := _from_pan(seen, frames, unknowns):
+        yield pan
 
 
 def _count(estimate: Estimate | None) -> int:

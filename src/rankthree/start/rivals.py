@@ -12,7 +12,7 @@ import numpy as np
 from .._kernels.dense.random import Random
 from .._kernels.runtime.jit import Array, compact
 from .._kernels.runtime.routines import NothingFitsError
-from ..bundle.adjust import adjust
+from ..bundle.adjust import adjust, cost_of
 from ..bundle.triangulate import triangulate
 from ..camera.fields import ASPECT, PERSPECTIVE, has
 from ..camera.poses import SCALED
@@ -25,23 +25,32 @@ from ..judge.uncertainty import Errors
 from ..scene.estimate import Estimate, change_model, mirror
 from ..scene.thresholds import THRESHOLDS
 from .choice import affine_starts, is_plainly_deep, other_starts
+from .regrowth import is_same_fit
 
 STEPS, TOLERANCE = 25, 1e-3
 FOCAL_FACTORS, ASPECT_FACTORS = (4.0, 0.5), (16 / 9, 9 / 16)
 MOST_CHANGES = 3
+LAPS = 2, 2, 3, 6, 12  # steps, after each of which a rival may drop out
+CONFIRMATIONS = 2  # other starts that must reach the same fit, for no more to be tried
 
 
 @compact
 def is_in_doubt(estimate: Estimate, bends: Bends, is_flat: bool) -> bool:
     if estimate.unknowns.at_infinity:
         return False
-    is_loose = bends.focal > THRESHOLDS.linear_focal**2 or bends.tilt_ratio < THRESHOLDS.linear_tilt
-    is_weak = is_flat or (is_loose and not is_on_rails(estimate, bends))
+    is_weak = is_flat or _is_loose(estimate, bends)
     return (
         estimate.in_view < THRESHOLDS.few_points
         or _lacks_aspect(estimate)
         or (estimate.unknowns.has_perspective and is_weak)
     )
+
+
+@compact
+def _is_loose(estimate: Estimate, bends: Bends) -> bool:
+    """Whether another focal length may fit better than the linearisation foresees."""
+    is_loose = bends.focal > THRESHOLDS.linear_focal**2 or bends.tilt_ratio < THRESHOLDS.linear_tilt
+    return is_loose and not is_on_rails(estimate, bends)
 
 
 @compact
@@ -52,18 +61,23 @@ def is_on_rails(estimate: Estimate, bends: Bends) -> bool:
     return lacks_focal and not bends.turns and is_plainly_deep(estimate)
 
 
-def best_of_rivals(estimate: Estimate, is_flat: bool, random: Random) -> tuple[Estimate, Errors]:
+def best_of_rivals(estimate: Estimate, bends: Bends, is_flat: bool, random: Random) -> tuple[Estimate, Errors]:
     """The best fit, and the standard errors that the others which fit nearly as well imply."""
     is_sparse = estimate.in_view < THRESHOLDS.few_points or estimate.tiles.observations < THRESHOLDS.few_observations
-    starts = affine_starts(estimate, random)
+    is_deep = is_plainly_deep(estimate)
+    starts = [] if is_deep else affine_starts(estimate, random)
     if is_flat or is_sparse:
-        starts += other_starts(estimate, random)
+        starts += _until_confirmed(estimate, other_starts(estimate, random), 0 if is_sparse else CONFIRMATIONS)
+    focal_factors = FOCAL_FACTORS if _is_loose(estimate, bends) or not is_deep else ()
     estimate = max([estimate, *starts], key=lambda start: start.cameras.placed.sum())
     for _ in range(MOST_CHANGES):
         firm, current = estimate.firm.copy(), estimate.copy()
         noise, cost = noise_of(current, current.kept), adjust(current, STEPS, TOLERANCE).cost
         variance = current.resolution * min(noise.student, 1e6) * math.sqrt(noise.repeats)
-        rivals = [((_cost(rival, cost) - cost) / variance, rival) for rival in _rivals(current, starts)]
+        rivals = [
+            ((_raced(rival, cost, variance) - cost) / variance, rival)
+            for rival in _rivals(current, starts, focal_factors)
+        ]
         excess, best = min(
             ((excess + _penalty(rival), rival) for excess, rival in rivals),
             key=lambda pair: pair[0],
@@ -78,6 +92,8 @@ def best_of_rivals(estimate: Estimate, is_flat: bool, random: Random) -> tuple[E
                 best.unknowns = best.unknowns.freeing(ASPECT)
             refine_roughly(best)
             starts, estimate = [current, *starts], best
+        if is_deep and is_same_fit(estimate, current):  # it had only converged further
+            return estimate, Errors()
     close = [(excess, rival) for excess, rival in rivals if excess < THRESHOLDS.rival_evidence]
     if close and current.unknowns.has_given_focal and current.unknowns.has_perspective:
         current = current.copy()  # only the rivals that remain under that focal length count
@@ -116,17 +132,31 @@ def _penalty(estimate: Estimate) -> float:
     return THRESHOLDS.perspective_score**2 * (estimate.unknowns.has_perspective != estimate.unknowns.has_given_focal)
 
 
-def _cost(rival: Estimate, to_beat: float) -> float:
-    """One that is far off after a few steps is not worth the rest."""
-    first = adjust(rival, STEPS // 5, TOLERANCE)
-    return (
-        first.cost
-        if first.converged or first.cost > 3 * to_beat + 100 * rival.variance
-        else adjust(rival, STEPS, TOLERANCE).cost
-    )
+def _until_confirmed(estimate: Estimate, starts: Iterator[Estimate], needed: int) -> list[Estimate]:
+    """Those that differ from the estimate. All are tried if no confirmation is `needed`."""
+    others, confirmed = [], 0
+    for start in starts:
+        if needed and is_same_fit(start, estimate):
+            confirmed += 1
+        else:
+            others.append(start)
+        if confirmed == needed > 0:
+            break
+    return others
 
 
-def _rivals(estimate: Estimate, starts: list[Estimate]) -> Iterator[Estimate]:
+def _raced(rival: Estimate, to_beat: float, variance: float) -> float:
+    """Its cost. It drops out once it could not catch up even at several times its present pace."""
+    cost, margin = cost_of(rival), THRESHOLDS.rival_evidence * variance
+    for steps in LAPS:
+        report = adjust(rival, steps, TOLERANCE)
+        gain, cost = cost - report.cost, report.cost
+        if report.converged or cost - 4 * gain > to_beat + margin:
+            break
+    return cost
+
+
+def _rivals(estimate: Estimate, starts: list[Estimate], focal_factors: tuple[float, ...]) -> Iterator[Estimate]:
     """Each has the same inliers as the estimate, so that their costs compare."""
     for start in starts:
         if start.cameras.placed[estimate.cameras.placed].all():
@@ -139,20 +169,24 @@ def _rivals(estimate: Estimate, starts: list[Estimate]) -> Iterator[Estimate]:
         rival.unknowns = estimate.unknowns.holding(ASPECT)
         rival.cameras.table[:, ASPECT] *= factor
         yield _triangulated(rival)
-    if has(estimate.unknowns.shared, PERSPECTIVE):
+    if not has(estimate.unknowns.shared, PERSPECTIVE):
+        return
+    has_given_focal = estimate.unknowns.has_given_focal
+    if not is_plainly_deep(estimate):
         flat, twin = estimate.copy(), estimate.copy()
         change_model(flat, SCALED)
-        if not estimate.unknowns.has_given_focal:
+        if not has_given_focal:
             yield _triangulated(flat)
         mirror(twin)
-        twin.cameras.perspective[:] *= -1
-        rivals = [(twin, 1.0)]
-        if not estimate.unknowns.has_given_focal:  # or noise would lead it astray along a valley that is flat
-            rivals += [(estimate.copy(), factor) for factor in FOCAL_FACTORS]
-        for rival, factor in rivals:
-            rival.unknowns = estimate.unknowns.holding(PERSPECTIVE)
-            rival.cameras.perspective[:] /= factor
-            yield _triangulated(rival)
+        yield _with_focal_times(twin, -1.0)
+    if not has_given_focal:  # or noise would lead it astray along a valley that is flat
+        yield from (_with_focal_times(estimate.copy(), factor) for factor in focal_factors)
+
+
+def _with_focal_times(rival: Estimate, factor: float) -> Estimate:
+    rival.unknowns = rival.unknowns.holding(PERSPECTIVE)
+    rival.cameras.perspective[:] /= factor
+    return _triangulated(rival)
 
 
 def _triangulated(estimate: Estimate) -> Estimate:

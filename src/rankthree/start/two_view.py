@@ -40,7 +40,7 @@ GOOD_SEED = 0.3  # the share of a seed's points that have parallax, at which the
 @struct
 class Seed:
     estimate: Estimate
-    loss: float = math.inf  # lower as more observations fit, and fit better
+    loss: float = math.inf
     used: int = 0  # points with parallax
 
     @property
@@ -171,11 +171,16 @@ def _refine(seed: Seed) -> None:
 
 @routine
 def _settle(seed: Seed) -> None:
-    estimate = seed.estimate
-    seed.used = count_true(refine_roughly(estimate).used)
+    seed.used = count_true(refine_roughly(seed.estimate).used)
+    seed.loss = loss_of(seed.estimate)
+
+
+@routine
+def loss_of(estimate: Estimate) -> float:
+    """For fits of the same tracks, whichever of those each has kept: lower as more observations fit, and fit better."""
     scale, loss = (THRESHOLDS.plain_miss * estimate.unknowns.picture.width / 8) ** 2, 0.0
     for p, squares in enumerate(estimate.points.squares):
         freedom = freedom_of(estimate, p)
         if estimate.kept[p] and freedom > 0:
             loss += freedom * (math.log1p(squares / freedom / scale) - math.log1p(64))
-    seed.loss = loss
+    return loss

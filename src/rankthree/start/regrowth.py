@@ -1,0 +1,67 @@
+"""Grow a start again where its frames contradict each other.
+
+A seed that faces a wall can have its relief reversed. That stretch fits well by itself, and so does what grows from it,
+but the frames at its ends lose many tracks. Growth from a seed elsewhere passes through it rightly.
+"""
+
+import numpy as np
+
+from .._kernels.dense.order import median
+from .._kernels.dense.random import Random
+from .._kernels.runtime.heap import copied, zeros
+from .._kernels.runtime.routines import routine
+from .._kernels.runtime.structs import Mask
+from ..bundle.tally import INLIER_COUNT, VIEW_COUNT, count_by_frame
+from ..camera.cameras import placed_frames
+from ..scene.estimate import Estimate, freedom_of
+from ..scene.thresholds import THRESHOLDS
+from .choice import from_seed
+from .two_view import loss_of, seeds_of
+from .windows import frames_in, windows_of
+
+SAME_TURN = 0.1  # of the cameras' turn between neighbours, by which two growths to one solution differ in that
+MOST_WORK = 80_000  # observations in all further growths, of which there is at least one
+AGREEMENT = 0.75  # of the typical frame's share of tracks that fit, under which a frame is suspect
+
+
+@routine
+def suspect_frames(estimate: Estimate) -> Mask:
+    """Tracks of two views fit many a wrong pose, so they have no say."""
+    telling, fitting = copied(estimate.kept), copied(estimate.kept)
+    for p, squares in enumerate(estimate.points.squares):
+        telling[p] = estimate.points.views[p] > 2
+        fitting[p] &= telling[p] and squares < THRESHOLDS.body_cut * estimate.resolution * freedom_of(estimate, p)
+    counts, placed = count_by_frame(estimate, fitting, telling, telling[:0]), placed_frames(estimate.cameras)
+    shares, is_suspect = zeros(len(placed)), zeros(len(counts), np.bool_)
+    for k, frame in enumerate(placed):
+        shares[k] = counts[frame, INLIER_COUNT] / max(counts[frame, VIEW_COUNT], 1.0)
+    least = AGREEMENT * median(shares)
+    for frame in placed:
+        is_suspect[frame] = counts[frame, INLIER_COUNT] < least * counts[frame, VIEW_COUNT] - THRESHOLDS.frame_points
+    return is_suspect
+
+
+def regrown(start: Estimate, random: Random) -> Estimate:
+    """The best of the start and, if it has suspect frames, of growths from other seeds, until two agree."""
+    if start.unknowns.at_infinity or not start.unknowns.has_perspective or not suspect_frames(start).any():
+        return start
+    best, unknowns = start, start.unknowns.under("pinhole")
+    for row in windows_of(start.seen, start.frames[start.cameras.placed]).frames[
+        1 : 2 + MOST_WORK // start.tiles.observations
+    ]:
+        seed = seeds_of(start.seen, frames_in(row), unknowns, random)[0]
+        if seed.exists and (rival := from_seed(seed.estimate, start.frames)):
+            is_confirmed, best = is_same_fit(best, rival), min(best, rival, key=loss_of)
+            if is_confirmed or not suspect_frames(best).any():
+                break
+    return best
+
+
+def is_same_fit(first: Estimate, second: Estimate) -> bool:
+    """Of two on the same frames: whether they turn alike from each frame to the next, which drift does not change."""
+    both = first.cameras.placed & second.cameras.placed
+    if both.sum() < max(0.9 * (first.cameras.placed | second.cameras.placed).sum(), 2):
+        return False
+    a, b = (fit.cameras.rotations[both] for fit in (first, second))
+    a, b = a[1:] @ a[:-1].mT, b[1:] @ b[:-1].mT
+    return bool(np.square(a - b).sum() < SAME_TURN**2 * np.square(a - np.eye(3)).sum())
