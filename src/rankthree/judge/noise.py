@@ -61,7 +61,7 @@ def noise_from(estimate: Estimate, tracks: Mask, residuals: Residuals) -> Noise:
     coherent = max(distorted / squares - 2 * by_chance, 0.0)
     length = inliers / max(count, 1.0)
     # What persists weighs more along a track than what does not, and the coherent part is taken to persist if it can.
-    along_tracks = (coherent + min(coherent, slow) * length) / (1 + slow * length)
+    along_tracks = (coherent + max(min(coherent - 2 * by_chance, slow), 0.0) * length) / (1 + slow * length)
     return Noise(
         slow,
         1 + slow * length,

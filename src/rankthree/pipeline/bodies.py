@@ -60,7 +60,8 @@ def bodies_of(
     views = is_used * np.bincount(seen.track, minlength=seen.tracks)
     if own := [mask for mask in masks if views[mask].sum() > (1 - THRESHOLDS.least_body) * views.sum()]:
         # The whole fit was no blend: it had dropped the others already.
-        bodies, masks = [Found(own[0] | is_used, whole)], [mask & ~is_used for mask in masks if mask is not own[0]]
+        whole.keep_only(own[0])
+        bodies, masks = [Found(own[0], whole)], [mask for mask in masks if mask is not own[0]]
     for mask in sorted(masks, key=lambda mask: -mask.sum()):
         if not every and any(body.is_solved and body.tracks.sum() >= mask.sum() for body in bodies):
             bodies.append(Found(mask, None))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.dense.random import Random
+from .._kernels.runtime.jit import Array
 from .._kernels.runtime.routines import NothingFitsError
 from .._kernels.status import TrackStatus
 from ..affine.restarts import best_of_restarts
@@ -71,6 +72,12 @@ class Refinement:
         if isinstance(self._outcome, Exception):
             raise self._outcome
         return self._outcome
+
+    def keep_only(self, tracks: Array) -> None:
+        """Report no point for the others of a mask. They are too few to move the cameras."""
+        estimate, selection, _, errors, motion = self.result()
+        selection.status[selection.used & ~tracks[estimate.tracks]] = TrackStatus.OUTLIER
+        self._outcome = Refined(estimate, selection, residual_sums(estimate, selection.used), errors, motion)
 
     def best_fit(self) -> Refined | None:
         """After a refusal, that last fit on all the frames, with no claim to any precision."""

@@ -43,6 +43,7 @@ QUOTA = 140  # tracks of each keyframe that the start of a larger problem uses
 ENOUGH_KEYFRAMES = 30  # to choose the lens on
 TOLERANCE = 1e-4
 FISHEYE_CODE = MODEL_NAMES.index("fisheye")
+MOST_GAIN = 3.0  # in the focal length's precision over a start's. More is feigned by points that fit a pause's noise
 HOPELESS = 3.0  # times the limit: an uncertainty of the keyframes that all the frames could not bring under it
 
 
@@ -242,7 +243,9 @@ def judge(adjusted: Adjusted, bends: Bends, robust: bool, random: Random) -> Jud
     noise = noise_from(estimate, selection.used, residuals)
     bends = under_noise(bends, noise)
     if max(bends.shape, bends.turn) > (THRESHOLDS.depth_uncertainty / 3) ** 2 or not bends.turns:
-        bends = bends_of(estimate, estimate, random)
+        anew = bends_of(estimate, estimate, random)
+        if not (bends.turns and MOST_GAIN**2 * anew.focal < bends.focal):
+            bends = anew
     errors = uncertainty(estimate, noise, bends, scale_error)
     is_loose = robust and estimate.unknowns.has_perspective and errors.depth > THRESHOLDS.depth_uncertainty
     if is_loose and drop_loose_points(estimate, selection.status, errors, scale_error):

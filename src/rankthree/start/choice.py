@@ -139,14 +139,13 @@ def affine_starts(estimate: Estimate, random: Random) -> list[Estimate]:
 
 
 def other_starts(estimate: Estimate, random: Random) -> Iterator[Estimate]:
-    """Pinhole fits on the same frames, from more seeds and from a pan."""
+    """Pinhole fits on the same frames, from a pan and from more seeds."""
     seen, frames, unknowns = estimate.seen, estimate.frames, estimate.unknowns.under("pinhole")
-    rows = [*windows_of(seen, frames).frames] * OTHER_SEEDS
-    seeds = (seed for row in rows for seed in seeds_of(seen, frames_in(row), unknowns, random) if seed.exists)
-    grown = (from_seed(seed.estimate, frames) for seed in itertools.islice(seeds, OTHER_SEEDS))
-    yield from filter(None, grown)
     if pan := _from_pan(seen, frames, unknowns):
         yield pan
+    rows = [*windows_of(seen, frames).frames] * OTHER_SEEDS
+    seeds = (seed for row in rows for seed in seeds_of(seen, frames_in(row), unknowns, random) if seed.exists)
+    yield from filter(None, (from_seed(seed.estimate, frames) for seed in itertools.islice(seeds, OTHER_SEEDS)))
 
 
 def _count(estimate: Estimate | None) -> int:
