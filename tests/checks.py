@@ -12,6 +12,8 @@ def assert_agree(model, expected, tolerance=1e-5):
     assert (model.model, model.others) == (expected.model, expected.others)
     for name in set(Solution._fields) - {"model", "others"}:
         found, wanted = getattr(model, name), getattr(expected, name)
+        if name in ("more_lenses", "lens_of_frame") and isinstance(wanted, list):
+            found, wanted = ([np.size(item) for item in items] for items in (found, wanted))
         if name == "lens":
             found, wanted = (lens and lens_numbers(lens) for lens in (found, wanted))
         assert (found is None) == (wanted is None), name

@@ -31,6 +31,7 @@ from .readout import UNCHANGED, Readout, fit_readout
 from .shape import Shape, add_bend, path_of, shape_of
 
 LEAST_DRAWS, USUAL_DRAWS, MOST_DRAWS = 8, 16, 96
+MOST_WORK = 1_000_000  # observations in all the draws beyond the usual ones
 FEW_TRACKS = 40  # in a frame. Fewer bend the cameras to themselves, and their residuals hide their errors
 LEFT = 1.0  # variances of a draw's cost that its solve may leave
 
@@ -52,6 +53,7 @@ class Bends:
     turn: float  # of the rotations, relative to their spread
     tilt_ratio: float  # how much the direction of view varies, over how much its errors do
     readout: Readout
+    slow: float = 0.0  # of the sample's noise
     share: float = 1.0  # the factor on the sample's variances that was taken to hold for all the observations
     sampled: float = 1.0  # the share of those that the sample had
 
@@ -113,6 +115,7 @@ def bends_of(estimate: Estimate, whole: Estimate, random: Random) -> Bends:
     bends = Bends(found[SHAPE], by_track, by_frame, found[PATH], found[FOCAL_LENGTH], turn, tilt_ratio, readout)
     bends.share = share * noise.shared
     bends.sampled = sampled
+    bends.slow = noise.slow
     return bends
 
 
@@ -175,7 +178,8 @@ def _mean_squares(bootstrap: _Bootstrap, factor: float, sigma: float, random: Ra
     noise, right = zeros((rows if sigma else 0, *estimate.tiles.xy.shape[1:])), zeros(system.right.shape)
     job = Sweep(zeros(tracks), noise, zeros((0, 0)), right, zeros((0, 0)))
     totals, draws = zeros(BY_TRACK + tracks + len(bootstrap.placed)), 0
-    while draws < MOST_DRAWS and not _is_decided(math.sqrt(totals[SHAPE] / max(draws, 1)), draws):
+    most = max(min(MOST_DRAWS, MOST_WORK // estimate.tiles.observations), USUAL_DRAWS)
+    while draws < most and not _is_decided(math.sqrt(totals[SHAPE] / max(draws, 1)), draws):
         for p in range(tracks):
             job.factors[p] = factor * random_sign(random)
         for k in range(len(flattened(noise))):

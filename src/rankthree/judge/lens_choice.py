@@ -102,7 +102,7 @@ def _with_others_held(fit: LensFit, at: int) -> Span:
     held, count = zeros(len(fit.fields), np.int64), 0
     for k, field in enumerate(fit.fields):
         held[count] = k
-        count += k != at and not has(fit.admitted, field)
+        count += k != at and not has(fit.admitted | _with_lower_orders(fit.fields[at]), field)
     equations, regression, mix = zeros((count, count + 1)), zeros(count), zeros(len(fit.fields))
     for i in range(count):
         for j in range(count):
@@ -115,6 +115,12 @@ def _with_others_held(fit: LensFit, at: int) -> Span:
     for i in range(count):
         mix[held[i]] = -regression[i]
     return mix
+
+
+@compact
+def _with_lower_orders(field: int) -> int:
+    """As a set. k₂ can cancel k₁ over most of the picture, and then neither stands out alone."""
+    return 1 << K1 | 1 << K2 if field == K2 else 1 << field
 
 
 @compact
@@ -162,7 +168,7 @@ def choose_lens(estimate: Estimate) -> None:
             if estimate.unknowns.shared == 1 << PERSPECTIVE:  # nothing is left to drop
                 break
         else:
-            estimate.unknowns = freeing(unknowns, 1 << field)
+            estimate.unknowns = freeing(unknowns, _with_lower_orders(field))
             admissions[field] += 1
         refine_roughly(estimate)
 
@@ -223,10 +229,8 @@ def _demand(field: int, unknowns: Unknowns) -> tuple[float, float]:
     """By how many standard errors a number must differ from its usual value to be admitted, and the least offset."""
     if field == PERSPECTIVE:
         return THRESHOLDS.perspective_score, 0.0
-    if field == K1:
-        return THRESHOLDS.distortion_score, 0.0
-    if field == K2:
-        return THRESHOLDS.lens_score, 0.0
+    if field == K1 or field == K2:  # noqa: SIM109
+        return THRESHOLDS.distortion_scores[field - K1], 0.0
     if unknowns.prior.held_deviation[field] == unknowns.prior.deviation[field]:  # it has no usual value to speak of
         return 1.0, 0.0
     return THRESHOLDS.lens_score, THRESHOLDS.least_offset * (1.0 if field == ASPECT else unknowns.picture.width)

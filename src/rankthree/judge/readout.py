@@ -8,7 +8,7 @@ from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine
 from .._kernels.runtime.simd import LANES
 from .._kernels.runtime.span import Span
-from .._kernels.runtime.structs import Floats2
+from .._kernels.runtime.structs import Floats2, Floats3
 from ..bundle.adjust import cost_of
 from ..bundle.shutter import shutter_shifts
 from ..bundle.solver import Solver, inner_product, solve
@@ -39,8 +39,14 @@ UNCHANGED = Readout(0.0, math.inf, 0.0, 0.0)
 @routine
 def fit_readout(solver: Solver, whole: Estimate, step: Floats2) -> Readout:
     """`step` gets what a readout that is wrong by its `deviation` does to the cameras."""
+    estimate = solver.system.estimate
+    return readout_along(solver, shutter_shifts(estimate, whole, 1.0, 2 * estimate.unknowns.prior.readout), step)
+
+
+@routine
+def readout_along(solver: Solver, slopes: Floats3, step: Floats2) -> Readout:
+    """From the pixels' derivatives by it, which are laid out as the tiles' pixels are."""
     system, estimate, prior = solver.system, solver.system.estimate, solver.system.estimate.unknowns.prior
-    slopes = shutter_shifts(estimate, whole, 1.0, 2 * prior.readout)
     inliers = _keep_inliers(estimate, slopes)
     pull, by_track = zeros(step.shape), zeros((SWEPT_ROWS, estimate.points.table.shape[1]))
     sweep(system, Sweep(zeros(0), slopes, zeros((0, 0)), pull, by_track))
@@ -56,7 +62,7 @@ def fit_readout(solver: Solver, whole: Estimate, step: Floats2) -> Readout:
     sweep(system, Sweep(zeros(0), slopes, step, zeros((0, 0)), by_track))
     for p, product in enumerate(by_track[PRODUCT]):
         variance += (product - change * by_track[SQUARE, p]) ** 2
-    real = max(information - 1.5 * FEIGNED * inliers * whole.resolution, 1e-300)
+    real = max(information - 1.5 * FEIGNED * inliers * estimate.resolution, 1e-300)
     deviation = min(math.sqrt(gradient**2 + variance) / real, prior.readout_deviation)
     for row in step:
         for k in range(LANES):

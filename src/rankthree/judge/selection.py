@@ -34,6 +34,7 @@ ROUGH_FREEDOM = 1e4  # beyond so many degrees of freedom that share shrinks, or 
 # worst; and cameras that were only resected add errors of their own.
 START_SLACK, FIRST_SLACK = 10.0, 2.0
 SETTLED = 0.015  # tracks with this share of the cost would move the cameras by an eighth of their standard error
+CHURN = 0.7  # of the last round's change. Where tracks fit ever so badly by degrees, the choice never stands
 
 USED, TOO_FEW_VIEWS = TrackStatus.USED.value, TrackStatus.TOO_FEW_VIEWS.value
 NO_PARALLAX, OUTLIER = TrackStatus.NO_PARALLAX.value, TrackStatus.OUTLIER.value
@@ -59,15 +60,19 @@ def _used(selection: Selection) -> Mask:
 
 
 @routine
-def refine(estimate: Estimate, tolerance: float, robust: bool = True) -> tuple[Selection, SolveReport]:
+def refine(
+    estimate: Estimate, tolerance: float, robust: bool = True, loss_width: float = math.inf
+) -> tuple[Selection, SolveReport]:
     """Adjust on the tracks that pass, and test all again, dropped ones too, until the choice stands."""
     selection, report = select(estimate, robust, FIRST_SLACK), SolveReport(0.0, 0, Stop.OUT_OF_STEPS)
+    selection.changed = math.inf
     for _ in range(MAX_ROUNDS):
-        report = _adjust(estimate, MAX_STEPS, tolerance, math.inf)
+        report = _adjust(estimate, MAX_STEPS, tolerance, loss_width)
         if robust and estimate.unknowns.pose.is_metric:
             _drop_loose_rotations(estimate)
-        selection = select(estimate, robust)
-        if selection.changed <= SETTLED or report.stop != Stop.CONVERGED:
+        before, selection = selection.changed, select(estimate, robust)
+        is_churning = CHURN * before < selection.changed < 1
+        if selection.changed <= SETTLED or is_churning or report.stop != Stop.CONVERGED:
             break
     return selection, report
 

@@ -126,7 +126,7 @@ def _solve_clip(batch: Batch, clip: int) -> None:
     _require(choice.is_plain and not choice.is_in_vain)
     _require(not is_called_for(estimate, choice.bends.readout) and not estimate.unknowns.private & ~(1 << PERSPECTIVE))
 
-    adjusted = adjust_all(choice.whole, batch.robust)
+    adjusted = adjust_all(choice.whole, choice.bends.slow, batch.robust)
     estimate, selection = adjusted.estimate, adjusted.selection
     _require(not count_true(adjusted.links.is_weak) and covers(choice.estimate, estimate))
     judged = judge(adjusted, choice.bends, batch.robust, random)

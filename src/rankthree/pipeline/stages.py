@@ -19,12 +19,12 @@ from ..bundle.tally import Residuals, residual_sums
 from ..camera.cameras import placed_frames
 from ..camera.fields import K1, PERSPECTIVE, PLACED, has
 from ..camera.lenses import MODEL_NAMES
-from ..judge.bootstrap import Bends, bends_of, under_noise
+from ..judge.bootstrap import FEW_TRACKS, Bends, bends_of, under_noise
 from ..judge.constraints import agrees_with_focal_length, set_focal_length, take_focal_length
 from ..judge.lens_choice import choose_lens
 from ..judge.links import Links, links_of
 from ..judge.noise import noise_from, noise_of
-from ..judge.selection import Selection, refine, refine_roughly, select
+from ..judge.selection import LOSS_WIDTH, Selection, refine, refine_roughly, select
 from ..judge.still import Motion, fit_the_scene, moving, thawed
 from ..judge.uncertainty import Uncertainty, drop_loose_points, uncertainty
 from ..scene.estimate import Estimate
@@ -215,10 +215,14 @@ def on_all_frames(start: Estimate, seen: ByFrame, order: Ints) -> Estimate:
 
 
 @routine
-def adjust_all(estimate: Estimate, robust: bool) -> Adjusted:
-    count = len(estimate.seen.track)
+def adjust_all(estimate: Estimate, slow: float, robust: bool) -> Adjusted:
+    """`slow` is the share of the noise that persists. Tracks that drift differ widely, and then the worse count less."""
+    count, loss_width = len(estimate.seen.track), math.inf
+    if robust and slow > 0 and count >= FEW_TRACKS * len(estimate.frames):
+        loss_width = LOSS_WIDTH / slow
     # Few tracks leave bends that cost little, so a small problem goes on to a third of a standard error.
-    selection, report = refine(estimate, min(TOLERANCE, 0.05 / count) if count <= SMALL else TOLERANCE, robust)
+    tolerance = min(TOLERANCE, 0.05 / count) if count <= SMALL else TOLERANCE
+    selection, report = refine(estimate, tolerance, robust, loss_width)
     return Adjusted(estimate, selection, report, links_of(estimate))
 
 
@@ -235,14 +239,15 @@ def covers(start: Estimate, whole: Estimate) -> bool:
 
 @routine
 def judge(adjusted: Adjusted, bends: Bends, robust: bool, random: Random) -> Judged:
-    """The start's `bends` are found anew if they are large enough to decide the verdict."""
+    """The start's `bends` are found anew if they may decide the verdict, or cheaply sharpen it."""
     estimate, selection, scale_error = adjusted.estimate, adjusted.selection, adjusted.links.error
     if count_true(estimate.firm) < THRESHOLDS.frame_points:
         give_up()
     residuals = residual_sums(estimate, selection.used)
     noise = noise_from(estimate, selection.used, residuals)
     bends = under_noise(bends, noise)
-    if max(bends.shape, bends.turn) > (THRESHOLDS.depth_uncertainty / 3) ** 2 or not bends.turns:
+    limit = THRESHOLDS.depth_uncertainty / (3 if estimate.tiles.observations <= SMALL else 1.25)
+    if max(bends.shape, bends.turn) > limit**2 or not bends.turns:
         anew = bends_of(estimate, estimate, random)
         if not (bends.turns and MOST_GAIN**2 * anew.focal < bends.focal):
             bends = anew

@@ -78,8 +78,8 @@ class Thresholds(NamedTuple):
 
     # The lens. A number is admitted at so many standard errors, with tracks as the independent units.
     perspective_score: float = 3.5
-    distortion_score: float = 2.0  # nearly every lens has some
-    lens_score: float = 4.0  # for k₂, the centre and the aspect, which nearly every camera has at their usual values
+    distortion_scores: tuple[float, float] = 2.0, 3.5  # for k₁, which nearly every lens has, and for k₂
+    lens_score: float = 4.0  # for the centre and the aspect, which nearly every camera has at their usual values
     least_offset: float = 0.02  # of the centre over the picture's width, and of the aspect. Drift can feign less
     most_aspect: float = 2.5  # anamorphic lenses reach 2. Beyond this, an aspect only stands in for some other fault
     lens_gain: float = (

@@ -40,6 +40,7 @@ from .windows import frames_in, window_frames
 
 QUOTA = 400  # tracks of each keyframe
 LASTING = 0.55  # the share of a window's tracks that last through it
+NEARBY = 16  # keyframes to each side, which is more than a window has
 MOST_BODIES, MOST_FAILURES, MOST_SPREADS = 6, 3, 8
 GROUP_BIAS = 3.0  # the noise may be so many times the variance of groups, which are chosen because they fit
 NOISE_GROWTH = 1.5  # of a body's variance over its first group's
@@ -151,9 +152,9 @@ class _Search:
         at_first, failures = len(self.known), 0
         while len(self.known) < MOST_BODIES and failures < MOST_FAILURES and (group := self._best_group()):
             seed = self._seed(group, self.unknowns) or self._seed(group, self.unknowns.under("tripod"))
-            body = _grown(seed, self.keys) if seed is not None and self._differs(seed, 0.0) else None
+            body = None if seed is None else self._grown(seed)
             self.is_open[group.tracks] = False
-            if body is not None and self._is_new(body) and _stands_apart(body):
+            if body is not None and self._is_new(body):
                 self.is_open[body.tracks[body.kept]] = False
                 self.known.append(body)
             else:
@@ -194,6 +195,21 @@ class _Search:
                 return _spread(replace(on_frames(seed, rest, seed.frames, seed.cameras), most_variance=most_variance))
         return None
 
+    def _grown(self, body: Estimate) -> Estimate | None:
+        """Along the keyframes nearby, and then along all, as long as it differs from the known bodies."""
+        middle = int(np.argmax(self.keys == body.frames[len(body.frames) // 2]))
+        nearby = self.keys[max(middle - NEARBY, 0) : middle + NEARBY]
+        for keys in [nearby, self.keys] if 2 * len(nearby) < len(self.keys) else [self.keys]:
+            if not self._differs(body, 0.0) or (grown := from_seed(body, keys)) is None:
+                return None
+            try:
+                choose_lens(body := grown)
+            except NothingFitsError:
+                return None
+            if not _stands_apart(body):
+                return None
+        return body
+
     def _is_new(self, body: Estimate) -> bool:
         """Any real scene has a few tracks that fit better by themselves. A small body's must miss the others plainly."""
         least = 0.0
@@ -210,14 +226,6 @@ class _Search:
         others = self._variances(body.seen, body.frames[body.cameras.placed])[body.tracks[rows]]
         least = max(least, THRESHOLDS.body_contrast * max(body.variance, _least_noise(self.unknowns)))
         return rows.sum() >= THRESHOLDS.body_tracks and median(others) > least
-
-
-def _grown(seed: Estimate, keys: Array) -> Estimate | None:
-    with contextlib.suppress(NothingFitsError):
-        if grown := from_seed(seed, keys):
-            choose_lens(grown)
-            return grown
-    return None
 
 
 def _spread(body: Estimate) -> Estimate:

@@ -25,7 +25,7 @@ from ..judge.uncertainty import Errors
 from ..scene.estimate import Estimate, change_model, mirror
 from ..scene.thresholds import THRESHOLDS
 from .choice import affine_starts, is_plainly_deep, other_starts
-from .regrowth import is_same_fit
+from .regrowth import confirms
 
 STEPS, TOLERANCE = 25, 1e-3
 FOCAL_FACTORS, ASPECT_FACTORS = (4.0, 0.5), (16 / 9, 9 / 16)
@@ -92,7 +92,7 @@ def best_of_rivals(estimate: Estimate, bends: Bends, is_flat: bool, random: Rand
                 best.unknowns = best.unknowns.freeing(ASPECT)
             refine_roughly(best)
             starts, estimate = [current, *starts], best
-        if is_deep and is_same_fit(estimate, current):  # it had only converged further
+        if is_deep and confirms(estimate, current):  # it had only converged further
             return estimate, Errors()
     close = [(excess, rival) for excess, rival in rivals if excess < THRESHOLDS.rival_evidence]
     if close and current.unknowns.has_given_focal and current.unknowns.has_perspective:
@@ -136,7 +136,7 @@ def _until_confirmed(estimate: Estimate, starts: Iterator[Estimate], needed: int
     """Those that differ from the estimate. All are tried if no confirmation is `needed`."""
     others, confirmed = [], 0
     for start in starts:
-        if needed and is_same_fit(start, estimate):
+        if needed and confirms(start, estimate):
             confirmed += 1
         else:
             others.append(start)

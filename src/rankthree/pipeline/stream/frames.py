@@ -73,13 +73,18 @@ class Frame(NamedTuple):
     number: int
     serials: Array  # of its tracks; none is ever used again
     xy: Array
+    shifts: Array | None = None  # by a rolling shutter with a readout of 1, where they have been found
 
     @property
     def slots(self) -> Array:
         return self.serials & (1 << SLOT_BITS) - 1
 
     def only(self, rows: Array) -> "Frame":
-        return Frame(self.number, self.serials[rows], self.xy.take(rows, axis=0))
+        shifts = None if self.shifts is None else self.shifts[rows]
+        return Frame(self.number, self.serials[rows], self.xy.take(rows, axis=0), shifts)
+
+    def corrected(self, readout: float) -> "Frame":
+        return self._replace(xy=self.xy - readout * self.shifts) if readout and self.shifts is not None else self
 
     def sorted(self) -> "Frame":
         return self.only(self.serials.argsort(kind="stable"))

@@ -8,20 +8,26 @@ import numpy as np
 from ..._kernels.minimal.homography import off_homography
 from ..._kernels.runtime.jit import Array
 from ..._kernels.runtime.routines import NothingFitsError
+from ...camera.shutter import REACH
 from ...judge.outliers import median
+from ...judge.readout import is_called_for
+from ...judge.refusals import REFUSALS
 from ...judge.still import motion_of
 from ...linalg.records import DegenerateSceneError
 from ...scene.estimate import Estimate
 from ...scene.gauge import Gauged, in_gauge
-from ...scene.observations import ByFrame
+from ...scene.lens import LONGEST_READOUT
+from ...scene.observations import ByFrame, is_same
 from ...scene.picture import Picture
 from ...scene.thresholds import THRESHOLDS
 from ...scene.tracks import Size
 from ...start.keyframes import keyframes
 from ...start.windows import MOTION, PARALLAX, WINDOW_FRAMES, frames_in, shared_pixels, windows_of
+from ..readout import MOST_ROUNDS
 from ..refined import Refinement
 from ..request import Request, picture_around
 from .frames import Frame, find, gathered
+from .shutter import Recent, fit_readout_to
 from .zoom import zoom_explains_center
 
 KEPT_FRAMES, RECENT_FRAMES = 64, 96
@@ -47,8 +53,9 @@ class _Window(NamedTuple):
 
 
 class Opening:
-    def __init__(self, request: Request, size: Size | None) -> None:
+    def __init__(self, request: Request, size: Size | None, recent: Recent | None) -> None:
         self.count, self._request, self._size = 0, request.with_global_shutter(), size
+        self._recent, self._readout = recent, request.lens.readout
         self._kept: list[Frame] = []
         self._next_try, self._wait, self._is_usable = 0, FIRST_WAIT, False
 
@@ -57,10 +64,16 @@ class Opening:
         self._is_usable = len(frame.xy) >= THRESHOLDS.frame_points
         if self._is_usable:
             self._kept.append(frame.sorted())
+        if len(self._kept) > REACH:
+            self._find_shifts(-1 - REACH)
         if len(self._kept) > KEPT_FRAMES:  # older frames are kept ever further apart
             numbers = np.array([kept.number for kept in self._kept])
             crowding = (numbers[2:] - numbers[:-2]) / (frame.number - numbers[1:-1] + KEPT_FRAMES)
             del self._kept[1 + crowding.argmin()]
+
+    def _find_shifts(self, place: int) -> None:
+        if self._recent and self._kept[place].number >= self._kept[-1].number - REACH:
+            self._kept[place] = self._kept[place]._replace(shifts=self._recent.shifts(self._kept[place]))
 
     def solve(self) -> Start | None:
         """A model of a stretch that ends now, if that fixes the depth and the lens."""
@@ -110,13 +123,13 @@ class Opening:
         return _Window(shared_pixels(seen, best[0], best[-1]), windows.figures[0, PARALLAX], windows.figures[0, MOTION])
 
     def _attempt(self, picture: Picture) -> Start | None:
+        for place in range(-REACH, 0):
+            self._find_shifts(place)
         keys = keyframes(gathered(self._kept)[0], np.arange(len(self._kept)), picture.width)
         frames = [self._kept[key] for key in keys]
         stuck = _stuck_tracks(frames)
-        frames = [_without(stuck, frame) for frame in frames]
-        seen, serials = gathered(frames)
-        motion = motion_of(seen, picture, robust=False)  # stuck tracks have been left out already
-        estimate, selection, _, errors, _ = Refinement(motion, picture, self._request, lambda *_: None).result()
+        frames, serials, refinement = self._refined([_without(stuck, frame) for frame in frames], picture)
+        estimate, selection, _, errors, _ = refinement.result()
         assert errors is not None
         bend = max(errors.bends.shape, errors.bends.turn) ** 0.5
         if estimate.unknowns.has_perspective and bend > THRESHOLDS.stream_start:
@@ -129,6 +142,29 @@ class Opening:
             return None
         gauged = _gauged(estimate, selection.used)
         return Start(frames, serials, estimate, selection.status, gauged, errors.bends.focal**0.5)
+
+    def _refined(self, raw: list[Frame], picture: Picture) -> tuple[list[Frame], Array, Refinement]:
+        """The frames, corrected for the readout that fits best; their tracks' serial numbers; and that fit."""
+        readout, shifts = (
+            self._readout or 0.0,
+            [0 * frame.xy if frame.shifts is None else frame.shifts for frame in raw],
+        )
+        for _ in range(MOST_ROUNDS):
+            frames = [frame.corrected(readout) for frame in raw]
+            seen, serials = gathered(frames)
+            motion = motion_of(seen, picture, robust=False)  # stuck tracks have been left out already
+            refinement = Refinement(motion, picture, self._request, lambda *_: None)
+            with contextlib.suppress(*REFUSALS):
+                refinement.result()
+            if (estimate := refinement.estimate) is None or not estimate.unknowns.has_perspective:
+                break
+            estimate.unknowns = estimate.unknowns.with_prior(readout=readout)
+            if self._readout is not None or not is_same(estimate.seen, seen):
+                break
+            if not is_called_for(estimate, found := fit_readout_to(estimate, np.concatenate(shifts))):
+                break
+            readout = min(max(readout + found.change, -LONGEST_READOUT), LONGEST_READOUT)
+        return frames, serials, refinement
 
 
 def _gauged(estimate: Estimate, used: Array) -> Gauged:

@@ -9,6 +9,7 @@ from ...storage.inputs import check_choice
 from ..request import Request
 from .frames import Frame, Slots, StreamFrame, StreamState, checked, with_unseen, without_pose
 from .opening import Opening, Start
+from .shutter import Recent
 from .windowed import WindowedFollower
 
 CAMERAS = "auto", "pinhole", "tripod", "scaled"
@@ -50,8 +51,11 @@ class Stream:
         self._request, self._size = Request.of(camera, intrinsics, seed=seed), as_size(size)
         if self._request.lens.zoom or np.ndim(self._request.lens.focal):
             raise ValueError("a stream cannot follow a lens that zooms; use factorize on the whole shot")
+        if self._request.lens.readout and self._size is None:
+            raise ValueError("a readout needs the picture's size")
         self._number, self._slots = 0, Slots()
-        self._opening: Opening | None = Opening(self._request, self._size)
+        self._recent = Recent(self._size) if self._size and self._request.lens.readout != 0 else None
+        self._opening: Opening | None = Opening(self._request, self._size, self._recent)
         self._follower: WindowedFollower | None = None
 
     def update(self, track_ids: ArrayLike, xy: ArrayLike) -> StreamFrame:
@@ -70,11 +74,13 @@ class Stream:
         labels, pixels, seen = checked(track_ids, xy)
         self._number += 1
         frame = Frame(self._number, self._slots.assign(labels, self._number), pixels)
+        if self._recent:
+            self._recent.add(frame)
         if self._follower and (found := self._follower.follow(frame)):
             self._opening = None
             return with_unseen(found, seen)
         state = StreamState.STARTING if self._opening else StreamState.BROKEN
-        self._opening = self._opening or Opening(self._request, self._size)
+        self._opening = self._opening or Opening(self._request, self._size, self._recent)
         self._opening.add(frame)
         if self._opening.count > GRACE_FRAMES:
             self._follower = None
@@ -84,7 +90,7 @@ class Stream:
         return without_pose(state, len(seen))
 
     def _begin(self, start: Start, frame: Frame) -> StreamFrame | None:
-        self._follower = WindowedFollower(start)
+        self._follower = WindowedFollower(start, self._recent)
         found = self._follower.follow(frame)
         self._follower = self._follower if found else None
         return found

@@ -11,6 +11,7 @@ from ..._kernels.status import TrackStatus
 from ...bundle.adjust import LIGHT_DAMPING, adjust
 from ...camera.cameras import Cameras
 from ...camera.fields import CENTER, K1, field_set, listed
+from ...camera.shutter import REACH
 from ...judge.lens_choice import fit_lens, zoom_gain
 from ...judge.selection import FIRST_SLACK, LOSS_WIDTH, ROUGH_TOLERANCE, select
 from ...scene.estimate import Estimate, estimate_of, rows_of_kept
@@ -19,6 +20,7 @@ from ...scene.thresholds import THRESHOLDS
 from ...scene.unknowns import Unknowns, freeing
 from .frames import Frame, find, gathered
 from .opening import Start
+from .shutter import Recent
 from .world import World
 from .zoom import may_zoom, zoom_explains_center
 
@@ -30,7 +32,8 @@ STEADY = 4  # the newest keyframes, which a refinement leaves where they were re
 class SlidingWindow:
     """Between refinements, `estimate` is of `frames`, and `serials` names its tracks."""
 
-    def __init__(self, start: Start) -> None:
+    def __init__(self, start: Start, recent: Recent | None) -> None:
+        self._recent, self.readout = recent, start.estimate.unknowns.prior.readout
         self.frames, self.serials, self.status = start.frames, start.serials, start.status
         self.estimate = replace(start.estimate, unknowns=_with_free_lens(start.estimate.unknowns))
         self._stages: list[str] = []  # names, so that a stream can be pickled in the midst of them
@@ -50,6 +53,8 @@ class SlidingWindow:
         cameras = Cameras(np.vstack([self.estimate.cameras.table[rows], camera]))
         self._next, self._count = ([*(self.frames[row] for row in rows), frame], cameras), self._count + 1
         self._stages = ["_gather", "_triangulate", "_adjust"]
+        if self.readout:
+            self._stages[:0] = ["_wait"] * (REACH - 1)
         if self.estimate.unknowns.shared and self._count % (LENS_EVERY // 2) == 0:
             self._stages.append("_check_for_zoom" if self._count % LENS_EVERY else "_learn_lens")
 
@@ -64,9 +69,19 @@ class SlidingWindow:
             rows = rows[:-1]
         return rows[1 - KEYFRAMES :]
 
+    def corrected(self, frame: Frame) -> Frame:
+        """For any rolling shutter, as well as the frames so far allow."""
+        if not (self.readout and self._recent):
+            return frame
+        return frame._replace(shifts=self._recent.shifts(frame)).corrected(self.readout)
+
+    def _wait(self) -> None:
+        """For the frames that tell the newest keyframe's velocities."""
+
     def _gather(self) -> None:
         assert self._next is not None
         (self.frames, cameras), old, self._next = self._next, self.estimate, None
+        self.frames[-1] = self.corrected(self.frames[-1])
         seen, serials = gathered(self.frames)
         seen = _worth_refining(seen)
         self.estimate = new = estimate_of(seen, np.arange(len(cameras)), old.unknowns, cameras)

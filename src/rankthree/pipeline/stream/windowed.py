@@ -23,8 +23,10 @@ from ...scene.points import POSITION, get4
 from ...scene.thresholds import THRESHOLDS
 from .frames import Frame, StreamFrame, StreamState, find
 from .opening import Start
+from .shutter import Recent
 from .window import SlidingWindow
 from .world import World
+from .zoom import has_zoomed, may_zoom
 
 MOST_POINTS = 512  # that a pose rests on
 
@@ -44,8 +46,8 @@ class _Map(NamedTuple):
 
 
 class WindowedFollower:
-    def __init__(self, start: Start) -> None:
-        self._window = SlidingWindow(start)
+    def __init__(self, start: Start, recent: Recent | None) -> None:
+        self._window = SlidingWindow(start, recent)
         self._camera, self._is_lost = start.estimate.cameras[np.array([-1])], False
         self._set_keyframe(start.frames[-1])
         with np.errstate(all="ignore"):
@@ -54,14 +56,20 @@ class WindowedFollower:
     def follow(self, frame: Frame) -> StreamFrame | None:
         """None if the frame cannot be placed."""
         with np.errstate(all="ignore"):
+            known = self._map
             self._refine()
-            if (found := self._place(frame)) is None or self._is_keyframe(frame):
+            raw, frame = frame, self._window.corrected(frame)
+            found = self._place(frame)
+            if found and self._map is not known and self._has_zoomed(frame, found):
+                self._is_lost = True
+                return None
+            if found is None or self._is_keyframe(frame):
                 if self._window.is_busy:  # the stream has outrun its window
                     while self._window.is_busy and not self._is_lost:
                         self._refine()
                     found = self._place(frame)
                 if found:
-                    self._set_keyframe(frame)
+                    self._set_keyframe(raw)
                     self._window.add(self._keyframe, self._camera.table[0])
         return found
 
@@ -82,6 +90,16 @@ class WindowedFollower:
         rotation, matrix, center = known.world.pose(camera.table[0])
         self._camera, known.missed[tracks] = camera, is_off
         return StreamFrame(StreamState.TRACKING, rotation, matrix, points, status, center, known.lens)
+
+    def _has_zoomed(self, frame: Frame, found: StreamFrame) -> bool:
+        """Asked right after a refinement, which has mended what a poor lens or poor points would feign."""
+        unknowns, known = self._window.estimate.unknowns, self._map
+        if not may_zoom(unknowns):
+            return False
+        rows = np.where(
+            found.track_status == TrackStatus.USED, known.scene.rows[find(known.serials, frame.serials)], -1
+        )
+        return has_zoomed(known.scene, frame.xy, rows, self._camera.table[0])
 
     def _refine(self) -> None:
         if not self._window.is_busy or self._is_lost:
