@@ -89,3 +89,9 @@ def is_called_for(estimate: Estimate, found: Readout) -> bool:
     is_possible = abs(estimate.unknowns.prior.readout + found.change) < 1.25 * LONGEST_READOUT
     is_clear = abs(found.change) > THRESHOLDS.lens_score * found.error and found.gain > LEAST_GAIN
     return is_possible and is_clear and estimate.unknowns.picture.is_known
+
+
+def better_readout(estimate: Estimate, found: Readout) -> float:
+    """It is zero again if it cannot be told from that."""
+    readout = min(max(estimate.unknowns.prior.readout + found.change, -LONGEST_READOUT), LONGEST_READOUT)
+    return readout if abs(readout) > THRESHOLDS.lens_score * found.error else 0.0

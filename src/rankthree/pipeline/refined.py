@@ -13,6 +13,7 @@ from ..affine.restarts import best_of_restarts
 from ..bundle.tally import Residuals, residual_sums
 from ..judge import refusals
 from ..judge.bootstrap import Bends, bends_of
+from ..judge.readout import is_called_for
 from ..judge.selection import Selection, refine, select
 from ..judge.still import Motion, moving
 from ..judge.uncertainty import Uncertainty
@@ -137,11 +138,21 @@ class Refinement:
 
     def _choose(self, start: Estimate) -> tuple[Choice, Doubts]:
         self.report("choosing the lens", 0.3)
-        self.estimate = start
-        choice, is_flat = choose_with_readout(self.body, self.sample, start, self.request.lens.readout, self.random)
-        self.body, self.estimate = choice.body, choice.estimate
-        choice, doubts = settle_camera_model(choice, self.request, is_flat, self.random)
-        self.body, self.estimate = choice.body, choice.estimate
+        self.estimate, raw, request = start, self.body, self.request
+        for _ in range(2):  # a rival that wins may call for another readout
+            choice, is_flat = choose_with_readout(
+                raw, self.body, self.sample, self.estimate, request.lens.readout, self.random
+            )
+            self.body, self.estimate = choice.body, choice.estimate
+            settled, doubts = settle_camera_model(choice, request, is_flat, self.random)
+            has_changed, choice = settled is not choice, settled
+            self.body, self.estimate = choice.body, choice.estimate
+            if (
+                not has_changed
+                or self.estimate.unknowns.given
+                or not is_called_for(self.estimate, choice.bends.readout)
+            ):
+                break
         self._diagnosis.check_start(choice, doubts)
         return choice, doubts
 

@@ -122,7 +122,7 @@ def _solve_keyframes(pieces: Pieces, runs: list[Run], tracks: Tracks, request: R
         raise refusals.share_too_few_tracks()
     frames = np.unique(frame)
     sample = replace(seen_in((frame, track, xy), frames, len(pieces.by_track)), observations=pieces.observations)
-    picture = picture_around(sample.xy, tracks.size)
+    picture = picture_around(sample.xy, tracks.size, tracks.focal_guess)
     motion = motion_of(sample, picture, request.robust)
     on_keyframes = request.on_frames(frames).with_global_shutter()
     bodies = bodies_of(motion, picture, on_keyframes, lambda stage, done: report(stage, done / 2))

@@ -47,7 +47,7 @@ def solve_by_sample(tracks: Tracks, request: Request, report: Progress) -> Solut
     if not np.isfinite(sample := store.columns(np.arange(count) * GOLDEN_RATIO % 1 < 1 / step)).all():
         return None
     seen = by_frame(Tracks.from_array(sample))
-    picture = picture_around(seen.xy, tracks.size)
+    picture = picture_around(seen.xy, tracks.size, tracks.focal_guess)
     bodies = bodies_of(motion_of(seen, picture, request.robust), picture, request, report)
     if bodies.still.any() or len(bodies.moving) > 1 or (refined := bodies.moving[0].result()).motion.frozen.any():
         return None

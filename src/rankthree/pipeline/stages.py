@@ -252,7 +252,7 @@ def judge(adjusted: Adjusted, bends: Bends, robust: bool, random: Random) -> Jud
         if not (bends.turns and MOST_GAIN**2 * anew.focal < bends.focal):
             bends = anew
     errors = uncertainty(estimate, noise, bends, scale_error)
-    is_loose = robust and estimate.unknowns.has_perspective and errors.depth > THRESHOLDS.depth_uncertainty
+    is_loose = robust and errors.depth > THRESHOLDS.depth_uncertainty
     if is_loose and drop_loose_points(estimate, selection.status, errors, scale_error):
         return Judged(residual_sums(estimate, selection.used), uncertainty(estimate, noise, bends, scale_error))
     return Judged(residuals, errors)

@@ -19,9 +19,9 @@ from .choice import from_seed
 from .two_view import loss_of, seeds_of
 from .windows import frames_in, windows_of
 
-SAME_LOSS = 0.002  # the share by which rough fits of one solution differ
+SAME_LOSS = 5e-4  # the share by which rough fits of one solution differ
 SAME_TURN = 0.1  # of the cameras' turn between neighbours, by which two growths to one solution differ in that
-MOST_WORK = 80_000  # observations in all further growths, of which there is at least one
+MOST_WORK = 60_000  # observations in all further growths, of which there is at least one
 AGREEMENT = 0.75  # of the typical frame's share of tracks that fit, under which a frame is suspect
 
 
@@ -52,15 +52,19 @@ def regrown(start: Estimate, random: Random) -> Estimate:
     ]:
         seed = seeds_of(start.seen, frames_in(row), unknowns, random)[0]
         if seed.exists and (rival := from_seed(seed.estimate, start.frames)):
-            is_confirmed, best = confirms(rival, best), min(best, rival, key=loss_of)
+            is_confirmed, best = is_same_fit(rival, best), min(best, rival, key=loss_of)
             if is_confirmed or not suspect_frames(best).any():
                 break
     return best
 
 
-def confirms(first: Estimate, second: Estimate) -> bool:
-    """Whether the first is no better than the second, and turns as it does between frames, which drift leaves alike."""
-    if loss_of(first) < loss_of(second) - SAME_LOSS * abs(loss_of(second)):
+def most_growths(start: Estimate) -> int:
+    return 1 + MOST_WORK // start.tiles.observations
+
+
+def is_same_fit(first: Estimate, second: Estimate) -> bool:
+    """Whether two fits on the same frames are as good, and turn alike between frames, which drift does not change."""
+    if abs(loss_of(first) - loss_of(second)) > SAME_LOSS * abs(loss_of(second)):
         return False
     both = first.cameras.placed & second.cameras.placed
     if both.sum() < max(0.9 * (first.cameras.placed | second.cameras.placed).sum(), 2):

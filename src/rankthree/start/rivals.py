@@ -4,6 +4,7 @@ A linearisation sees only its own valley, and noise in the points makes even tha
 """
 
 import contextlib
+import itertools
 import math
 from collections.abc import Iterator
 
@@ -25,7 +26,7 @@ from ..judge.uncertainty import Errors
 from ..scene.estimate import Estimate, change_model, mirror
 from ..scene.thresholds import THRESHOLDS
 from .choice import affine_starts, is_plainly_deep, other_starts
-from .regrowth import confirms
+from .regrowth import is_same_fit, most_growths
 
 STEPS, TOLERANCE = 25, 1e-3
 FOCAL_FACTORS, ASPECT_FACTORS = (4.0, 0.5), (16 / 9, 9 / 16)
@@ -67,7 +68,8 @@ def best_of_rivals(estimate: Estimate, bends: Bends, is_flat: bool, random: Rand
     is_deep = is_plainly_deep(estimate)
     starts = [] if is_deep else affine_starts(estimate, random)
     if is_flat or is_sparse:
-        starts += _until_confirmed(estimate, other_starts(estimate, random), 0 if is_sparse else CONFIRMATIONS)
+        others = itertools.islice(other_starts(estimate, random), most_growths(estimate))
+        starts += _until_confirmed(estimate, others, 0 if is_sparse else CONFIRMATIONS)
     focal_factors = FOCAL_FACTORS if _is_loose(estimate, bends) or not is_deep else ()
     estimate = max([estimate, *starts], key=lambda start: start.cameras.placed.sum())
     for _ in range(MOST_CHANGES):
@@ -92,7 +94,7 @@ def best_of_rivals(estimate: Estimate, bends: Bends, is_flat: bool, random: Rand
                 best.unknowns = best.unknowns.freeing(ASPECT)
             refine_roughly(best)
             starts, estimate = [current, *starts], best
-        if is_deep and confirms(estimate, current):  # it had only converged further
+        if is_deep and is_same_fit(estimate, current):  # it had only converged further
             return estimate, Errors()
     close = [(excess, rival) for excess, rival in rivals if excess < THRESHOLDS.rival_evidence]
     if close and current.unknowns.has_given_focal and current.unknowns.has_perspective:
@@ -136,7 +138,7 @@ def _until_confirmed(estimate: Estimate, starts: Iterator[Estimate], needed: int
     """Those that differ from the estimate. All are tried if no confirmation is `needed`."""
     others, confirmed = [], 0
     for start in starts:
-        if needed and confirms(start, estimate):
+        if needed and is_same_fit(start, estimate):
             confirmed += 1
         else:
             others.append(start)

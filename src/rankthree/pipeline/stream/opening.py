@@ -10,13 +10,12 @@ from ..._kernels.runtime.jit import Array
 from ..._kernels.runtime.routines import NothingFitsError
 from ...camera.shutter import REACH
 from ...judge.outliers import median
-from ...judge.readout import is_called_for
+from ...judge.readout import better_readout, is_called_for
 from ...judge.refusals import REFUSALS
 from ...judge.still import motion_of
 from ...linalg.records import DegenerateSceneError
 from ...scene.estimate import Estimate
 from ...scene.gauge import Gauged, in_gauge
-from ...scene.lens import LONGEST_READOUT
 from ...scene.observations import ByFrame, is_same
 from ...scene.picture import Picture
 from ...scene.thresholds import THRESHOLDS
@@ -57,10 +56,12 @@ class Opening:
         self.count, self._request, self._size = 0, request.with_global_shutter(), size
         self._recent, self._readout = recent, request.lens.readout
         self._kept: list[Frame] = []
+        self.has_changing_lens = False  # by the attempt that this frame has brought
         self._next_try, self._wait, self._is_usable = 0, FIRST_WAIT, False
 
     def add(self, frame: Frame) -> None:
         self.count += 1
+        self.has_changing_lens = False
         self._is_usable = len(frame.xy) >= THRESHOLDS.frame_points
         if self._is_usable:
             self._kept.append(frame.sorted())
@@ -137,6 +138,7 @@ class Opening:
         if not (np.diff(estimate.frames) > 0).all():  # the frames seemed to be in another order
             return None
         if estimate.unknowns.private or zoom_explains_center(estimate):
+            self.has_changing_lens = True
             return None
         if not estimate.cameras.placed[-1]:
             return None
@@ -163,7 +165,7 @@ class Opening:
                 break
             if not is_called_for(estimate, found := fit_readout_to(estimate, np.concatenate(shifts))):
                 break
-            readout = min(max(readout + found.change, -LONGEST_READOUT), LONGEST_READOUT)
+            readout = better_readout(estimate, found)
         return frames, serials, refinement
 
 

@@ -87,7 +87,7 @@ class Stream:
         if (start := self._opening.solve()) and (found := self._begin(start, frame)):
             self._opening = None
             return with_unseen(found, seen)
-        return without_pose(state, len(seen))
+        return without_pose(StreamState.BROKEN if self._opening.has_changing_lens else state, len(seen))
 
     def _begin(self, start: Start, frame: Frame) -> StreamFrame | None:
         self._follower = WindowedFollower(start, self._recent)
