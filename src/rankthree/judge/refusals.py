@@ -31,6 +31,11 @@ class AffineFactors(NamedTuple):
     values: Array  # the three singular values
     noise: float  # pixels; at least what rounding leaves
 
+    @property
+    def size(self) -> float:
+        """About the width that the tracks cover."""
+        return 4 * float(self.values[0]) / math.sqrt(len(self.motion) * self.shape.shape[1])
+
     def has_two_views(self) -> bool:
         return has_two_views(np.ascontiguousarray(self.motion, np.float64), self.noise)
 
@@ -191,6 +196,8 @@ def explain(factors: AffineFactors, camera: str) -> DegenerateSceneError:
         cause = _explain_flat(factors)
     elif factors.has_two_views():
         cause = "there are only two distinct views, and three are needed. Add a third direction, or more tracks"
+    elif factors.noise < THRESHOLDS.plain_miss * factors.size:
+        cause = f"the camera turns too little. {_MORE_TURN}"
     else:
         cause, kind = "no rigid scene fits their motion. Track only what stays rigid", GarbledSceneError
     return kind(f"the tracks do not fix the scene's depth: {cause}.{_for_another_scale(camera)}")

@@ -47,9 +47,7 @@ def regrown(start: Estimate, random: Random) -> Estimate:
     if start.unknowns.at_infinity or not start.unknowns.has_perspective or not suspect_frames(start).any():
         return start
     best, unknowns = start, start.unknowns.under("pinhole")
-    for row in windows_of(start.seen, start.frames[start.cameras.placed]).frames[
-        1 : 2 + MOST_WORK // start.tiles.observations
-    ]:
+    for row in windows_of(start.seen, start.frames[start.cameras.placed]).frames[1 : 1 + most_growths(start)]:
         seed = seeds_of(start.seen, frames_in(row), unknowns, random)[0]
         if seed.exists and (rival := from_seed(seed.estimate, start.frames)):
             is_confirmed, best = is_same_fit(rival, best), min(best, rival, key=loss_of)

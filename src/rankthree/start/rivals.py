@@ -65,7 +65,7 @@ def is_on_rails(estimate: Estimate, bends: Bends) -> bool:
 def best_of_rivals(estimate: Estimate, bends: Bends, is_flat: bool, random: Random) -> tuple[Estimate, Errors]:
     """The best fit, and the standard errors that the others which fit nearly as well imply."""
     is_sparse = estimate.in_view < THRESHOLDS.few_points or estimate.tiles.observations < THRESHOLDS.few_observations
-    is_deep = is_plainly_deep(estimate)
+    is_deep = is_plainly_deep(estimate) and bends.focal < THRESHOLDS.focal_uncertainty**2
     starts = [] if is_deep else affine_starts(estimate, random)
     if is_flat or is_sparse:
         others = itertools.islice(other_starts(estimate, random), most_growths(estimate))
@@ -78,7 +78,7 @@ def best_of_rivals(estimate: Estimate, bends: Bends, is_flat: bool, random: Rand
         variance = current.resolution * min(noise.student, 1e6) * math.sqrt(noise.repeats)
         rivals = [
             ((_raced(rival, cost, variance) - cost) / variance, rival)
-            for rival in _rivals(current, starts, focal_factors)
+            for rival in _rivals(current, starts, is_deep, focal_factors)
         ]
         excess, best = min(
             ((excess + _penalty(rival), rival) for excess, rival in rivals),
@@ -158,7 +158,9 @@ def _raced(rival: Estimate, to_beat: float, variance: float) -> float:
     return cost
 
 
-def _rivals(estimate: Estimate, starts: list[Estimate], focal_factors: tuple[float, ...]) -> Iterator[Estimate]:
+def _rivals(
+    estimate: Estimate, starts: list[Estimate], is_deep: bool, focal_factors: tuple[float, ...]
+) -> Iterator[Estimate]:
     """Each has the same inliers as the estimate, so that their costs compare."""
     for start in starts:
         if start.cameras.placed[estimate.cameras.placed].all():
@@ -174,7 +176,7 @@ def _rivals(estimate: Estimate, starts: list[Estimate], focal_factors: tuple[flo
     if not has(estimate.unknowns.shared, PERSPECTIVE):
         return
     has_given_focal = estimate.unknowns.has_given_focal
-    if not is_plainly_deep(estimate):
+    if not is_deep:
         flat, twin = estimate.copy(), estimate.copy()
         change_model(flat, SCALED)
         if not has_given_focal:
