@@ -99,6 +99,8 @@ def test_blur(saved, walk, tmp_path):
     truth = synthetic.street(0.12 * np.arange(24), SIZE)[1]
     seen = is_seen(solved(saved(pictures, tmp_path), truth)[0])
     assert np.sum(seen[4] & seen[8]) > 300
+    if saved is as_video:
+        assert seen[4:9].all(axis=0).sum() > 400
 
 
 def test_a_lens_that_is_covered_for_a_while(walk, tmp_path):
@@ -150,13 +152,15 @@ def test_a_template_is_renewed_without_drift_as_the_camera_comes_near(tmp_path):
     xy = r3.track_video(renders.save(pictures, tmp_path)).to_array() - (200, 150)
     lasting = xy[:, np.isfinite(xy).all(axis=(0, 2))]
     assert lasting.shape[1] > 15
-    assert np.median(np.hypot(*(lasting[-1] - 4 * lasting[0]).T)) < 0.3
+    assert np.median(np.hypot(*(lasting[-1] - 4 * lasting[0]).T)) < 0.2
 
 
 def test_a_small_object_before_a_noisy_background_is_followed(rng, tmp_path):
-    cube = (picture[..., 2] for picture in synthetic.cube_pictures(synthetic.scene(8, turn=5).rotations))
+    cube = (np.pad(picture[..., 2], 150) for picture in synthetic.cube_pictures(synthetic.scene(8, turn=5).rotations))
     pictures = ((0.6 * picture + rng.normal(60, 8, picture.shape)).astype(np.uint8) for picture in cube)
-    assert is_seen(r3.track_video(renders.save(pictures, tmp_path))).all(axis=0).sum() > 250
+    tracks = r3.track_video(renders.save(pictures, tmp_path))
+    assert is_seen(tracks).all(axis=0).sum() > 150
+    assert len(tracks.track_ids) < 400  # so nothing was matched, and nothing follows the noise
 
 
 def test_slow_footage_gives_thousands_of_points(room):
