@@ -20,7 +20,7 @@ from ..bundle.priors import lens_row, prior_weight
 from ..bundle.solver import Solver, solve, undamped_solver
 from ..bundle.system import MOVE, PRODUCT, SQUARE, Sweep, response_to, sweep, system_of
 from ..camera.cameras import Cameras, placed_frames
-from ..camera.fields import PERSPECTIVE, has, listed, place_of
+from ..camera.fields import PERSPECTIVE, POSE_SIZE, has, listed, place_of
 from ..camera.poses import axes, center_of, squared_scale
 from ..scene.estimate import Estimate
 from ..scene.points import put3
@@ -35,9 +35,9 @@ MOST_WORK = 1_000_000  # observations in all the draws beyond the usual ones
 FEW_TRACKS = 40  # in a frame. Fewer bend the cameras to themselves, and their residuals hide their errors
 LEFT = 1.0  # variances of a draw's cost that its solve may leave
 
-# A step's squared effects: on the shape, the focal length, the rotations, the directions of view and the path; then
-# by track; and last by frame.
-SHAPE, FOCAL_LENGTH, TURNS, TILTS, PATH, BY_TRACK = 0, 1, 2, 3, 4, 8
+# A step's squared effects: on the shape, the mean focal length and the frames' own about that, the rotations, the
+# directions of view and the path; then by track; and last by frame.
+SHAPE, FOCAL_LENGTH, FOCAL_SPREAD, TURNS, TILTS, PATH, BY_TRACK = 0, 1, 2, 3, 4, 5, 8
 SMALL_STEP = 1e-3  # of a draw's, along which the cameras move in a straight line
 
 
@@ -112,7 +112,8 @@ def bends_of(estimate: Estimate, whole: Estimate, random: Random) -> Bends:
             by_track[track] = found[BY_TRACK + p]
     tilt = dot(flattened(bootstrap.views), flattened(bootstrap.views)) / len(placed)
     turn, tilt_ratio = found[TURNS] / max(tilt, 0.25), tilt * share / found[TILTS]
-    bends = Bends(found[SHAPE], by_track, by_frame, found[PATH], found[FOCAL_LENGTH], turn, tilt_ratio, readout)
+    focal = found[FOCAL_LENGTH] + found[FOCAL_SPREAD]
+    bends = Bends(found[SHAPE], by_track, by_frame, found[PATH], focal, turn, tilt_ratio, readout)
     bends.share = share * noise.shared
     bends.sampled = sampled
     bends.slow = noise.slow
@@ -193,23 +194,30 @@ def _mean_squares(bootstrap: _Bootstrap, factor: float, sigma: float, random: Ra
         draws += 1
     for k in range(len(totals)):
         totals[k] /= draws
-    if estimate.unknowns.has_perspective and has(estimate.unknowns.shared, PERSPECTIVE):
+    if estimate.unknowns.has_perspective and has(estimate.unknowns.shared | estimate.unknowns.private, PERSPECTIVE):
         totals[FOCAL_LENGTH] = _focal_square(bootstrap.solver, factor, sigma)
     return totals
 
 
 @compact
 def _focal_square(solver: Solver, factor: float, sigma: float) -> float:
-    """What endless draws would give, as the sum of every influence on one number."""
+    """What endless draws would give, as the sum of every influence on one number: the mean relative change."""
     estimate, unit, column = solver.system.estimate, zeros(solver.is_free.shape), zeros(solver.is_free.shape)
-    flattened(unit[len(estimate.frames) :])[place_of(estimate.unknowns.shared, PERSPECTIVE)] = 1.0
+    placed = placed_frames(estimate.cameras)
+    for frame in placed:
+        share = 1 / (len(placed) * estimate.cameras.table[frame, PERSPECTIVE])
+        if estimate.unknowns.zooms:
+            unit[frame, POSE_SIZE] = share
+        else:
+            lens = lens_row(estimate, estimate.constraints.lens_of_frame[frame], 0)
+            flattened(unit[lens:])[place_of(estimate.unknowns.shared, PERSPECTIVE)] += share
     solve(solver, unit, column, 1e-3)
     response, square = response_to(solver.system, column), 0.0
     for p, product in enumerate(response[PRODUCT]):
         square += (factor * product) ** 2 + sigma**2 * response[SQUARE, p]
     for k, field in enumerate(listed(estimate.unknowns.shared)):
         square += (_pull_of_prior(estimate, field) * flattened(column[len(estimate.frames) :])[k]) ** 2
-    return square / estimate.cameras.table[placed_frames(estimate.cameras)[0], PERSPECTIVE] ** 2
+    return square
 
 
 @compact
@@ -234,13 +242,17 @@ def _add_draw(bootstrap: _Bootstrap, right: Floats2, out: Floats) -> None:
 def _add_squares(bootstrap: _Bootstrap, step: Floats2, out: Floats) -> None:
     system, estimate, placed = bootstrap.solver.system, bootstrap.solver.system.estimate, bootstrap.placed
     turns, unknowns, moved = zeros((len(placed), 3)), estimate.unknowns, _moved(estimate, step)
-    shifts = zeros((3, len(bootstrap.path.weights)))
+    shifts, mean, square = zeros((3, len(bootstrap.path.weights))), 0.0, 0.0
     for k, frame in enumerate(placed):
         before, after = estimate.cameras.table[frame], moved[frame]
         put(turns[k], apply(vec3(step[frame]), _rotation(estimate, frame)))
         if unknowns.has_perspective:
-            out[FOCAL_LENGTH] += ((after[PERSPECTIVE] / before[PERSPECTIVE] - 1) / SMALL_STEP) ** 2 / len(placed)
+            change = (after[PERSPECTIVE] / before[PERSPECTIVE] - 1) / SMALL_STEP
+            mean += change / len(placed)
+            square += change * change / len(placed)
             put3(shifts, MOVE, k, times(1 / SMALL_STEP, plus(center_of(after), -1.0, center_of(before))))
+    out[FOCAL_LENGTH] += mean * mean
+    out[FOCAL_SPREAD] += max(square - mean * mean, 0.0)
     _center(turns)
     tilts = along = 0.0
     for k, frame in enumerate(placed):

@@ -1,5 +1,6 @@
 """Whether the tracks fix the scene's depth and, when they do not, why."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from .flatness import has_two_views
 from .noise import Noise
 
 REFUSALS = DegenerateSceneError, np.linalg.LinAlgError
+GARBLED = 0.02  # of the tracks' extent. Under such noise, their rank says nothing of the scene
 
 _MORE_TURN = "Use a longer stretch, in which the camera moves around the scene"
 CHECK_LAYOUT = "Check that the layout is the right one: stacked or interleaved rows, frames or points first."
@@ -180,6 +182,13 @@ def transposed() -> DegenerateSceneError:
     )
 
 
+def does_not_settle(report: SolveReport) -> DegenerateSceneError:
+    return DegenerateSceneError(
+        f"the tracks do not fix the scene's depth: after {report.iterations} steps, ever different scenes still fit "
+        f"them alike. {_MORE_TURN}."
+    )
+
+
 def check_convergence(report: SolveReport) -> None:
     if not report.converged:
         raise np.linalg.LinAlgError(f"the refinement stopped after {report.iterations} steps: {report.stop.reason}")
@@ -190,16 +199,16 @@ def explain(factors: AffineFactors, camera: str) -> DegenerateSceneError:
     count, kind = factors.dimensions(), DegenerateSceneError
     if count == 0:
         cause, kind = "the points coincide, or the tracks are only noise. Track distinct features", GarbledSceneError
+    elif factors.noise > GARBLED * factors.size:
+        cause, kind = "no rigid scene fits their motion. Track only what stays rigid", GarbledSceneError
     elif count == 1:
         cause = "the points are collinear. Track features that are spread over a solid scene"
     elif count == 2:
         cause = _explain_flat(factors)
     elif factors.has_two_views():
         cause = "there are only two distinct views, and three are needed. Add a third direction, or more tracks"
-    elif factors.noise < THRESHOLDS.plain_miss * factors.size:
-        cause = f"the camera turns too little. {_MORE_TURN}"
     else:
-        cause, kind = "no rigid scene fits their motion. Track only what stays rigid", GarbledSceneError
+        cause = f"the camera turns too little. {_MORE_TURN}"
     return kind(f"the tracks do not fix the scene's depth: {cause}.{_for_another_scale(camera)}")
 
 

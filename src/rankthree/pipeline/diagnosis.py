@@ -92,10 +92,12 @@ class Diagnosis:
 
     def check_convergence(self, report: SolveReport) -> None:
         """A refinement that creeps on is usually in a valley that the tracks leave open."""
-        factors = None if report.converged else self._clearest_factors()
+        if report.converged:
+            return
+        factors = self._clearest_factors()
         if factors and refusals.is_degenerate(factors):
             raise refusals.explain(factors, self.request.camera)
-        refusals.check_convergence(report)
+        raise refusals.does_not_settle(report)
 
     def no_start(self) -> DegenerateSceneError:
         if self.request.camera not in ("tripod", "affine") and self._as_pan():

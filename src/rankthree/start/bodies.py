@@ -36,6 +36,7 @@ from .choice import first_estimate, from_seed
 from .compact import Group, compact_groups, widened
 from .growth import add_frames
 from .keyframes import thinned
+from .two_view import matching_tracks
 from .windows import frames_in, window_frames
 
 QUOTA = 400  # tracks of each keyframe
@@ -159,7 +160,22 @@ class _Search:
                 self.known.append(body)
             else:
                 failures += 1
+        if len(self.known) == at_first and self._explains_little() and (body := self._from_matches()):
+            self.known.append(body)
         return len(self.known) > at_first
+
+    def _explains_little(self) -> bool:
+        plain = (THRESHOLDS.plain_miss * self.unknowns.picture.width) ** 2
+        return all(body.variance > plain or 2 * body.cameras.placed.sum() < len(body.frames) for body in self.known)
+
+    def _from_matches(self) -> Estimate | None:
+        """Among photographs whose tracks are mostly false, too few true ones last through a window to form a group."""
+        for frames in map(frames_in, window_frames(self.sample, self.keys)[:MOST_FAILURES]):
+            is_member = matching_tracks(self.sample, frames, self.unknowns.under("pinhole"), self.random)
+            seed = self._seed_of(self.sample, with_tracks(self.sample, is_member), frames, self.unknowns)
+            if seed and (body := self._grown(seed)) and self._is_new(body):
+                return body
+        return None
 
     def _best_group(self) -> Group | None:
         """The one that fits by itself best, against how any known body explains it."""
@@ -190,8 +206,15 @@ class _Search:
         """Spread across the picture, in the group's own frames."""
         rest, most_variance = with_tracks(self.sample, self.is_open), NOISE_GROWTH * max(group.variance, self.noise)
         members = with_tracks(rest, np.bincount(widened(group, rest, most_variance), minlength=rest.tracks) > 0)
+        return self._seed_of(rest, members, group.frames, unknowns, most_variance)
+
+    def _seed_of(
+        self, rest: ByFrame, members: ByFrame, frames: Array, unknowns: Unknowns, most_variance: float = 0.0
+    ) -> Estimate | None:
+        """Without a `most_variance`, the members' own fit tells the noise."""
         with contextlib.suppress(NothingFitsError, *REFUSALS):
-            if seed := first_estimate(members, group.frames, unknowns, self.random):
+            if seed := first_estimate(members, frames, unknowns, self.random):
+                most_variance = most_variance or NOISE_GROWTH * GROUP_BIAS * seed.resolution
                 return _spread(replace(on_frames(seed, rest, seed.frames, seed.cameras), most_variance=most_variance))
         return None
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from .._kernels.dense.order import median, sorted_by_key
+from .._kernels.dense.vectors import count_true
 from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine
@@ -17,7 +18,7 @@ from ..camera.cameras import Cameras, placed_frames, unplaced_cameras
 from ..camera.fields import PLACED
 from ..judge.points import PointErrors, looseness, point_errors, update_errors
 from ..judge.selection import START_SLACK, refine_roughly, select
-from ..scene.estimate import Estimate, count_kept, freedom_of, on_frames, rows_of_kept
+from ..scene.estimate import Estimate, freedom_of, on_frames, rows_of_kept
 from ..scene.observations import ByFrame, rows_in
 from ..scene.points import POSITION
 from ..scene.thresholds import THRESHOLDS
@@ -27,6 +28,8 @@ from .keyframes import frame_distance
 REFINE_AT = 2.0  # times the frames that the last refinement had
 REFINE_SOONER_AT, MOST_MISFIT = 1.05, 1.3  # if the newest tracks have this many times the variance, as the path drifts
 REFINE_STEPS = 4
+# The sooner ones wait while all so far have had more frames than so many, and so many times the placed ones.
+EARLY_FRAMES, EARLY_SHARE = 1_500, 2.0
 SOURCES = 4  # frames that share tracks with a new one, among which it looks for a pose to start from
 BETWEEN_POINTS = 32  # for a frame between keyframes, on which nothing else rests
 WAVE_SUPPORT = 0.6  # frames are placed together if they see this share of the known points that the best one does
@@ -63,12 +66,15 @@ def grow(estimate: Estimate) -> None:
     for place in placed_frames(estimate.cameras):
         _mark_views(estimate, front, place, every)
     _update(estimate, front, every)
-    while estimate.cameras.count_placed < count and count_kept(estimate)[1]:
+    spent = 0
+    while estimate.cameras.count_placed < count and count_true(estimate.kept):
         tried, added, misfit = _add_wave(estimate, front)
         placed = estimate.cameras.count_placed
-        due = (REFINE_SOONER_AT if misfit > MOST_MISFIT else REFINE_AT) * refined if added else refined + 1
+        is_urgent = misfit > MOST_MISFIT and spent < EARLY_FRAMES + EARLY_SHARE * placed
+        due = (REFINE_SOONER_AT if is_urgent else REFINE_AT) * refined if added else refined + 1
         if due <= placed < count:
             front.size, refined = refine_roughly(estimate, REFINE_STEPS).size, placed
+            spent += placed
             front.tried[:] = 0.0
             _update(estimate, front, every)
         elif not tried:

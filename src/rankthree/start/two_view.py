@@ -13,8 +13,9 @@ from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine, succeeds
 from .._kernels.runtime.simd import LANES
 from .._kernels.runtime.span import Span, as_rows
-from .._kernels.runtime.structs import Ints, struct
+from .._kernels.runtime.structs import Floats4, Ints, Mask, struct
 from ..bundle.resect import MOST_POINTS, resect, scene_of
+from ..bundle.triangulate import triangulate
 from ..camera.cameras import unplaced_cameras
 from ..camera.fields import COEFFICIENTS, K1, PERSPECTIVE, PLACED, has
 from ..camera.poses import set_pose
@@ -28,6 +29,7 @@ from .relative_pose import LOSS, POSE_ITEMS, SAMPLE, TRAVEL, relative_poses
 from .windows import Windows, follows_homography, frames_in, shared_pixels
 
 MOST_ROUNDS = 4  # of starts, `LANES` for each focal length
+LONG_SEARCH = 16  # times as many
 # The search stops when so many of its samples are likely to have held no bad track. Under a homography, several poses
 # fit as well, so it goes on.
 CLEAN_SAMPLES = 8.0
@@ -71,16 +73,12 @@ def seeds_of(
     """The best for a window's frames, and a rival. Either may not exist."""
     # Distortion would grow without bound to keep a mirror image from turning back.
     blank = estimate_of(seen, frames, holding(unknowns, 1 << K1), unplaced_cameras(len(frames), unknowns.usual))
-    pixels = shared_pixels(seen, frames[0], frames[len(frames) - 1])
-    guesses = 1 if unknowns.has_given_focal else len(FOCAL_GUESSES)
-    rays = zeros((guesses, len(pixels), 2, 3))
-    for guess in range(guesses):
-        _find_rays(unknowns, _focal(unknowns, guess), pixels, rays[guess])
-    poses = _search(rays, unknowns, random, math.inf if is_flat else CLEAN_SAMPLES)
+    rays = _rays_of_ends(seen, frames, unknowns)
+    poses = _search(rays, unknowns, random, math.inf if is_flat else CLEAN_SAMPLES, MOST_ROUNDS)
     seeds = Seed(copy_of(blank)), Seed(blank)
-    for k, chosen in enumerate(_best_and_rival(poses, len(pixels))):
+    for k, chosen in enumerate(_best_and_rival(poses, rays.shape[1])):
         if chosen >= 0:
-            guess = chosen // LANES % guesses
+            guess = chosen // LANES % len(rays)
             _place_ends(seeds[k].estimate, _focal(unknowns, guess), rays[guess], poses[chosen])
             succeeds(_refine, seeds[k])
             seeds[k].estimate.unknowns = unknowns
@@ -93,10 +91,36 @@ def seeds_of(
     return seeds if seeds[0].loss <= seeds[1].loss else (seeds[1], seeds[0])
 
 
+@routine
+def matching_tracks(seen: ByFrame, frames: Ints, unknowns: Unknowns, random: Random) -> Mask:
+    """Those that agree on a relative pose of a window's ends, which a long search finds even if most are false."""
+    estimate = estimate_of(seen, frames, unknowns, unplaced_cameras(len(frames), unknowns.usual))
+    rays, is_matching = _rays_of_ends(seen, frames, unknowns), zeros(seen.tracks, np.bool_)
+    poses = _search(rays, unknowns, random, CLEAN_SAMPLES, LONG_SEARCH * MOST_ROUNDS)
+    best = _best_and_rival(poses, rays.shape[1])[0]
+    guess = best // LANES % len(rays)
+    _place_ends(estimate, _focal(unknowns, guess), rays[guess], poses[best])
+    triangulate(estimate, math.inf)
+    for p, track in enumerate(estimate.tracks):
+        is_near = estimate.points.squares[p] < (THRESHOLDS.plain_miss * unknowns.picture.width) ** 2
+        is_matching[track] = estimate.points.views[p] == 2 and is_near
+    return is_matching
+
+
+@routine
+def _rays_of_ends(seen: ByFrame, frames: Ints, unknowns: Unknowns) -> Floats4:
+    """(guesses of the focal length, N, 2, 3)."""
+    pixels = shared_pixels(seen, frames[0], frames[len(frames) - 1])
+    rays = zeros((1 if unknowns.has_given_focal else len(FOCAL_GUESSES), len(pixels), 2, 3))
+    for guess, own in enumerate(rays):
+        _find_rays(unknowns, _focal(unknowns, guess), pixels, own)
+    return rays
+
+
 @compact
-def _search(rays: Span, unknowns: Unknowns, random: Random, clean_samples: float) -> Span:
+def _search(rays: Span, unknowns: Unknowns, random: Random, clean_samples: float, rounds: int) -> Span:
     """Relative poses: `LANES` for the rays of each focal length in turn."""
-    poses, count, least = zeros((MOST_ROUNDS * len(rays) * LANES, POSE_ITEMS)), 0, math.inf
+    poses, count, least = zeros((rounds * len(rays) * LANES, POSE_ITEMS)), 0, math.inf
     while count < len(poses) and not count * max(1 - least / rays.shape[1], 0.0) ** SAMPLE > clean_samples:
         for guess in range(len(rays)):
             width = THRESHOLDS.plain_miss * unknowns.picture.width / 2 / _focal(unknowns, guess)

@@ -2,9 +2,10 @@
 
 import ctypes
 import dataclasses
+import operator
 import struct
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.core import cgutils, types
@@ -28,13 +29,12 @@ class Call:
 
     def argument(self, kind: Any, value: Any) -> Any:
         if isinstance(kind, SpanType):
-            return self._span(kind, value)
+            return self._span(value, kind.ndim, _dtype(kind))
         if isinstance(kind, types.BaseTuple):
             return tuple(map(self.argument, kind, value))
         if not isinstance(kind, StructType):
             return _number(kind)(value)
-        words: list[Any] = []
-        self._flatten(kind, value, words)
+        words = self._words(kind, value)
         memory = bytearray(_format(kind).pack(*words))
         self._structs.append((value, kind, words, memory))
         return address_of(memory)
@@ -47,39 +47,59 @@ class Call:
     def result(self, kind: Any, value: Any, blocks: Blocks) -> Any:
         if isinstance(kind, StructType):
             words = _format(kind).unpack(ctypes.string_at(value, _format(kind).size))
-            return self._rebuilt(kind, iter(words), blocks)
+            return self._rebuilt(kind, words, blocks)
         if isinstance(kind, types.BaseTuple):
             return _tuple_of(kind, [self.result(*item, blocks) for item in zip(kind, value, strict=True)])
-        return self._rebuilt(kind, iter(value), blocks) if isinstance(kind, SpanType) else value
+        return self._array(value, _dtype(kind), blocks) if isinstance(kind, SpanType) else value
 
-    def _span(self, kind: SpanType, array: Any) -> tuple[int, ...]:
-        if array.ndim != kind.ndim or array.dtype != _dtype(kind) or not array.flags.c_contiguous:
-            raise TypeError(f"expected a C-ordered {kind}, not {array.dtype} of shape {array.shape}")
+    def _span(self, array: Any, ndim: int, dtype: Any) -> tuple[int, ...]:
+        if array.ndim != ndim or array.dtype != dtype or not array.flags.c_contiguous:
+            raise TypeError(f"expected a C-ordered {dtype} of {ndim} axes, not {array.dtype} of shape {array.shape}")
         words = address_of(array), *array.shape
         self._arrays[words] = array
         return words
 
-    def _flatten(self, kind: Any, value: Any, words: list[Any]) -> None:
-        for name, item, sort in _members(kind):
-            part = getattr(value, name) if isinstance(name, str) else value[name]
+    def _words(self, kind: StructType, value: Any) -> list[Any]:
+        words: list[Any] = []
+        waiting = [value]
+        for sort, size, detail in _plan(kind):
+            part = waiting.pop()
             if sort is SpanType:
-                words += self._span(item, part)
+                words += self._span(part, size, detail)
             elif sort is tuple:
-                self._flatten(item, part, words)
+                waiting += detail.split(part)[::-1]
             else:
                 words.append(sort(part))
+        return words
 
-    def _rebuilt(self, kind: Any, words: Iterator[Any], blocks: Blocks) -> Any:
-        """An array that was an argument, or that occurs twice, comes back as the same object."""
-        if isinstance(kind, SpanType):
-            address, *shape = key = tuple(next(words) for _ in range(1 + kind.ndim))
-            if key not in self._arrays or self._arrays[key].dtype != _dtype(kind):
-                self._arrays[key] = blocks.array_at(address, tuple(shape), _dtype(kind))
-            return self._arrays[key]
-        if _number(kind):
-            return _number(kind)(next(words))
-        parts = [self._rebuilt(item, words, blocks) for _, item, _ in _members(kind)]
-        return kind.python_class(*parts) if isinstance(kind, StructType) else _tuple_of(kind, parts)
+    def _rebuilt(self, kind: StructType, words: tuple[Any, ...], blocks: Blocks) -> Any:
+        """The plan is read backwards, so that members are ready before what holds them."""
+        ready: list[Any] = []
+        end = len(words)
+        for sort, size, detail in reversed(_plan(kind)):
+            if sort is SpanType:
+                end -= 1 + size
+                ready.append(self._array(words[end : end + 1 + size], detail, blocks))
+            elif sort is tuple:
+                ready[-size:] = [detail.join(*ready[: -size - 1 : -1])]
+            else:
+                end -= 1
+                ready.append(sort(words[end]))
+        return ready[0]
+
+    def _array(self, words: tuple[int, ...], dtype: Any, blocks: Blocks) -> Any:
+        """One that was an argument, or that occurs twice, comes back as the same object."""
+        array = self._arrays.get(words)
+        if array is None or array.dtype != dtype:
+            array = self._arrays[words] = blocks.array_at(words[0], words[1:], dtype)
+        return array
+
+
+class _Compound(NamedTuple):
+    """How a struct or a tuple is taken apart and put together in Python."""
+
+    split: Callable[[Any], tuple[Any, ...]]
+    join: Callable[..., Any]
 
 
 def _changes(kind: Any, value: Any, words: Iterator[tuple[Any, Any]]) -> dict[Any, Any]:
@@ -129,6 +149,25 @@ def _members(kind: Any) -> list[tuple[Any, Any, Any]]:
         [(name, item) for name, (item, _) in kind.fields.items()] if isinstance(kind, StructType) else enumerate(kind)
     )
     return [(name, item, SpanType if isinstance(item, SpanType) else _number(item) or tuple) for name, item in named]
+
+
+@_cached_by_type
+def _plan(kind: Any) -> list[tuple[Any, int, Any]]:
+    """Itself and all within it, in order: each one's sort, its axes or members, and its dtype or `_Compound`.
+
+    A flat list is three times faster to follow than the nested types are.
+    """
+    if isinstance(kind, SpanType):
+        return [(SpanType, kind.ndim, _dtype(kind))]
+    if _number(kind):
+        return [(_number(kind), 0, None)]
+    if isinstance(kind, StructType):
+        fields = operator.attrgetter(*kind.fields)
+        compound = _Compound(fields if len(kind.fields) > 1 else lambda value: (fields(value),), kind.python_class)
+    else:
+        compound = _Compound(tuple, lambda *parts: _tuple_of(kind, [*parts]))
+    members = [item for _, item, _ in _members(kind)]
+    return [(tuple, len(members), compound), *(step for item in members for step in _plan(item))]
 
 
 @_cached_by_type

@@ -66,6 +66,8 @@ class Blocks:
             thread.state[TOP] = header[_PREVIOUS]
 
     def array_at(self, address: int, shape: tuple[int, ...], dtype: Any) -> Array:
+        if 0 in shape:
+            return np.empty(shape, dtype)
         memory = _Memory(address, shape, dtype)
         if address not in self._allocated:
             return np.array(memory)
