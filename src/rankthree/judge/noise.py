@@ -60,8 +60,11 @@ def noise_from(estimate: Estimate, tracks: Mask, residuals: Residuals) -> Noise:
     by_chance = 2 * estimate.cameras.count_placed / max(freedom, 1.0)
     coherent = max(distorted / squares - 2 * by_chance, 0.0)
     length = inliers / max(count, 1.0)
-    # What persists weighs more along a track than what does not, and the coherent part is taken to persist if it can.
-    along_tracks = (coherent + max(min(coherent - 2 * by_chance, slow), 0.0) * length) / (1 + slow * length)
+    along_tracks = coherent
+    if estimate.unknowns.has_perspective:  # or else a persistent stretch is that of perspective, which counts anyway
+        # What persists weighs more along a track than what does not.
+        persistent = max(min(coherent - 2 * by_chance, slow), 0.0)
+        along_tracks = (coherent + persistent * length) / (1 + slow * length)
     return Noise(
         slow,
         1 + slow * length,

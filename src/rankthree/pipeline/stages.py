@@ -216,7 +216,7 @@ def on_all_frames(start: Estimate, seen: ByFrame, order: Ints) -> Estimate:
 
 @routine
 def adjust_all(estimate: Estimate, slow: float, robust: bool) -> Adjusted:
-    """`slow` is the share of the noise that persists. Tracks that drift differ widely, and then the worse count less."""
+    """`slow` is the share of the noise that persists. Drifting tracks differ widely, and the worse count less."""
     count, loss_width = len(estimate.seen.track), math.inf
     if robust and slow > 0 and count >= FEW_TRACKS * len(estimate.frames):
         loss_width = LOSS_WIDTH / slow

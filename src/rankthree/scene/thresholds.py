@@ -116,6 +116,7 @@ class Thresholds(NamedTuple):
     start_correction: float = 0.01  # radians. A smaller error of the start stays in the axes, so that poses do not jump
     stream_points: int = 8  # known points in a frame. With fewer, a wrong pose could fit them by chance
     stream_nearness: float = 0.1  # the error of a point's inverse depth, over the scene's, for a pose to rest on it
+    zoom_suspicion: float = 1.1  # the window's variance over the start's, from which a zoom is looked for
     keyframe_baseline: float = 0.015  # of the scene's distance, about a degree: less adds nothing to a window's depth
 
 

@@ -234,7 +234,7 @@ class _Search:
         return body
 
     def _is_new(self, body: Estimate) -> bool:
-        """Any real scene has a few tracks that fit better by themselves. A small body's must miss the others plainly."""
+        """Any real scene has some tracks that fit better alone. A small body's must miss the others plainly."""
         least = 0.0
         if body.points.inliers[body.kept & (body.freedom >= TELLING)].sum() < THRESHOLDS.small_body * len(
             self.sample.track

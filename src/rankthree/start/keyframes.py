@@ -13,6 +13,7 @@ OVERLAP = 0.8  # of the tracks that a keyframe shares with the frame after it, t
 MOTION = 0.05  # of the picture's width, between keyframes
 LEAST_KEYFRAMES = 10
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly
+BY_CHANCE = 2  # tracks that any two frames may share, as false ones, with any motion
 PROBES = 12
 SAMPLED_PER_FRAME = 64
 
@@ -37,6 +38,7 @@ def frame_distance(seen: ByFrame, first: int, second: int, width: float) -> floa
     """From 0 to 2, if they share no track."""
     shared, motion = compare(seen, first, second, width / 2)
     fewest = min(seen.starts[first + 1] - seen.starts[first], seen.starts[second + 1] - seen.starts[second])
+    motion = (shared * motion + BY_CHANCE) / (shared + BY_CHANCE)
     return 1 - shared / max(fewest, 1) + motion
 
 

@@ -12,7 +12,7 @@ from ...bundle.adjust import LIGHT_DAMPING, adjust
 from ...camera.cameras import Cameras
 from ...camera.fields import CENTER, K1, field_set, listed
 from ...camera.shutter import REACH
-from ...judge.lens_choice import fit_lens
+from ...judge.lens_choice import fit_lens, zoom_gain
 from ...judge.selection import FIRST_SLACK, LOSS_WIDTH, ROUGH_TOLERANCE, select
 from ...scene.estimate import Estimate, estimate_of, rows_of_kept
 from ...scene.observations import ByFrame, with_tracks
@@ -38,7 +38,7 @@ class SlidingWindow:
         self.estimate = replace(start.estimate, unknowns=_with_free_lens(start.estimate.unknowns))
         self._stages: list[str] = []  # names, so that a stream can be pickled in the midst of them
         self._next: tuple[list[Frame], Cameras] | None = None
-        self._first_perspective = start.estimate.cameras.perspective[0]
+        self._first_variance, self._first_perspective = start.estimate.resolution, start.estimate.cameras.perspective[0]
         self._most_focal_change = max(THRESHOLDS.contradiction, THRESHOLDS.lens_score * start.focal_uncertainty)
         self.world, self._count = World.of(start), 0
         self._first = start.frames[start.estimate.cameras.placed.argmax()].number
@@ -125,9 +125,10 @@ class SlidingWindow:
         if not may_zoom(estimate.unknowns):
             return
         has_moved = abs(estimate.cameras.perspective[0] / self._first_perspective - 1) > self._most_focal_change
+        fits_worse = estimate.variance > THRESHOLDS.zoom_suspicion * self._first_variance
         # Only a young window, whose prior has not yet settled on its principal point, can question it.
         is_young = self._count < 2 * LENS_EVERY
-        if has_moved or (is_young and zoom_explains_center(estimate)):
+        if has_moved or (fits_worse and zoom_gain(estimate) > 0) or (is_young and zoom_explains_center(estimate)):
             raise NothingFitsError
 
 
