@@ -135,3 +135,27 @@ def test_a_bal_file_keeps_its_center(cli, tmp_path):
     assert r3.read_tracks(tmp_path / "a.txt").center == (0, 0)
     assert cli("reconstruct a.txt --camera pinhole -o a.npz").returncode == 0
     assert r3.Reconstruction.load(tmp_path / "a.npz").lens.center == (0, 0)
+
+
+def test_force_writes_a_refused_fit_and_marks_it(cli, tmp_path):
+    synthetic.kind("drone").tracks.save(tmp_path / "drone.csv")
+    refused = cli("reconstruct drone.csv -o a.npz")
+    assert (refused.returncode, "--force" in refused.stderr, (tmp_path / "a.npz").exists()) == (1, True, False)
+    forced = cli("reconstruct drone.csv -o a.npz -o a.ply --force --json")
+    assert "cannot be trusted" in forced.stderr
+    assert "focal length" in json.loads(forced.stdout)["refusal"] == r3.Reconstruction.load(tmp_path / "a.npz").refusal
+    assert b"comment refused" in (tmp_path / "a.ply").read_bytes()[:100]
+
+
+def test_what_is_known_of_the_lens_is_held(cli, tmp_path):
+    synthetic.shot("walk", 60, fov=(120, 110), fisheye=True).tracks.save(tmp_path / "walk.csv")
+    assert cli("reconstruct walk.csv -o a.npz --lens fisheye --no-zoom --distortion 0.01,0").stderr == ""
+    model = r3.Reconstruction.load(tmp_path / "a.npz")
+    assert (model.model, model.lens.zoom, model.lens.distortion) == ("fisheye", False, (0.01, 0))
+    assert "takes numbers" in cli("reconstruct walk.csv --distortion none").stderr
+
+
+def test_frames_that_are_not_placed_are_named_on_standard_error(cli, tmp_path):
+    synthetic.kind("stop").tracks.save(tmp_path / "stop.csv")
+    result = cli("reconstruct stop.csv --json")
+    assert f"{400 - json.loads(result.stdout)['placed']} of 400 frames were not placed" in result.stderr

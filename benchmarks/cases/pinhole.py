@@ -68,9 +68,17 @@ def make_real_shot(name):
         truth = np.loadtxt(DATA / "film" / f"{name}_rotations.csv", delimiter=",", skiprows=1)[:, 1:].reshape(-1, 3, 3)
         return r3.read_tracks(DATA / "film" / f"{name}_tracks.csv", size=FILM_SIZES[name]), truth
     with np.load(DATA / "shots" / f"{name}.npz") as shot:
-        return r3.Tracks.from_observations(shot["frame"], shot["track"], shot["xy"], size=shot["size"]), shot[
-            "rotations"
-        ]
+        tracks = r3.Tracks.from_observations(shot["frame"], shot["track"], shot["xy"], size=shot["size"])
+        truth = np.full((len(tracks.frame_ids), 3, 3), np.nan)
+        truth[shot.get("frames", slice(None))] = shot["rotations"]
+    return tracks, truth
+
+
+def make_kind(name):
+    """With a plain scene of as many frames and observations."""
+    shot = synthetic.kind(name)
+    frames = len(shot.rotations)
+    return shot.tracks, [synthetic.shot("orbit", frames, len(shot.xy) // frames).tracks]
 
 
 def make_refused(motion, **options):
@@ -208,9 +216,10 @@ CASES = [
             median_degrees,
             0.0,
             peers=mappers("global", "incremental"),
+            speedup=10,
             tracked=False,
         )
-        for name in ["driving", "office", "temple", "desktop", *FILM_SIZES] * DATA.is_dir()
+        for name in [*sorted(path.stem for path in DATA.glob("shots/*.npz")), *FILM_SIZES] * DATA.is_dir()
     ),
     *(
         Case(
@@ -223,6 +232,18 @@ CASES = [
             **ourselves("a solve", 2),
         )
         for name, make in [("a pan", partial(make_refused, "pan")), ("rails", partial(make_refused, "walk", shake=0))]
+    ),
+    *(
+        Case(
+            f"factorize {name}",
+            partial(make_kind, kind),
+            refuse,
+            lambda *_: 0.0,
+            1.0,
+            gated=False,
+            **ourselves("a solve", 5),
+        )
+        for name, kind in [("refusal of a flight over flat ground", "drone"), ("search among three bodies", "bodies")]
     ),
     Case(
         "factorize pinhole 1000x5000",

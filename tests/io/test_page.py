@@ -281,3 +281,11 @@ def test_the_figure_follows_the_camera_model():
 def test_a_large_figure_starts_thinned_and_loses_no_point():
     first, rest = r3.factorize(synthetic.scene(5, 60_000, noise=0.1).xy).figure().data[:2]
     assert (len(first.x), len(rest.x), rest.visible) == (20_000, 40_000, "legendonly")
+
+
+def test_uncertainties_and_the_pieces_of_a_cut_shot_are_drawn(show):
+    model = r3.factorize(synthetic.kind("stop").tracks)
+    page = show(model)
+    assert page.locator("#uncertainties .line").get_attribute("d").count("L") == model.placed.sum() - 1
+    assert page.locator("#uncertainties .piece").count() == 1
+    assert page.locator("#pieces").is_visible()

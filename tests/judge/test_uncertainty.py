@@ -1,7 +1,5 @@
 """What a result says of its own errors, on data that break the model's assumptions too."""
 
-import contextlib
-
 import numpy as np
 import pytest
 
@@ -69,8 +67,8 @@ def test_the_standard_errors_of_points_and_focal_lengths(motion, drift):
     assert 0.6 < np.sqrt(np.mean(np.square(point_scores))) < 1.6
 
 
-def rolling_shutter(shot, size):
-    """Each row is read a little later, while the picture sweeps sideways."""
+def shearing(shot, size):
+    """Whole pictures lean to and fro, as no shutter and no camera would have them."""
     return shot.xy + size * np.outer((shot.xy[:, 1] / shot.size[1] - 0.5) * np.sin(shot.frame / 15), [1, 0])
 
 
@@ -81,35 +79,19 @@ def breathing(shot, size):
 
 
 @pytest.mark.parametrize("size", [5, 20, 80])
-@pytest.mark.parametrize("fault", [rolling_shutter, breathing])
+@pytest.mark.parametrize("fault", [shearing, breathing])
 @pytest.mark.parametrize(("motion", "fov", "life"), [("orbit", 1, np.inf), ("orbit", 65, np.inf), ("walk", 65, 60)])
 def test_errors_that_tracks_share_are_counted_or_refused(motion, fov, life, fault, size):
     shot = synthetic.shot(motion, 100, fov=fov, life=life)
-    model = None
-    with contextlib.suppress(r3.DegenerateSceneError):
-        model = r3.factorize(tracks_of(shot, fault(shot, size)))
-    assert model or size > 5
-    if model and model.rms > 0.6:  # what leaves no residual cannot be told from another scene
-        assert shape_error(model, shot.points) < 3 * model.depth_uncertainty
-
-
-def read_row_by_row(shot, seed):
-    """A noise-free shot whose last row is read one frame after its first, with noise."""
-    xy = shot.tracks.to_array()
-    steps = np.ma.masked_invalid(np.diff(xy, axis=0, prepend=np.nan, append=np.nan))
-    speeds = np.ma.stack([steps[1:], steps[:-1]]).mean(axis=0).filled(0)
-    delays = xy[..., 1:] / shot.size[1] - 0.5
-    return r3.Tracks.from_array(np.random.default_rng(seed).normal(xy + delays * speeds, 0.5), size=shot.size)
-
-
-@pytest.mark.parametrize(
-    ("motion", "frames", "speed", "limit"), [("walk", 200, 1, 0.03), ("orbit", 30, 3, 0.03), ("walk", 100, 3, 0.07)]
-)
-def test_what_a_rolling_shutter_does_to_the_focal_length(motion, frames, speed, limit):
-    for seed in range(5):
-        shot = synthetic.shot(motion, frames, 150, speed=speed, noise=0, seed=seed, life=60 if frames > 30 else np.inf)
-        model = r3.factorize(read_row_by_row(shot, seed))
-        assert abs(model.lens.focal / shot.lens.focal - 1) < min(limit, 10 * model.focal_uncertainty)
+    try:
+        model, cause = r3.factorize(tracks_of(shot, fault(shot, size))), ""
+    except r3.DegenerateSceneError as error:
+        model, cause = None, str(error)
+    if model is None:
+        assert size > 5
+        assert any(words in cause for words in ("no rigid scene fits", "share their errors", "drift")), cause
+    else:  # what leaves next to no residual cannot be told from another scene, but is small
+        assert shape_error(model, shot.points) < max(3 * model.depth_uncertainty, 0.05 * (model.rms < 0.6))
 
 
 @pytest.fixture

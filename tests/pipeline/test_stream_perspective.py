@@ -9,6 +9,7 @@ import rankthree as r3
 from rankthree import synthetic
 from rankthree.pipeline.stream import opening
 from rankthree.pipeline.stream.windowed import WindowedFollower
+from rankthree.scene.labels import runs_of
 
 from .test_stream import MIRROR, feed, spoil
 
@@ -235,3 +236,31 @@ def test_the_state_does_not_grow():
 def test_bad_options(options, message):
     with pytest.raises(ValueError, match=message):
         r3.Stream(**options)
+
+
+def worst_while_tracking(results, truth):
+    """Since each start."""
+    worst = 0.0
+    for start, stop in runs_of(np.array(states(results)) == "TRACKING"):
+        found, true = np.array([result.rotation for result in results[start:stop]]), truth[start:stop]
+        worst = max(worst, Rotation.from_matrix(found @ found[0].T @ true[0] @ true.mT).magnitude().max())
+    return np.degrees(worst)
+
+
+@pytest.mark.parametrize("motion", ["orbit", "walk", "dolly"])
+def test_a_zoom_that_begins_later_breaks_the_stream_within_half_a_degree(motion):
+    shot = synthetic.shot(motion, 400, seed=2)
+    growth = np.exp(0.3 * np.clip((shot.frame - 200) / 150, 0, 1))[:, None]
+    results = run(feed(shot, (shot.xy - shot.lens.center) * growth + shot.lens.center))
+    assert set(states(results[60:200])) == {"TRACKING"}
+    assert "BROKEN" in states(results[200:])
+    assert worst_while_tracking(results, shot.rotations) < 0.5
+
+
+@pytest.mark.parametrize("motion", ["orbit", "walk", "dolly"])
+def test_a_rolling_shutter_is_followed(motion):
+    shot = synthetic.shot(motion, 300, readout=0.8, tremor=0.1, seed=2)
+    results = run(feed(shot))
+    assert set(states(results[60:])) == {"TRACKING"}
+    assert results[-1].lens.readout == pytest.approx(0.8, abs=0.25)
+    assert worst_while_tracking(results, shot.rotations) < 0.5

@@ -54,6 +54,7 @@ class Bends:
     tilt_ratio: float  # how much the direction of view varies, over how much its errors do
     readout: Readout
     slow: float = 0.0  # of the sample's noise
+    in_view: float = 0.0  # the sample's tracks in a frame
     share: float = 1.0  # the factor on the sample's variances that was taken to hold for all the observations
     sampled: float = 1.0  # the share of those that the sample had
 
@@ -117,13 +118,16 @@ def bends_of(estimate: Estimate, whole: Estimate, random: Random) -> Bends:
     bends.share = share * noise.shared
     bends.sampled = sampled
     bends.slow = noise.slow
+    bends.in_view = estimate.in_view
     return bends
 
 
 @compact
-def under_noise(bends: Bends, noise: Noise) -> Bends:
+def under_noise(bends: Bends, noise: Noise, in_view: float) -> Bends:
     """Between keyframes, drift passes for independent noise. All the frames show how little of it averages out."""
-    share = noise.shared * _remaining_share(noise.slow, noise.repeats - 1, bends.sampled)
+    remaining = _remaining_share(noise.slow, noise.repeats - 1, bends.sampled)
+    # More tracks do not average out what they share, so that counts as far as they were taken to.
+    share = remaining + (noise.shared - 1) * max(remaining * min(bends.in_view / in_view, 1.0), bends.sampled)
     factor, by_track, by_frame = max(share / bends.share, 1.0), copied(bends.by_track), copied(bends.by_frame)
     rescale(by_track, factor, by_track)
     rescale(by_frame, factor, by_frame)

@@ -14,6 +14,7 @@ MOTION = 0.05  # of the picture's width, between keyframes
 LEAST_KEYFRAMES = 10
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly
 BY_CHANCE = 2  # tracks that any two frames may share, as false ones, with any motion
+UNRELATED = 1.85  # the distance of frames that share next to nothing
 PROBES = 12
 SAMPLED_PER_FRAME = 64
 
@@ -111,7 +112,7 @@ def is_ordered(seen: ByFrame, width: float, random: Random) -> bool:
         to_next, is_near = frame_distance(seen, frame, frame + 1, width), True
         for _ in range(PROBES if seen.frames > 100 else PROBES // 3):
             other = (frame + 1 + int(uniform(random) * (seen.frames - 1))) % seen.frames
-            is_near = is_near and to_next < 2 and to_next <= 1.5 * frame_distance(seen, frame, other, width)
+            is_near = is_near and to_next < UNRELATED and to_next <= 1.5 * frame_distance(seen, frame, other, width)
         near += is_near
     return 2 * near >= PROBES
 

@@ -37,7 +37,7 @@ class Recent:
                 k, other = other.number - frame.number + REACH, other.sorted()
                 rows = find(other.serials, frame.serials)
                 moves[:, k], patterns = other.xy[rows] - frame.xy, patterns | (rows >= 0) << k
-        return row_of(self._size, *frame.xy.T)[:, None] * np.einsum("nk,nki->ni", _WEIGHTS[patterns], moves)
+        return np.einsum("n,nk,nki->ni", row_of(self._size, *frame.xy.T), _WEIGHTS[patterns], moves)
 
 
 def fit_readout_to(estimate: Estimate, shifts: Array) -> Readout:

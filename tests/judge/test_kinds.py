@@ -1,0 +1,221 @@
+"""Each kind of scene that breaks an assumption of the plain model is solved, or refused for its true cause."""
+
+import dataclasses
+import pickle
+
+import numpy as np
+import pytest
+
+import rankthree as r3
+from benchmarks import calibration
+from benchmarks.calibration import errors
+from rankthree import synthetic
+from tests.shots import tracks_of
+
+SEEDS = range(3)
+
+
+def solve(kind, seed, **options):
+    shot = synthetic.kind(kind, seed)
+    return r3.factorize(shot.tracks, **options), shot
+
+
+def test_uncertainties_are_neither_too_small_nor_inflated():
+    rows = np.concatenate([calibration.solved(kind, range(10, 16)) for kind in synthetic.KINDS])
+    assert len(rows) >= 6 * (len(synthetic.KINDS) - 1) - 2  # a drone's flight is refused
+    assert calibration.under_three(rows).min() > 0.95
+    assert calibration.medians(rows).min() > 0.4
+    assert rows[:, 0, 3].max() < 0.3
+
+
+@pytest.mark.parametrize("seed", [0, 4, 6])
+def test_a_stop_is_cut_and_its_pieces_are_named(seed):
+    model, shot = solve("stop", seed)
+    assert 0.4 < model.placed.mean() < 0.75
+    assert errors(model, shot).path < 0.01
+    assert "other pieces" in model.summary()
+    assert "other bodies" not in model.summary()
+    pieces = r3.factorize_all(shot.tracks)
+    assert np.any([piece.placed for piece in pieces], axis=0).mean() > 0.8
+    assert max(errors(piece, shot).path for piece in pieces) < 0.01
+
+
+def test_a_stop_that_tracks_outlive_is_not_cut():
+    shot = synthetic.shot("walk", 300, speed=np.repeat([3, 0, 3], 100), life=400)
+    model = r3.factorize(shot.tracks)
+    assert model.placed.all()
+    assert errors(model, shot).path < 0.01
+
+
+@pytest.mark.parametrize("tremor", [0.1, 0.5])
+@pytest.mark.parametrize("motion", ["walk", "orbit", "dolly"])
+def test_a_rolling_shutter_is_found(motion, tremor):
+    shot = synthetic.shot(motion, 120, readout=0.8, tremor=tremor, speed=1.5, noise=0.3)
+    model = r3.factorize(shot.tracks)
+    assert model.lens.readout == pytest.approx(0.8, abs=0.1)
+    assert synthetic.rotation_errors(model.rotations, shot.rotations).max() < 0.15
+    assert errors(model, shot).focal < 0.005
+    frame, track, xy = model.fitted_observations(shot.tracks)
+    assert calibration.rms(xy - model.pixels(frame, track)) == pytest.approx(model.rms, rel=0.03)
+    assert model.problem().rms == pytest.approx(model.rms, rel=0.03)
+
+
+def test_a_given_readout_is_held_and_a_global_shutter_has_none():
+    shot = synthetic.shot("walk", 80, readout=0.6, tremor=0.3, speed=2)
+    given = r3.factorize(shot.tracks, intrinsics=r3.Lens(readout=0.6))
+    ignored = r3.factorize(shot.tracks, intrinsics=r3.Lens(readout=0))
+    assert (given.lens.readout, ignored.lens.readout) == (0.6, 0)
+    assert given.rms < 0.5 < ignored.rms
+    assert r3.factorize(synthetic.shot("walk", 80, tremor=0.3, speed=2).tracks).lens.readout == 0
+    with pytest.raises(ValueError, match="share of the time"):
+        r3.Lens(readout=30)
+
+
+def test_an_upright_picture_is_read_by_its_columns():
+    shot = synthetic.shot("walk", 80, readout=0.8, tremor=0.3, speed=2)
+    turned = np.column_stack([shot.size[1] - 1 - shot.xy[:, 1], shot.xy[:, 0]])
+    assert r3.factorize(tracks_of(shot, turned, size=shot.size[::-1])).lens.readout == pytest.approx(-0.8, abs=0.1)
+
+
+def test_a_shutter_that_leaves_no_residual_counts_in_the_uncertainty():
+    shot = synthetic.shot("orbit", 100, readout=0.9, speed=3, shake=0)
+    model = r3.factorize(shot.tracks)
+    assert model.lens.readout == 0
+    assert errors(model, shot).rotation < 3 * calibration.rms(model.rotation_uncertainty)
+    known = r3.factorize(shot.tracks, intrinsics=r3.Lens(readout=0))
+    assert model.depth_uncertainty > known.depth_uncertainty
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_stabiliser_gets_a_centre_for_each_frame(seed):
+    model, shot = solve("stabilized", seed)
+    assert errors(model, shot).rotation < 0.15
+    assert errors(model, shot).focal < 0.03
+    assert len(model.lenses) == len(shot.rotations)
+    assert "stabiliser" in model.summary()["lenses"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_upright_photographs_get_their_own_lens(seed):
+    model, shot = solve("portrait", seed)
+    assert errors(model, shot).rotation < 0.05
+    assert [lens.center for lens in model.lenses] == [(639.5, 479.5), (479.5, 639.5)]
+    np.testing.assert_array_equal(model.lens_of_frame, shot.size[:, 0] < shot.size[:, 1])
+    with pytest.raises(ValueError, match="outside the picture"):
+        r3.factorize(tracks_of(shot, size=(1280, 960)))
+
+
+def test_cameras_of_other_sizes_and_focal_lengths():
+    taken = synthetic.photographs(30, lenses=3)
+    factors = np.array([1, 0.5, 2])[taken.lens_of_frame]
+    xy = (taken.xy + 0.5) * factors[taken.frame, None] - 0.5
+    tracks = r3.Tracks.from_observations(taken.frame, taken.track, xy, size=np.outer(factors, taken.size))
+    model = r3.factorize(tracks)
+    focals = np.array([lens.focal for lens in taken.lenses])[taken.lens_of_frame] * factors
+    np.testing.assert_allclose([model.lens_at(frame).focal for frame in range(30)], focals, rtol=0.003)
+    assert len(model.lenses) == 3
+    frame, track, xy = model.fitted_observations(tracks)
+    assert calibration.rms(xy - model.pixels(frame, track)) == pytest.approx(model.rms, rel=0.01)
+
+
+def test_cameras_that_exif_tells_apart():
+    taken = synthetic.photographs(30, lenses=2)
+    model = r3.factorize(dataclasses.replace(taken.tracks, camera_of_frame=taken.lens_of_frame))
+    assert sorted(lens.focal for lens in model.lenses) == pytest.approx(
+        sorted(x.focal for x in taken.lenses), rel=0.002
+    )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_rig_gets_a_lens_for_each_camera(seed):
+    model, shot = solve("rig", seed)
+    assert len({lens.distortion for lens in model.lenses}) == 8
+    assert errors(model, shot).focal < 0.003
+
+
+@pytest.mark.parametrize("kind", ["mismatches", "false tracks", "false links"])
+@pytest.mark.parametrize("seed", [0, 3, 6])
+def test_false_matches_are_left_out(kind, seed):
+    model, shot = solve(kind, seed)
+    assert model.placed.all()
+    assert errors(model, shot).rotation < 0.1
+    frame, track, xy = model.fitted_observations(shot.tracks)
+    assert np.abs(xy - model.pixels(frame, track)).max() < 5
+
+
+def test_guesses_outside_the_picture_are_counted():
+    model, shot = solve("guesses", 0)
+    beyond = ((shot.xy < -7) | (shot.xy > np.add(shot.size, 6))).any(axis=1).sum()
+    assert 0.5 * beyond < model.outside <= 1.02 * beyond
+    assert f"{model.outside:,} observations" in model.summary()["outside"]
+
+
+def test_loose_points_are_dropped_and_refuse_nothing():
+    shot = synthetic.shot("walk", 200, 400, life=5, noise=0.1, drift=0.45, speed=0.7)
+    model = r3.factorize(shot.tracks)
+    assert model.placed.all()
+    assert errors(model, shot).shape < 2 * model.depth_uncertainty <= 0.2
+    with pytest.raises(r3.DegenerateSceneError):
+        r3.factorize(shot.tracks, robust=False)
+
+
+def test_a_refusal_names_its_cause_and_carries_its_best_fit():
+    shot = synthetic.kind("drone")
+    with pytest.raises(r3.DegenerateSceneError, match="focal length") as caught:
+        r3.factorize(shot.tracks)
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert "layout" not in str(error)
+    assert (error.model.refusal, error.model.depth_uncertainty) == (str(error), None)
+    assert error.model.rms < 0.6
+    followed = r3.factorize(shot.tracks, intrinsics=r3.Lens(shot.lens.focal))
+    assert errors(followed, shot).path < 0.01
+
+
+def test_a_flat_walk_with_its_focal_length_is_right_or_refused():
+    shot = synthetic.shot("walk", 5, 30, speed=10.0, depth=0, life=np.inf, seed=47)
+    with pytest.raises(r3.DegenerateSceneError, match="uncertainty"):
+        r3.factorize(shot.tracks, intrinsics=r3.Lens(shot.lens.focal))
+
+
+@pytest.mark.parametrize("kind", ["plain", "rig"])
+def test_the_seed_hardly_changes_the_focal_uncertainty(kind):
+    tracks = synthetic.kind(kind, 1).tracks
+    found = [r3.factorize(tracks, seed=seed).focal_uncertainty for seed in range(5)]
+    assert max(found) < 1.3 * min(found)
+
+
+@pytest.mark.parametrize("gaps", [False, True], ids=["Tomasi-Kanade", "refined"])
+def test_the_uncertainty_of_rotations_without_perspective(gaps):
+    ratios = []
+    for seed in range(10):
+        scene = synthetic.scene(30, 100, turn=40, noise=0.5, seed=seed)
+        xy = scene.xy.copy()
+        xy[3, 5] = np.nan if gaps else xy[3, 5]
+        model = r3.factorize(xy)
+        misses = [synthetic.rotation_errors(each.rotations, scene.rotations) for each in (model, model.mirrored())]
+        ratios.append(min(map(calibration.rms, misses)) / calibration.rms(model.rotation_uncertainty))
+        assert model.path_uncertainty is None
+    assert 0.4 < np.median(ratios) < max(ratios) < 3
+
+
+def real(data, name):
+    with np.load(data / f"{name}.npz") as stored:
+        fields = dict(stored)
+    return r3.Tracks.from_observations(fields["frame"], fields["track"], fields["xy"], size=fields["size"]), fields
+
+
+@pytest.mark.parametrize("name", ["rolling_shutter", "stabilised", "mismatches", "rig", "fisheye_walk", "stop"])
+def test_the_shared_hard_scenes(name, data):
+    tracks, truth = real(data, f"hard/{name}")
+    model = r3.factorize(tracks)
+    assert np.nanmax(synthetic.rotation_errors(model.rotations, truth["rotations"])) < 0.15
+    focals = (model.cameras[:, 0, :3] * model.rotations[:, 0]).sum(axis=1)
+    assert np.nanmax(np.abs(focals / truth["focal"] - 1)) < 0.005
+    assert synthetic.shape_error(model.centers[model.placed], truth["centers"][model.placed]) < 0.01
+
+
+def test_real_false_links(data):
+    tracks, truth = real(data, "shots/false_links")
+    model = r3.factorize(tracks)
+    assert model.placed.sum() > 50
+    assert np.nanmedian(synthetic.rotation_errors(model.rotations[truth["frames"]], truth["rotations"])) < 4
