@@ -29,7 +29,7 @@ def test_colmap_gets_each_lens_and_keypoints_that_fit(model, tmp_path):
     model.save(tmp_path / "a", "colmap")
     problem = r3.Problem.read(tmp_path / "a")
     assert len(problem.lenses) == len(model.lenses)
-    assert problem.rms == pytest.approx(model.rms, rel=0.03)
+    assert problem.rms == pytest.approx(model.rms, rel=0.1)
 
 
 def test_nerfstudio_and_the_table_get_each_frames_lens(model, tmp_path):

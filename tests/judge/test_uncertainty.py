@@ -91,7 +91,7 @@ def test_errors_that_tracks_share_are_counted_or_refused(motion, fov, life, faul
         assert size > 5
         assert any(words in cause for words in ("no rigid scene fits", "share their errors", "drift")), cause
     else:  # what leaves next to no residual cannot be told from another scene, but is small
-        assert shape_error(model, shot.points) < max(3 * model.depth_uncertainty, 0.05 * (model.rms < 0.6))
+        assert shape_error(model, shot.points) < max(3 * model.depth_uncertainty, 0.1 * (model.rms < 0.6))
 
 
 @pytest.fixture

@@ -258,14 +258,29 @@ def zoom_gain(estimate: Estimate) -> float:
     gain = _gain(estimate, zooming(estimate.unknowns))
     if must_zoom:
         return max(gain, 1e-300)
-    if not _is_worth_freeing(estimate, gain, 1):
+    if not is_worth_freeing(estimate, gain, 1):
         return 0.0
     gain -= _gain(estimate, estimate.unknowns)  # what a rough fit has left to gain is no sign of a zoom
-    return gain if _is_worth_freeing(estimate, gain, 1) else 0.0
+    return gain if is_worth_freeing(estimate, gain, 1) else 0.0
 
 
 @routine
-def _is_worth_freeing(estimate: Estimate, gain: float, numbers: int) -> bool:
+def may_hide_zoom(start: Estimate) -> bool:
+    """Through an endless lens a zoom is a step forwards. A fit with one focal length runs off towards that.
+
+    It then has a k₁ that no lens has, or residuals that persist.
+    """
+    unknowns, camera = start.unknowns, start.cameras.table[0]
+    may_zoom = unknowns.prior.may_zoom and not (unknowns.has_given_focal or unknowns.prior.must_zoom)
+    if not may_zoom or 2 * camera[PERSPECTIVE] > unknowns.prior.mean[PERSPECTIVE]:
+        return False
+    if has(unknowns.shared, K1) and abs(camera[K1]) > 2 * unknowns.prior.deviation[K1]:
+        return True
+    return noise_of(start, start.kept).slow * start.variance > (THRESHOLDS.body_noise * unknowns.picture.width) ** 2
+
+
+@routine
+def is_worth_freeing(estimate: Estimate, gain: float, numbers: int) -> bool:
     """Whether so many more `numbers` in each frame explain far more than chance, and than the drift that they leave."""
     cost = cost_of(estimate)
     by_chance = numbers * estimate.cameras.count_placed * max(cost / max(estimate.redundancy, 1.0), estimate.resolution)
@@ -287,7 +302,7 @@ def _best_private(fit: LensFit) -> tuple[int, float]:
     if not is_open or estimate.in_view < THRESHOLDS.few_points:
         return 0, 0.0
     gain = _gain_by_frames(fit.solver, fields)
-    return fields, gain if _is_worth_freeing(estimate, gain, len(listed(fields))) else 0.0
+    return fields, gain if is_worth_freeing(estimate, gain, len(listed(fields))) else 0.0
 
 
 @compact

@@ -18,6 +18,7 @@ from ..camera.cameras import Cameras
 from ..camera.fields import FIELDS, PERSPECTIVE, PLACED
 from ..camera.poses import SCALED
 from ..judge.flatness import SUSPECT, joints_of
+from ..judge.lens_choice import may_hide_zoom
 from ..judge.readout import is_called_for
 from ..judge.selection import Selection
 from ..judge.still import contradicts_size, count_outside, motion_of, moving
@@ -122,6 +123,7 @@ def _solve_clip(batch: Batch, clip: int) -> None:
     estimate = with_best_lens_model(sample, start.grown, random)
     body, estimate = complete_start(body, estimate)
 
+    _require(not may_hide_zoom(estimate))
     choice = choose(body, estimate, may_be_flat(sample, estimate), random)
     _require(choice.is_plain and not choice.is_in_vain)
     _require(not is_called_for(estimate, choice.bends.readout) and not estimate.unknowns.private & ~(1 << PERSPECTIVE))

@@ -1,6 +1,7 @@
 """The route for gaps, bad tracks and perspective: the compiled stages, and what is done where one is in doubt."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,11 @@ from .._kernels.runtime.jit import Array
 from .._kernels.runtime.routines import NothingFitsError
 from .._kernels.status import TrackStatus
 from ..affine.restarts import best_of_restarts
+from ..bundle.adjust import cost_of
 from ..bundle.tally import Residuals, residual_sums
 from ..judge import refusals
 from ..judge.bootstrap import Bends, bends_of
+from ..judge.lens_choice import is_worth_freeing, may_hide_zoom
 from ..judge.readout import is_called_for
 from ..judge.selection import Selection, refine, select
 from ..judge.still import Motion, moving
@@ -103,6 +106,8 @@ class Refinement:
             start = self._start()
             if not self.unknowns.pose.is_metric:
                 return self._finish_affine(start)
+            if self.request.expects_perspective and may_hide_zoom(start) and (zoom := self._as_a_zoom(start)):
+                return zoom
             choice, doubts = self._choose(start)
             adjusted, bends = self._adjust(choice)
             return self._judge(adjusted, bends, doubts)
@@ -135,6 +140,19 @@ class Refinement:
             raise NothingFitsError
         self.body, estimate = stages.complete_start(self.body, estimate)
         return estimate
+
+    def _as_a_zoom(self, start: Estimate) -> Refined | None:
+        """The result with a focal length for each frame from the seed on, if that explains what the start does not."""
+        request = self.request._replace(lens=replace(self.request.lens, zoom=True))
+        rival = Refinement(self.body.motion, self.unknowns.picture, request, self.report)
+        try:
+            zoom = rival.result()
+        except refusals.REFUSALS:
+            return None
+        if not is_worth_freeing(start, cost_of(start) * (1 - zoom.estimate.variance / start.variance), 1):
+            return None
+        self.body, self.estimate = rival.body, rival.estimate
+        return zoom
 
     def _choose(self, start: Estimate) -> tuple[Choice, Doubts]:
         self.report("choosing the lens", 0.3)

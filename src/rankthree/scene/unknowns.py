@@ -136,7 +136,7 @@ class Unknowns:
     def holding(self, *fields: int) -> "Unknowns":
         return holding(self, field_set(*fields))
 
-    def with_prior(self, **changes: Array | float) -> "Unknowns":
+    def with_prior(self, **changes: Array | float | bool) -> "Unknowns":
         return replace(self, prior=replace(self.prior, **changes))  # type: ignore[arg-type]
 
 
@@ -170,6 +170,8 @@ def under(unknowns: Unknowns, pose: PoseModel) -> Unknowns:
     other = Unknowns(pose, unknowns.prior, unknowns.picture, unknowns.shared & 1 << ASPECT)
     if pose.has_perspective:
         other.shared |= other.unspecified & _OF_A_START
+    if pose.has_perspective and unknowns.prior.must_zoom and not unknowns.has_given_focal:
+        return zooming(other)
     return other
 
 

@@ -104,7 +104,7 @@ def is_plainly_deep(estimate: Estimate) -> bool:
 
 @compact
 def is_deep(estimate: Estimate) -> bool:
-    return is_plainly_deep(estimate) or shows_perspective(estimate)
+    return is_plainly_deep(estimate) or (not estimate.unknowns.zooms and shows_perspective(estimate))
 
 
 @compact

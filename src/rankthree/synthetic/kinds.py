@@ -38,7 +38,7 @@ def _few_frames(rng: Random) -> Shot:
 
 
 def _zoom(rng: Random) -> Shot:
-    return _filmed("orbit walk", 120, rng, fov=(rng.uniform(55, 70), rng.uniform(35, 50)))
+    return _filmed("orbit walk dolly", 120, rng, fov=(rng.uniform(55, 70), rng.uniform(35, 50)))
 
 
 def _stop(rng: Random) -> Shot:
