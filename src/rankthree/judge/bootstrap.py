@@ -123,11 +123,12 @@ def bends_of(estimate: Estimate, whole: Estimate, random: Random) -> Bends:
 
 
 @compact
-def under_noise(bends: Bends, noise: Noise, in_view: float) -> Bends:
+def under_noise(bends: Bends, noise: Noise, whole: Estimate) -> Bends:
     """Between keyframes, drift passes for independent noise. All the frames show how little of it averages out."""
     remaining = _remaining_share(noise.slow, noise.repeats - 1, bends.sampled)
-    # More tracks do not average out what they share, so that counts as far as they were taken to.
-    share = remaining + (noise.shared - 1) * max(remaining * min(bends.in_view / in_view, 1.0), bends.sampled)
+    # What tracks share is as large on the sample's few. But a lens hides most of it, so there it counts as on all.
+    thinned = 1.0 if whole.unknowns.has_perspective else min(bends.in_view / whole.in_view, 1.0)
+    share = remaining + (noise.shared - 1) * max(remaining * thinned, bends.sampled)
     factor, by_track, by_frame = max(share / bends.share, 1.0), copied(bends.by_track), copied(bends.by_frame)
     rescale(by_track, factor, by_track)
     rescale(by_frame, factor, by_frame)

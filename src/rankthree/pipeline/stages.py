@@ -245,7 +245,7 @@ def judge(adjusted: Adjusted, bends: Bends, robust: bool, random: Random) -> Jud
         give_up()
     residuals = residual_sums(estimate, selection.used)
     noise = noise_from(estimate, selection.used, residuals)
-    bends = under_noise(bends, noise, estimate.in_view)
+    bends = under_noise(bends, noise, estimate)
     limit = THRESHOLDS.depth_uncertainty / (3 if estimate.tiles.observations <= SMALL else 1.25)
     if max(bends.shape, bends.turn) > limit**2 or not bends.turns:
         anew = bends_of(estimate, estimate, random)

@@ -48,6 +48,27 @@ def _stop(rng: Random) -> Shot:
     return _filmed("walk", len(frames), rng, speed=speed, life=rng.uniform(30, 60), in_view=120)
 
 
+def _passer_by(rng: Random) -> Shot:
+    """The camera rests while someone crosses the whole picture, and ends every track that they pass."""
+    frames, crossing = np.arange(240), np.arange(90, 150)
+    scene = _filmed("walk dolly", len(frames), rng, speed=2 * np.clip((np.abs(frames - 120) - 40) / 10, 0, 1), life=200)
+    front = np.interp(frames, crossing[[0, -1]], [-300, scene.size[0] + 300])
+    offsets = scene.xy[:, 0] - front[scene.frame]
+    is_behind = np.isin(scene.frame, crossing) & (np.abs(offsets) < 150)
+    was_passed = np.isin(scene.track, scene.track[is_behind]) & ((offsets < 0) | (scene.frame >= crossing[-1]))
+    track, points = scene.track + was_passed * len(scene.points), np.vstack([scene.points, scene.points])
+    person = rng.uniform((-150, 100), (150, 700), (50, 2))
+    xy = rng.normal(person + np.outer(front[crossing], (1, 0))[:, None], 1.0).reshape(-1, 2)
+    frame, track = (
+        np.append(scene.frame, crossing.repeat(50)),
+        np.append(track, np.tile(len(points) + np.arange(50), 60)),
+    )
+    is_seen = np.append(~is_behind, (xy[:, 0] > 0) & (xy[:, 0] < scene.size[0]))
+    xy, points = np.vstack([scene.xy, xy]), np.vstack([points, np.full((50, 3), np.nan)])
+    both = replace(scene, frame=frame, track=track, xy=xy, age=0 * frame, points=points)
+    return _only(both, np.flatnonzero(is_seen)[np.argsort(frame[is_seen], kind="stable")])
+
+
 def _fisheye(rng: Random) -> Shot:
     return _filmed("orbit walk dolly", 100, rng, fisheye=True, fov=rng.uniform(100, 170))
 
@@ -166,6 +187,7 @@ _MAKERS: dict[str, Callable[[Random], Shot]] = {
     "few frames": _few_frames,
     "zoom": _zoom,
     "stop": _stop,
+    "passer-by": _passer_by,
     "fisheye": _fisheye,
     "rolling shutter": _rolling_shutter,
     "stabilized": _stabilized,
