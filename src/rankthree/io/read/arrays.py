@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -41,15 +42,7 @@ def _read_table(variables: Variables, request: Request) -> Tracks:
 def _read_array(variables: Variables, request: Request) -> Tracks:
     masks = {role: variables.pop(name) for role in MASKS if (name := request.find(role, variables, "variable"))}
     names = _coordinates(variables, request)
-    shapes = [without_leading_ones(variables[name].shape, 4 - len(names)) for name in names]
-    if shapes[0] != shapes[-1]:
-        raise ValueError(f"{names[0]} has shape {shapes[0]}, but {names[1]} has {shapes[1]}")
-    shape = shapes[0] if len(names) == 1 else (*shapes[0], 2)
-    if (layout := request.layout) is None:
-        if len(shape) == 1 or (len(names) == 2 and len(shape) == 2):  # it is meant as a table
-            for role in _AXES:
-                request.find(role, variables, "variable", required=True)
-        raise missing_layout(shape)
+    shape, layout = _shape_and_layout(names, variables, request)
     parts = [_pixels(name, variables, request) for name in names]
     values = parts[0] if len(parts) == 1 else np.stack(parts, axis=-1)
     xy = as_frames_points(real_array(values, names[0]).reshape(shape), layout)
@@ -69,6 +62,20 @@ def _read_array(variables: Variables, request: Request) -> Tracks:
                 request.check_unnamed_mask(name, by_frame_and_point(name, variable), is_present, "variable")
     xy, unsure = request.hide(xy, {role: by_frame_and_point(role, mask) for role, mask in masks.items()})
     return dataclasses.replace(_labelled(xy, variables, request), unsure=unsure)
+
+
+def _shape_and_layout(names: Sequence[str], variables: Variables, request: Request) -> tuple[tuple[int, ...], str]:
+    """Of one array, or of an x and a y matrix side by side."""
+    shapes = [without_leading_ones(variables[name].shape, 4 - len(names)) for name in names]
+    if shapes[0] != shapes[-1]:
+        raise ValueError(f"{names[0]} has shape {shapes[0]}, but {names[1]} has {shapes[1]}")
+    shape = shapes[0] if len(names) == 1 else (*shapes[0], 2)
+    if request.layout is not None:
+        return shape, request.layout
+    if len(shapes[0]) == 1:  # it is meant as a table
+        for role in _AXES:
+            request.find(role, variables, "variable", required=True)
+    raise missing_layout(shape)
 
 
 def _labelled(xy: Array, variables: Variables, request: Request) -> Tracks:

@@ -35,21 +35,13 @@ class Grid(NamedTuple):
 
 
 def grid_of(sheet: Sheet, request: Request) -> Grid:
-    lines = {
-        number: line.rstrip("\n") for number, line in enumerate(sheet.lines(), 1) if not _COMMENT.match(line.lstrip())
-    }
-    lines = {number: _COMMENT.sub("", line).rstrip() if "#" in line else line for number, line in lines.items()}
+    lines = _without_comments(sheet)
     if not (filled := [number for number, line in lines.items() if _has_cells(line)]):
         raise ValueError("it is empty")
-    last = lines[filled[-1]]
-    grid = Grid(lines, next((mark for mark in DELIMITERS[:-1] if mark in last.strip() or mark * 2 in last), None))
+    grid = Grid(lines, _delimiter_in(lines[filled[-1]]))
     headings = list(itertools.takewhile(lambda number: _is_heading(grid.cells(number)), filled))
-    header = grid.cells(headings[-1]) if headings else []
-    if request.layout is None and sum(map(bool, header)) >= 4:
-        raise ValueError(
-            f"none of its columns, {', '.join(map(repr, header[:12]))}, has a known name. For a table, take each of "
-            f"frame, track, x and y and {hint('frame', 'column')}. For a matrix, name its layout"
-        )
+    if headings and request.layout is None:
+        _check_is_no_table(grid.cells(headings[-1]))
     if not (filled := filled[len(headings) :]):
         raise ValueError("it holds no row of numbers")
     if grid.delimiter is None and _has_empty_cells([lines[number] for number in filled]):
@@ -60,6 +52,27 @@ def grid_of(sheet: Sheet, request: Request) -> Grid:
     grid = grid.only([number for number in lines if number > max(headings, default=0)])
     grid = grid.only(_data_rows(grid, filled, request))
     return _without_index(grid, filled, header, request)
+
+
+def _without_comments(sheet: Sheet) -> dict[int, str]:
+    """The lines, by number."""
+    return {
+        number: _COMMENT.sub("", line).rstrip() if "#" in line else line.rstrip("\n")
+        for number, line in enumerate(sheet.lines(), 1)
+        if not _COMMENT.match(line.lstrip())
+    }
+
+
+def _delimiter_in(line: str) -> str | None:
+    return next((mark for mark in DELIMITERS[:-1] if mark in line.strip() or mark * 2 in line), None)
+
+
+def _check_is_no_table(header: list[str]) -> None:
+    if sum(map(bool, header)) >= 4:
+        raise ValueError(
+            f"none of its columns, {', '.join(map(repr, header[:12]))}, has a known name. For a table, take each of "
+            f"frame, track, x and y and {hint('frame', 'column')}. For a matrix, name its layout"
+        )
 
 
 def _has_cells(line: str) -> bool:
@@ -103,29 +116,31 @@ def _numbers_the_columns(first: list[str], other: list[str]) -> bool:
 
 
 def _data_rows(grid: Grid, filled: list[int], request: Request) -> list[int]:
-    """An empty row may be a spacer, or hold points that are all missing. Then its other coordinate's is empty too."""
-    is_track_rows = request.layout == "track-rows"
-    rows = [
-        n for n, line in grid.lines.items() if _has_cells(line) or is_track_rows or (grid.delimiter or "\0") in line
-    ]
-    first, last, kept = rows.index(filled[0]), rows.index(filled[-1]) + 1, set(filled)
-    is_empty = np.array([number not in kept for number in rows])
-    spans = [
-        (start, stop)
-        for start in range(max(first - MOST_MARGIN, 0), first + 1)
-        for stop in range(last, min(last + MOST_MARGIN, len(rows)) + 1)
-        if is_empty[start:stop].any() and (is_track_rows or _pair_up(is_empty[start:stop], request.layout))
-        if is_empty[start:last].any()
-    ]
-    if request.empty_rows == "skip" or request.layout is None or not spans:
+    """An empty row may be a spacer, or hold points that are all missing."""
+    if request.empty_rows == "skip" or request.layout is None:
         return filled
-    start, stop = spans[0]
-    if request.empty_rows is None and (is_track_rows or start < first):
+    is_track_rows, kept = request.layout == "track-rows", set(filled)
+    rows = [n for n, line in grid.lines.items() if n in kept or is_track_rows or (grid.delimiter or "\0") in line]
+    is_empty = np.array([number not in kept for number in rows])
+    if (span := _span_with_missing_rows(is_empty, request.layout)) is None:
+        return filled
+    if request.empty_rows is None and (is_track_rows or is_empty[span.start]):
         raise ValueError(
-            f"line {rows[start + is_empty[start:].argmax()]} is empty, and may be a spacer or hold missing "
+            f"line {rows[span][is_empty[span].argmax()]} is empty, and may be a spacer or hold missing "
             'points, which changes the numbers of the rest. Give empty_rows="skip" or "missing" (--empty-rows)'
         )
-    return rows[start:stop]
+    return rows[span]
+
+
+def _span_with_missing_rows(is_empty: np.ndarray, layout: str) -> slice | None:
+    """Rows whose empty ones could be missing points, for which the other coordinate's row must be empty too."""
+    first, last = np.flatnonzero(~is_empty)[[0, -1]]
+    starts = range(max(first - MOST_MARGIN, 0), first + 1)
+    stops = range(last + 1, min(last + 1 + MOST_MARGIN, len(is_empty)) + 1)
+    for start, stop in itertools.product(starts, stops):
+        if is_empty[start:last].any() and (layout == "track-rows" or _pair_up(is_empty[start:stop], layout)):
+            return slice(start, stop)
+    return None
 
 
 def _pair_up(is_empty: np.ndarray, layout: str | None) -> bool:
@@ -135,35 +150,47 @@ def _pair_up(is_empty: np.ndarray, layout: str | None) -> bool:
 
 
 def _without_index(grid: Grid, filled: list[int], header: list[str], request: Request) -> Grid:
-    """A header tells where the data start, by its empty corner. Otherwise only a plain count is taken for an index."""
-    width, is_whole, column = 0, True, []
-    for cells in map(grid.cells, filled):
-        width, is_whole = max(width, len(cells)), is_whole and not any("." in cell or "," in cell for cell in cells)
-        column.append(cells[0])
-    is_header = width - 1 <= len(header) <= width and sum(map(bool, header)) > width / 2
-    corner = width - len(header) + next((k for k, cell in enumerate(header) if cell), 0) if is_header else 0
-    grid = grid._replace(named=width - len(header) + max(k for k, c in enumerate(header, 1) if c) if is_header else 0)
-    if request.skip_columns is not None or corner or request.layout is None:
-        return grid._replace(start=corner if request.skip_columns is None else request.skip_columns)
-    is_counted = any(_counts_up(column, *pattern) for pattern in ((1, 1), (2, 1), (1, 2)))
-    if is_counted and (len(column) >= LEAST_COUNT or not is_whole):
-        return grid._replace(start=1)
-    is_index = (
-        not is_whole and len(column) >= LEAST_COUNT and all(map(_WHOLE.fullmatch, column)) and len(set(column)) > 1
+    """A header tells where the data start, by its empty corner. Otherwise the first column's values must."""
+    width = max(len(grid.cells(number)) for number in filled)
+    corner = 0
+    if width - 1 <= len(header) <= width and sum(map(bool, header)) > width / 2:
+        named = width - len(header) + np.flatnonzero([*map(bool, header)])
+        corner, grid = int(named[0]), grid._replace(named=int(named[-1]) + 1)
+    if request.skip_columns is not None:
+        return grid._replace(start=request.skip_columns)
+    if corner or request.layout is None:
+        return grid._replace(start=corner)
+    column = [grid.cells(number)[0] for number in filled]
+    is_skipped = _is_index(grid, filled, column) if any(column) else _is_margin(grid, filled, request.layout)
+    return grid._replace(start=int(is_skipped))
+
+
+def _is_index(grid: Grid, filled: list[int], column: list[str]) -> bool:
+    """Only a plain count is taken for one."""
+    is_long = len(column) >= LEAST_COUNT
+    has_decimals = any("." in cell or "," in cell for number in filled for cell in grid.cells(number))
+    if any(_counts_up(column, *pattern) for pattern in ((1, 1), (2, 1), (1, 2))):
+        return is_long or has_decimals
+    if is_long and has_decimals and all(map(_WHOLE.fullmatch, column)) and _ascends_in_halves(column):
+        raise _unclear_column("whole numbers, and may be an index")
+    return False
+
+
+def _is_margin(grid: Grid, filled: list[int], layout: str) -> bool:
+    """Of a first column that is empty."""
+    if grid.named:
+        return False
+    if layout == "track-rows" and any(grid.cells(number)[1] for number in filled):
+        return True  # an x is never missing alone
+    raise _unclear_column("empty, and may be a margin or hold missing points")
+
+
+def _unclear_column(fault: str) -> ValueError:
+    return ValueError(
+        f"its first column is {fault}. Give skip_columns=1 to leave it out, or 0 to keep it (--skip-columns)"
     )
-    is_margin = not is_header and not any(column)
-    if is_margin and request.layout == "track-rows" and any(grid.cells(number)[1] for number in filled):
-        return grid._replace(start=1)  # an x is never missing alone
-    if is_margin or (is_index and _ascends_in_halves(column)):
-        fault = (
-            "empty, and may be a margin or hold missing points" if is_margin else "whole numbers, and may be an index"
-        )
-        raise ValueError(
-            f"its first column is {fault}. Give skip_columns=1 to leave it out, or 0 to keep it (--skip-columns)"
-        )
-    return grid
 
 
 def _ascends_in_halves(column: list[str]) -> bool:
     """As frame numbers do beside interleaved or stacked rows."""
-    return sum(int(a) > int(b) for a, b in itertools.pairwise(column)) <= 1
+    return len(set(column)) > 1 and sum(int(a) > int(b) for a, b in itertools.pairwise(column)) <= 1

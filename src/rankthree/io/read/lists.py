@@ -20,13 +20,9 @@ def layout_of(sheet: Sheet, request: Request) -> str | None:
     """Either is known by its first lines, unless a layout is given."""
     if request.layout or not (head := [line for line in sheet.head if line.strip()]):
         return request.layout if request.layout in LAYOUTS else None
-    return (
-        "bal"
-        if bal.HEAD.fullmatch("".join(head[:2]))
-        else "model2point"
-        if all(map(_IMOD_ROW.fullmatch, head))
-        else None
-    )
+    if bal.HEAD.fullmatch("".join(head[:2])):
+        return "bal"
+    return "model2point" if all(map(_IMOD_ROW.fullmatch, head)) else None
 
 
 def read(sheet: Sheet, layout: str) -> Tracks:

@@ -70,19 +70,22 @@ class Sheet:
         rows = _reader(map(str.strip, text) if header.delimiter == " " else text, header.delimiter)
         try:
             for row in rows:
-                if is_first or len(row) != width or row[0][:2] in ("", " ", "#", "# "):
+                if is_first or len(row) != width or row[0][:2] in ("", " ", "#", "# "):  # else it is a plain row
                     if not "".join(row).strip() or _is_comment(row, width, header.delimiter):
                         continue
-                    width, is_first = (
-                        max(width, min(len(row), len(header.cells))) if is_first and row[-1] else width,
-                        False,
-                    )
-                    if len(row) < width or "".join(row[width:]).strip():
-                        cut = "; the file may be cut short" * (len(row) < width)
-                        raise csv.Error(f"it has {len(row)} cells where the header has {width}{cut}")
+                    if is_first and row[-1]:
+                        width = max(width, min(len(row), len(header.cells)))
+                    is_first = False
+                    _check_width(row, width)
                 yield header.line + rows.line_num, row
         except csv.Error as error:
             raise ValueError(f"line {header.line + rows.line_num}: {error}") from None
+
+
+def _check_width(row: list[str], width: int) -> None:
+    if len(row) < width or "".join(row[width:]).strip():
+        cut = "; the file may be cut short" if len(row) < width else ""
+        raise csv.Error(f"it has {len(row)} cells where the header has {width}{cut}")
 
 
 def _is_comment(row: list[str], width: int, delimiter: str) -> bool:

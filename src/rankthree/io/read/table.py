@@ -32,14 +32,9 @@ def read(sheet: Sheet, header: Header, request: Request) -> Tracks:
     others = other_columns(header.cells, request, "column")
     for name in [*names, *others.values()]:
         _check_namesakes(sheet, header, name)
-    frame, track, numbers, lines, xy, rest = (
-        Cells(),
-        Cells(),
-        Numbers(header.delimiter),
-        array("i"),
-        array("d"),
-        array("d"),
-    )
+    frame, track = Cells(), Cells()
+    numbers = Numbers(header.delimiter)
+    lines, xy, rest = array("i"), array("d"), array("d")
     for body in sheet.parts(header, [header.cells.index(name) for name in [*names, *others.values()]]):
         body = body if lines else _without_subheadings(body)
         frame.extend(body.cells[:, 0].tolist())
