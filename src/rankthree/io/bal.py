@@ -77,7 +77,7 @@ def write(problem: ProblemData, file: BinaryIO) -> None:
 def _numbers_of(lens: Lens) -> tuple[float, ...]:
     """The principal point, and then the file's three."""
     k1, k2, *others = np.pad(lens.distortion or [], (0, 2)).tolist()
-    if lens.model == "fisheye" or lens.skew or lens.aspect not in (None, 1) or any(others):
+    if lens.model not in (None, "pinhole") or lens.skew or lens.aspect not in (None, 1) or any(others):
         raise ValueError(
             "a BAL file holds only pinhole lenses with square pixels, k1 and k2; save the problem as a COLMAP model"
         )

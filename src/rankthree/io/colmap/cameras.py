@@ -3,14 +3,15 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ...camera.lenses import LENS_MODELS
 from ...scene.lens import Lens
 from ...scene.tracks import Size
 
 HALF_PIXEL = 0.5  # COLMAP's first pixel has its centre there, and ours at 0
 
 # For each of our lens models, OpenCV's coefficients in their order, and the fewest of them that a `Lens` has.
-COEFFICIENTS = {"pinhole": ("k1", "k2", "p1", "p2", "k3"), "fisheye": ("k1", "k2", "k3", "k4")}
-_LEAST_COEFFICIENTS = {"pinhole": 0, "fisheye": 4}
+COEFFICIENTS = {model.name: model.coefficients for model in LENS_MODELS}
+_LEAST_COEFFICIENTS = {"fisheye": 4}
 
 
 class CameraModel(NamedTuple):
@@ -71,7 +72,7 @@ class Camera(NamedTuple):
         """In the first of the `models` that holds the lens."""
         model = next((model for model in models if model.holds(lens)), None)
         if model is None:
-            raise ValueError("COLMAP has no camera for a lens with skew")
+            raise ValueError(f"COLMAP has no camera for a {'lens with skew' if lens.skew else f'{lens.model} lens'}")
         focals = (lens.focal, lens.focal * (lens.aspect or 1.0))[: model.focals]
         center = lens.center[0] + HALF_PIXEL, lens.center[1] + HALF_PIXEL
         padded = *focals, *center, *(lens.distortion or ()), *[0.0] * model.numbers
@@ -88,7 +89,7 @@ class Camera(NamedTuple):
         if not min(focals) > 0:
             raise ValueError(f"a camera's focal length is {min(focals)}, but must be positive")
         distortion = distortion[: len(model.coefficients)]
-        distortion += [0.0] * (_LEAST_COEFFICIENTS[model.lens_model] - len(distortion))
+        distortion += [0.0] * (_LEAST_COEFFICIENTS.get(model.lens_model, 0) - len(distortion))
         center = x - HALF_PIXEL, y - HALF_PIXEL
         return Lens(focals[0], center, distortion or None, focals[-1] / focals[0], model=model.lens_model)
 

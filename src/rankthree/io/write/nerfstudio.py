@@ -15,6 +15,7 @@ from .world import Z_UP
 
 POINTS = "sparse_pc.ply"
 TO_OPENGL = np.array([1, -1, -1])  # whose camera has y upwards, and looks along −z
+CAMERA_MODELS = {"pinhole": "OPENCV", "fisheye": "OPENCV_FISHEYE"}
 
 
 def write(job: Job, folder: Path) -> None:
@@ -29,7 +30,8 @@ def write(job: Job, folder: Path) -> None:
         own: dict[str, Any] = {"file_path": f"images/{name}", "transform_matrix": to_world[frame].tolist()}
         own |= {"mask_path": f"masks/{mask_name(name)}"} if export.has_masks else {}
         frames.append(own if is_shared else own | _intrinsics(model, frame))
-    kind = "OPENCV_FISHEYE" if lens.model == "fisheye" else "OPENCV"
+    if (kind := CAMERA_MODELS.get(lens.model or "pinhole")) is None:
+        raise ValueError(f"Nerfstudio has no camera for a {lens.model} lens; give the footage, which is undistorted")
     content: dict[str, Any] = {"camera_model": kind}
     if is_shared:
         content |= _intrinsics(model, export.frames[0])

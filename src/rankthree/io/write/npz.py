@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ...camera.lenses import MODEL_NAMES
 from ...scene.lens import Lens
 from ...scene.model import Model
 from ...scene.tracks import as_size
@@ -61,7 +62,7 @@ def read_fields(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise ValueError(f"{path} is not a saved reconstruction: it has no format_version")
     if version > FORMAT_VERSION:
         raise ValueError(f"{path} has format version {version}, which needs a newer rankthree")
-    has_lens = fields.get("model") in ("pinhole", "fisheye", "tripod")
+    has_lens = fields.get("model") in (*MODEL_NAMES, "tripod")
     if has_lens and version == 2:
         fields |= {"lens_model": "pinhole", "lens_readout": 0.0}
     needed = _REQUIRED | ({"rotations", *(_LENS_FIELDS if version > 1 else ())} if has_lens else set())

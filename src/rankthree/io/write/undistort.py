@@ -45,7 +45,11 @@ class Undistortion:
 
     def __call__(self, picture: Array, frame: int) -> Array:
         lens, focal, size = _format(self._model, frame)
-        if lens.model != "fisheye" and not (any(lens.distortion) or lens.readout) and lens.center == _middle(size):
+        if (
+            lens.model in (None, "pinhole")
+            and not (any(lens.distortion) or lens.readout)
+            and lens.center == _middle(size)
+        ):
             return picture
         cv2, sources = require("cv2"), self._sources(lens, focal, size, self._zooms[frame])
         if lens.readout:
