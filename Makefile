@@ -7,7 +7,7 @@ RANGE ?= HEAD~4..HEAD
 STEPS ?= 5
 BENCH ?= .
 
-.PHONY: demo test test-checked docs bench regressions bench-site lint
+.PHONY: demo test test-checked docs bench scoreboard figures regressions bench-site lint
 
 demo: .venv/.core
 	$(BIN)/rankthree demo -o demo.ply
@@ -39,9 +39,19 @@ else
 	$(BIN)/python -m benchmarks.publish
 endif
 
+# Solves all that is in RANKTHREE_DATA, or with CASES="footage shots" a part. The peers' results stay in build/scoreboard.
+scoreboard: .venv/.dev
+	$(BIN)/python -m benchmarks.scoreboard $(CASES)
+
+# Rewrites the README's tables.
+figures: .venv/.dev
+	$(BIN)/python -m benchmarks.scoreboard --publish
+	$(BIN)/python -m benchmarks.sweep --seed 8 --publish
+
 # BASE=main compares two commits. UPGRADE="numba==0.69" compares HEAD with and without those requirements.
-regressions: .venv/.core
-	$(BIN)/python -m benchmarks.gate $(BASE) $(if $(UPGRADE),--upgrade $(foreach each,$(UPGRADE),'$(each)'))
+# CASES="video lstsq" compares only the cases with one of those words.
+regressions: .venv/.dev
+	$(BIN)/python -m benchmarks.gate $(BASE) --cases $(CASES) $(if $(UPGRADE),--upgrade $(foreach each,$(UPGRADE),'$(each)'))
 
 # asv exits with 2 if a benchmark fails, as it must at a commit older than the function that it measures.
 bench-site: .venv/.asv | $(MACHINE)

@@ -15,11 +15,19 @@ import traceback
 from pathlib import Path
 from typing import NamedTuple
 
+from . import kernel_times
+from .kernel_times import WHOLE
+from .measure import MEMORY, best_call, memory, quality
+
 TURN_SECONDS = 0.01
-PAUSE_SECONDS = 0.02  # outlasts the other side's idle threads, which GNU OpenMP spins for 300,000 turns
-LEAST_PAIRS, MOST_PAIRS, SECONDS = 4, 24, 0.8
+PAUSE_SECONDS = 0.02  # outlasts the spinning of the other side's idle threads
+LEAST_PAIRS, MOST_PAIRS = 4, 20
+SECONDS, SECONDS_ON_ALL_CORES = 0.8, 0.4  # after which no more pairs of turns are begun
+REPEATED_SECONDS = 1.0  # a coarse case that is quicker runs twice, since its first call also loads kernels
 LEAST_KERNEL_SECONDS, LEAST_CALL_SECONDS = 2e-4, 1e-5  # under these, the timer would be much of a kernel's time
 MADE_UP_FOR = 0.95  # a slower kernel is no regression in a call that takes this share of its former time
+ONE_CALL = "one call"
+THREAD_COUNTS = "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"
 
 
 class Version(NamedTuple):
@@ -42,10 +50,11 @@ class Failure(Exception):
 def contestants(versions, threads=None):
     """A function that gives a case's figures at the later version over those at the earlier, or raises `Failure`.
 
-    With `threads=1` these are the times of the call and of each kernel, the memory and the error; else the call's time.
+    With `threads=1` these are the CPU times of the call and of each kernel, the memory and the quality; else the
+    call's time by the wall clock.
     """
     command, pipes = [sys.executable, "-m", __spec__.name], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    limits = dict.fromkeys(["NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS"], str(threads)) if threads else {}
+    limits = dict.fromkeys(THREAD_COUNTS, str(threads)) if threads else {}
     with contextlib.ExitStack() as stack:
         start = functools.partial(subprocess.Popen, command, cwd=Path(__file__).parents[1], bufsize=0, **pipes)
         sides = [stack.enter_context(start(env=version.environment() | limits)) for version in versions]
@@ -54,7 +63,10 @@ def contestants(versions, threads=None):
 
 def _ratios(sides, in_detail, name):
     before, after = _ask(sides, "prepare", name, in_detail)  # they get ready at the same time
-    ratios, turns, deadline = {key: after[key] / before[key] for key in before}, [], time.perf_counter() + SECONDS
+    ratios = {key: after[key] / before[key] for key in before}
+    if ONE_CALL in ratios:
+        return ratios
+    turns, deadline = [], time.perf_counter() + (SECONDS if in_detail else SECONDS_ON_ALL_CORES)
     with _on_one_core(sides) if in_detail else contextlib.nullcontext():
         while len(turns) < LEAST_PAIRS or (len(turns) < MOST_PAIRS and time.perf_counter() < deadline):
             times = [None, None]
@@ -67,7 +79,6 @@ def _ratios(sides, in_detail, name):
 
 def paired_ratios(turns):
     """The median ratio of the whole call's times, and of each kernel's that is called as often as before."""
-    from .kernel_times import WHOLE
 
     def is_comparable(name, before, after):
         seconds, calls = before.get(name, (0, 0))
@@ -106,24 +117,28 @@ def _ask(sides, *request, first=0):
 
 class _Contestant:
     def prepare(self, name, in_detail):
-        from . import kernel_times
         from .cases import TRACKED
-        from .measure import error_and_memory
 
-        case, self.run = TRACKED[name], None  # the last inputs go first
+        case, self.run, self.in_detail = TRACKED[name], None, in_detail  # the last inputs go first
         inputs = case.make()
-        self.run, self.times_of = functools.partial(case.run, *inputs), kernel_times.times_of
+        self.run = functools.partial(case.run, *inputs)
+        start, result = kernel_times.clock(), self.run()
+        seconds = kernel_times.clock() - start
         if not in_detail:
-            self.run()
             return {}
-        figures = error_and_memory(case, inputs)
+        figures = quality(case, result, inputs)
+        if case.is_coarse:
+            return figures | {ONE_CALL: seconds if seconds > REPEATED_SECONDS else self.turn()[WHOLE][0]}
+        figures[MEMORY] = memory(case, inputs)
         kernel_times.watch()
         return figures
 
     def turn(self):
+        if not self.in_detail:
+            return {WHOLE: (best_call(self.run, TURN_SECONDS), 1)}
         calls, deadline = [], time.perf_counter() + TURN_SECONDS
         while not calls or time.perf_counter() < deadline:
-            calls.append(self.times_of(self.run))
+            calls.append(kernel_times.times_of(self.run))
         return {name: min(times[name] for times in calls if name in times) for name in calls[0]}
 
 

@@ -13,15 +13,21 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from . import duel
 from .cases import TRACKED
+from .measure import ERROR, MEMORY, UNPLACED
 
 ROOT = Path(__file__).parents[1]
 GATED = [name for name, case in TRACKED.items() if case.gated]
 
-# Of the later figure over the earlier. The first lies halfway between no change and the 10% that must be caught.
-SLOWER, SLOWER_ON_ALL_CORES, SLOWER_TO_START, LARGER = 1.05, 1.15, 1.15, 1.10
-PASSES, FAILURES = 2, 4  # how many runs clear a suspect, and how many convict it
+# Of the later figure over the earlier. The first lies halfway between no change and the 6% that must be caught.
+SLOWER, SLOWER_ON_ALL_CORES, SLOWER_TO_START = 1.03, 1.15, 1.15
+LIMITS = {ERROR: 1.10, MEMORY: 1.10, UNPLACED: 1.0, duel.ONE_CALL: 1.25}
+
+# A figure is convicted when so many more runs have been over its limit than under, and cleared when fewer have.
+LEAD, LEAD_WITHOUT_NOISE, MOST_RUNS = 6, 2, 16
 
 
 class Refusal(Exception):
@@ -91,59 +97,85 @@ def case_ratios(versions, threads, new, names):
     return ratios
 
 
-def confirm(measure, names, limit, passes=PASSES, failures=FAILURES):
-    """The figures that stay over their limit when `measure(names)` is repeated, with their mean ratios."""
+def confirm(measure, names, limit, lead=LEAD):
+    """The figures that stay over their limit when `measure(names)` is repeated, with their median ratios.
 
-    def is_over(key, ratio):
-        return not ratio <= (LARGER if key[1] in ("error", "memory") else limit)
+    This is Wald's sequential test on which side of the limit each run falls. Runs in new processes are independent,
+    whereas turns in one process share the luck of its memory's layout.
+    """
 
-    first = measure(names)
-    log("\n".join(f"{ratio:.3f} {key}" for key, ratio in first.items()))
-    suspects = {key: [ratio] for key, ratio in first.items() if is_over(key, ratio)}
+    def balance(key):
+        return sum(1 if ratio > LIMITS.get(key[1], limit) else -1 for ratio in runs[key])
 
     def is_guilty(key):
-        return any(map(math.isnan, suspects[key])) or sum(is_over(key, ratio) for ratio in suspects[key]) >= failures
+        needed = LEAD_WITHOUT_NOISE if key[1] in (ERROR, UNPLACED) else lead
+        return any(map(math.isnan, runs[key])) or balance(key) >= needed
 
-    def is_cleared(key):
-        return sum(not is_over(key, ratio) for ratio in suspects[key]) >= passes
+    def is_open(key):
+        is_case_guilty = any(is_guilty(other) for other in runs if other[0] == key[0])
+        most_runs = lead + 2 if is_case_guilty else MOST_RUNS  # more would only add to its list
+        return balance(key) >= 0 and not is_guilty(key) and len(runs[key]) < most_runs
 
-    while keys := [key for key in suspects if not (is_guilty(key) or is_cleared(key))]:
+    runs = {key: [ratio] for key, ratio in measure(names).items()}
+    log("\n".join(f"{ratio:.3f} {key}" for key, (ratio,) in runs.items()))
+    while keys := list(filter(is_open, runs)):
         ratios = measure(list(dict.fromkeys(name for name, _ in keys)))
         for key in keys:
-            suspects[key].append(ratios.get((key[0], "running"), ratios.get(key, 1.0)))
-            log(f"{suspects[key][-1]:.3f} {key}, again")
-    return {key: statistics.fmean(ratios) for key, ratios in suspects.items() if is_guilty(key)}
+            runs[key].append(ratios.get((key[0], "running"), ratios.get(key, 1.0)))
+            log(f"{runs[key][-1]:.3f} {key}, again")
+    return {key: float(np.median(ratios)) for key, ratios in runs.items() if is_guilty(key)}
 
 
-def compare_cases(versions):
+def compare_cases(versions, names, on_all_cores=True):
     """What is worse at the later version, whose caches are full; and the cases that do not run at the earlier."""
     new = []
-    worse = confirm(partial(case_ratios, versions, 1, new), GATED, SLOWER)
-    if len(new) == len(GATED):
+    worse = confirm(partial(case_ratios, versions, 1, new), names, SLOWER)
+    if len(new) == len(names):
         raise Refusal("no benchmark runs at the earlier version")
-    threaded = [name for name in GATED if TRACKED[name].calls == 1]  # short calls use one thread
-    return worse | confirm(partial(case_ratios, versions, None, new), threaded, SLOWER_ON_ALL_CORES), new
+    if on_all_cores:
+        threaded = [name for name in names if TRACKED[name].calls == 1 and not TRACKED[name].is_coarse]
+        worse |= confirm(partial(case_ratios, versions, None, new), threaded, SLOWER_ON_ALL_CORES)
+    return worse, new
+
+
+def chosen(words):
+    """The gated cases or, with words, the tracked ones that have one of them in their name."""
+    names = [name for name in TRACKED if any(word in name for word in words)] if words else GATED
+    if not names:
+        raise Refusal(f"no case has any of {words} in its name")
+    return names
+
+
+def describe(figure, ratio):
+    if math.isnan(ratio):
+        return "it failed, or was refused"
+    return "it places fewer frames" if figure == UNPLACED else f"{figure}, {ratio:.2f} times"
 
 
 def start():
     if changes := run("git", "status", "--porcelain").decode().strip():
         raise Refusal(f"the gate measures commits, not files. Commit or stash these first:\n{changes}")
+    clear_log()
+
+
+def clear_log():
     (ROOT / ".asv").mkdir(exist_ok=True)
     (ROOT / ".asv" / "regressions.log").write_text("")
 
 
-def main(base, upgrades=()):
-    started = time.monotonic()
+def main(base, upgrades=(), words=()):
+    started, names, worse = time.monotonic(), chosen(words), {}
     start()
     versions = check_out(base, "earlier"), check_out("HEAD", "later", upgrades)
-    print("Compiling both versions", flush=True)
-    worse = confirm(partial(start_up_ratios, versions), ["compile", "import"], SLOWER_TO_START, passes=1, failures=2)
+    if not words:  # a few cases compile what they need
+        print("Compiling both versions", flush=True)
+        worse = confirm(partial(start_up_ratios, versions), ["compile", "import"], SLOWER_TO_START, lead=2)
     print("Timing both versions in turns", flush=True)
-    cases, new = compare_cases(versions)
+    cases, new = compare_cases(versions, names)
     if new:
         print(f"Not compared, because they do not run at {base}: {'; '.join(new)}")
     for (name, figure), ratio in (worse := worse | cases).items():
-        print(f"REGRESSION {name}: {'it failed' if math.isnan(ratio) else f'{figure}, {ratio:.2f} times'}")
+        print(f"REGRESSION {name}: {describe(figure, ratio)}")
     print(f"Worse than {base}: {len(worse) or 'none'}. This took {time.monotonic() - started:.0f} s.")
     return 1 if worse else 0
 
@@ -152,10 +184,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("base", nargs="?", help="the commit to compare with; with --upgrade, HEAD by default")
     parser.add_argument("--upgrade", nargs="*", default=[], help="requirements for pip, which HEAD alone gets")
+    parser.add_argument("--cases", nargs="*", default=[], help="only the cases with one of these words in their name")
     options = parser.parse_args()
     try:
         if not (options.base or options.upgrade):
             raise Refusal("name a commit to compare with, as in: make regressions BASE=main")
-        sys.exit(main(options.base or "HEAD", options.upgrade))
+        sys.exit(main(options.base or "HEAD", options.upgrade, options.cases))
     except Refusal as refusal:
         sys.exit(f"error: {refusal}\nThe log, if there is one, is .asv/regressions.log")

@@ -11,6 +11,7 @@ SECONDS_PER_TURN = 0.15
 SLOW_SECONDS = 2.0  # a peer this slow is timed once, on its first call, which no warming up would shorten
 SETTLE_SECONDS = 0.15  # for the last contender's threads to stop spinning
 LEAST_BYTES = 2**20  # below this, threads' scratch space and Python's own objects are noise
+ERROR, UNPLACED, MEMORY = "error", "unplaced frames", "memory"
 
 
 def race(contenders):
@@ -30,7 +31,7 @@ def race(contenders):
 
 def best_call(run, seconds):
     best, deadline = float("inf"), time.perf_counter() + seconds
-    while (start := time.perf_counter()) < deadline:
+    while (start := time.perf_counter()) < deadline or best == float("inf"):
         run()
         best = min(best, time.perf_counter() - start)
     return best
@@ -56,7 +57,12 @@ def extra_bytes(run):
         tracemalloc.stop()
 
 
-def error_and_memory(case, inputs):
-    """Each at least its floor, so that ratios of them mean something. NaN stays NaN."""
-    error = float(np.maximum(case.error(case.run(*inputs), *inputs), max(case.tolerance, 1e-300)))
-    return {"error": error, "memory": max(extra_bytes(functools.partial(case.run, *inputs)), LEAST_BYTES)}
+def quality(case, result, inputs):
+    """Each figure is at least its floor, so that ratios of them mean something. NaN stays NaN."""
+    error = float(np.maximum(case.error(result, *inputs), max(case.tolerance, 1e-300)))
+    return {ERROR: error, UNPLACED: 1 + int(np.sum(~getattr(result, "placed", np.True_)))}
+
+
+def memory(case, inputs):
+    """Of a call that has been made before."""
+    return max(extra_bytes(functools.partial(case.run, *inputs)), LEAST_BYTES)

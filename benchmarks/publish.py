@@ -1,4 +1,4 @@
-"""`python -m benchmarks.publish`: put the saved runs into docs/performance.md, its chart, and the README."""
+"""`python -m benchmarks.publish`: put the saved runs into docs/performance.md and its chart."""
 
 import importlib.metadata
 import json
@@ -49,7 +49,6 @@ def main():
         replace_results(page, "shots", real_shots(shots))
     table = "\n".join([HEADER, *(row.markdown() for row in rows if row not in shots)])
     replace_results(page, "all", "\n\n".join([describe_machine(), table, runs[0]["start-up"]]))
-    replace_results(ROOT / "README.md", "summary", summary)
     draw(lowest + losses, ROOT / "docs" / "images" / "performance.png")
 
 
@@ -59,8 +58,11 @@ def standing(row):
 
 
 def replace_results(page, part, text):
-    marked = re.compile(rf"(<!-- make bench: {part} -->\n).*?(<!-- end -->)", re.DOTALL)
-    page.write_text(marked.sub(lambda match: f"{match[1]}{text}\n{match[2]}", page.read_text("utf-8")), "utf-8")
+    marked = re.compile(rf"(<!-- results: {part} -->\n).*?(<!-- end -->)", re.DOTALL)
+    rewritten, count = marked.subn(lambda match: f"{match[1]}{text}\n{match[2]}", page.read_text("utf-8"))
+    if not count:
+        raise ValueError(f"{page} has no place marked for the results called {part}")
+    page.write_text(rewritten, "utf-8")
 
 
 def headlines(rows):

@@ -1,4 +1,4 @@
-"""The table of cases as asv benchmarks: for each, its time, extra memory and error."""
+"""The table of cases as asv benchmarks: for each, its time, extra memory, error and unplaced frames."""
 
 import functools
 import os
@@ -10,7 +10,9 @@ import time
 
 from .cases import TRACKED
 from .cases.fingerprint import fingerprint
-from .measure import error_and_memory
+from .measure import ERROR, UNPLACED, memory, quality
+
+PLACES_FRAMES = re.compile(r"^(factorize |data )| to model")
 
 
 class Startup:
@@ -45,22 +47,29 @@ def _benchmarks_for(case):
     def run():
         case.run(*_warm_inputs(case))
 
-    def track(name, unit):
-        def benchmark():
-            return error_and_memory(case, case.make())[name]
+    def track_memory():
+        return memory(case, _warm_inputs(case))
 
-        benchmark.unit = unit
+    def track(figure):
+        def benchmark():
+            inputs = case.make()
+            return quality(case, case.run(*inputs), inputs)[figure]
+
+        benchmark.unit = figure
         return benchmark
 
     run.setup = lambda: _warm_inputs(case)
     run.number, run.repeat, run.warmup_time = case.calls, (2, 40, 0.15), 0
-    return {"time_run": run, "track_memory": track("memory", "bytes"), "track_error": track("error", "error")}
+    track_memory.unit = "bytes"
+    benchmarks = {"time_run": run, "track_memory": track_memory, "track_error": track(ERROR)}
+    return benchmarks | ({"track_unplaced": track(UNPLACED)} if PLACES_FRAMES.search(case.name) else {})
 
 
 def _register(case):
     identifier = re.sub(r"\W+", "_", case.name)
+    group = "data" if case.is_coarse else "gated" if case.gated else "long"
     for kind, benchmark in _benchmarks_for(case).items():
-        benchmark.benchmark_name = f"{'gated' if case.gated else 'long'}.{identifier}.{kind}"
+        benchmark.benchmark_name = f"{group}.{identifier}.{kind}"
         benchmark.pretty_name = f"{case.name}: {kind.removeprefix('track_').removesuffix('_run')}"
         benchmark.version, benchmark.timeout = fingerprint(case), 600
         globals()[f"{kind}_{identifier}"] = benchmark

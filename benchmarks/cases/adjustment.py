@@ -70,11 +70,13 @@ def with_the_drop_in(model):
     return model
 
 
-def with_pycolmap(least_for_threads, model):
+def with_pycolmap(least_for_threads, model, tolerance=None):
     import pycolmap
 
     options = pycolmap.BundleAdjustmentOptions(print_summary=False)
     options.ceres.min_num_residuals_for_cpu_multi_threading = least_for_threads
+    if tolerance:
+        options.ceres.solver_options.function_tolerance = tolerance
     model = copy.deepcopy(model)
     pycolmap.bundle_adjustment(model, options)
     return model

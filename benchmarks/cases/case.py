@@ -42,9 +42,10 @@ class Case:
     max_ratio: tuple[str, float] | None = None  # of our time, to that of the `shown` peer of this name
     max_bytes: float | None = None  # of memory, for each observation
     max_seconds: float | None = None
-    tracked: bool = True  # by asv, whose environment has no extras
+    tracked: bool = True  # by asv, whose environment has only the video extra and scikit-learn
     gated: bool = True  # whether `make regressions` runs it; a quicker case covers the kernels of those it skips
-    headline: str = ""  # the job in words, if the README shows it
+    is_coarse: bool = False  # whether the gate times one call only, and so finds only large slowdowns
+    headline: str = ""  # the job in words, if the summary shows it
     calls: int = 1  # in one of asv's samples
 
 

@@ -1,26 +1,28 @@
-"""COLMAP's mappers as peers. They get the tracks as verified matches, and writing those is not held against them."""
+"""COLMAP as a peer, on tracks and on pictures."""
 
 import os
 import shutil
 import tempfile
+import weakref
 from pathlib import Path
 
 import numpy as np
 
 GAPS = 1, 2, 3, 5, 8, 13, 21, 34, 55, 89  # between the frames that are matched, as in its sequential matcher
 LEAST_MATCHES, FEW_TRACKS = 8, 100
+LONGEST_SIDE, FEATURES = 640, 1_500  # of a picture
 
 
-class Project:
-    def __init__(self, tracks):
+class _Matches:
+    """A database of the pictures with these names, for either mapper."""
+
+    def __init__(self, names, in_view):
         import pycolmap
 
         pycolmap.logging.minloglevel = 3
-        self.folder, self.frames = tempfile.TemporaryDirectory(), len(tracks.frame_ids)
-        self.in_view = int(np.median(np.bincount(tracks.observations().frame)))
-        self.database = Path(self.folder.name) / "matches.db"
-        with pycolmap.Database.open(self.database) as database, pycolmap.DatabaseTransaction(database):
-            _write(database, tracks)
+        self.names, self.in_view = names, in_view
+        self.database = Path(tempfile.mkdtemp()) / "matches.db"
+        weakref.finalize(self, shutil.rmtree, self.database.parent)
 
     def map(self, mapper):
         """The rotations of the largest model, NaN for the frames that it lacks, and its focal length."""
@@ -39,12 +41,37 @@ class Project:
                 if self.in_view < FEW_TRACKS:
                     _allow_few_tracks(options, self.in_view)
                 models = pycolmap.incremental_mapping(database, folder, folder, options)
-        rotations, focal = np.full((self.frames, 3, 3), np.nan), np.nan
+        rotations, focal = np.full((len(self.names), 3, 3), np.nan), np.nan
         if model := max(models.values(), key=lambda model: model.num_reg_images(), default=None):
-            focal = model.cameras[1].focal_length
+            focal = next(iter(model.cameras.values())).focal_length
             for image in filter(lambda image: image.has_pose, model.images.values()):
-                rotations[image.image_id - 1] = image.cam_from_world().rotation.matrix()
+                rotations[self.names.index(image.name)] = image.cam_from_world().rotation.matrix()
         return rotations, focal
+
+
+class Project(_Matches):
+    """Tracks as verified matches. Writing those is not held against it."""
+
+    def __init__(self, tracks):
+        import pycolmap
+
+        names = [f"{number:06}.png" for number in range(len(tracks.frame_ids))]
+        super().__init__(names, int(np.median(np.bincount(tracks.observations().frame))))
+        with pycolmap.Database.open(self.database) as database, pycolmap.DatabaseTransaction(database):
+            _write(database, tracks, names)
+
+
+class PictureProject(_Matches):
+    """Its own features and matches, at settings that take a small part of its defaults' time."""
+
+    def __init__(self, folder, names, all_pairs=False):
+        import pycolmap
+
+        super().__init__(names, FEATURES)
+        options = pycolmap.FeatureExtractionOptions(max_image_size=LONGEST_SIDE)
+        options.sift.max_num_features = FEATURES
+        pycolmap.extract_features(self.database, folder, names, pycolmap.CameraMode.SINGLE, extraction_options=options)
+        (pycolmap.match_exhaustive if all_pairs else pycolmap.match_sequential)(self.database)
 
 
 def _allow_few_tracks(options, in_view):
@@ -55,7 +82,7 @@ def _allow_few_tracks(options, in_view):
     mapper.ba_local_min_tri_angle = 1.0
 
 
-def _write(database, tracks):
+def _write(database, tracks, names):
     import pycolmap
 
     (frame, track, xy), (width, height) = tracks.observations(), tracks.size
@@ -67,7 +94,7 @@ def _write(database, tracks):
     rig_id, starts = database.write_rig(rig), np.searchsorted(frame, np.arange(1, len(tracks.frame_ids)))
     ids, pixels = np.split(track, starts), np.split(xy + 0.5, starts)
     for number, points in enumerate(pixels):
-        image = pycolmap.Image(name=f"{number:06}.png", camera_id=camera.camera_id)
+        image = pycolmap.Image(name=names[number], camera_id=camera.camera_id)
         image.image_id = database.write_image(image)
         group = pycolmap.Frame(rig_id=rig_id)
         group.add_data_id(image.data_id)

@@ -144,7 +144,7 @@ CASES = [
             ),
             speedup=1,
             gated=not kind,
-            headline="`lstsq`, one 60×8 matrix and 200,000 right-hand sides" * (not kind),
+            headline="`lstsq`, one 60×8 matrix and 200,000 right-hand sides" + kind,
         )
         for kind, noise in [("", 0.1), (" that fit almost exactly", 1e-4)]
     ),

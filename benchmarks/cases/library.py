@@ -19,6 +19,7 @@ class _Deferred:
 
 
 r3, synthetic = _Deferred("rankthree"), _Deferred("rankthree.synthetic")
+cv2, extmath = _Deferred("cv2"), _Deferred("sklearn.utils.extmath")  # which the core does not install
 fast_pycolmap = _Deferred("rankthree.compat.pycolmap")
 compat, fast_numpy, fast_scipy, fast_sklearn, fast_cv2 = (
     _Deferred(f"rankthree.compat{part}") for part in ("", ".numpy", ".scipy", ".sklearn", ".cv2")

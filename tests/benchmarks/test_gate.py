@@ -2,18 +2,36 @@ import dataclasses
 import itertools
 import json
 import math
+import os
+import re
 import subprocess
 import sys
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from benchmarks import duel, gate, publish, suite
 from benchmarks.cases import CASES
+from benchmarks.cases.case import Case
+from benchmarks.cases.datasets import Refused
 from benchmarks.cases.fingerprint import fingerprint
 from benchmarks.kernel_times import WHOLE
+from benchmarks.measure import ERROR, MEMORY, UNPLACED, quality
 from benchmarks.table import Row
+from rankthree import synthetic
+
+WORSE = """
+import numpy as np
+import rankthree as r3
+from benchmarks import kernel_times
+
+kernel_times.slowdowns["bundle.system._sweep_tiles"] = 20.0
+placed = r3.Reconstruction.placed.fget
+r3.Reconstruction.placed = property(lambda model: placed(model) & (np.arange(len(model.cameras)) != 7))
+"""
 
 
 def is_regression(*ratios, figure="a_kernel"):
@@ -24,10 +42,18 @@ def is_regression(*ratios, figure="a_kernel"):
 
 def test_noise_is_cleared_and_a_lasting_slowdown_is_not(monkeypatch):
     monkeypatch.setattr(gate, "log", print)
-    assert not is_regression(1.3, 1.2, 1.0, 1.04)
-    assert is_regression(1.1, 1.03, 1.09)
+    assert not is_regression(1.3, 1.2, 1.1, 1.04, 1.04, 1.0)
+    assert is_regression(1.06, 1.02, 1.06)
     assert is_regression(1.3, math.nan, 1.0)
-    assert (is_regression(1.08, figure="error"), is_regression(1.2, figure="error")) == (False, True)
+    assert (is_regression(1.08, figure=ERROR), is_regression(1.2, figure=ERROR)) == (False, True)
+    assert (is_regression(1.0, figure=UNPLACED), is_regression(1.001, figure=UNPLACED)) == (False, True)
+
+
+def test_a_lost_frame_and_a_refusal_count():
+    case = Case("any", tuple, tuple, lambda *_: 0.0, 1.0)
+    results = [SimpleNamespace(placed=np.arange(100) >= lost) for lost in (0, 1)]
+    results.append(Refused(np.zeros(100, bool), "flat"))
+    assert [quality(case, result, ())[UNPLACED] for result in results] == [1, 2, 101]
 
 
 def test_a_kernel_is_compared_if_it_does_the_same_job():
@@ -42,11 +68,31 @@ def test_a_duel_times_kernels_and_tells_which_side_failed(tmp_path, monkeypatch)
     for limit in ("MADE_UP_FOR", "LEAST_KERNEL_SECONDS", "LEAST_CALL_SECONDS"):  # or the clock would pick the figures
         monkeypatch.setattr(duel, limit, 0)
     (tmp_path / "rankthree.py").write_text("")
-    working, broken, name = duel.Version((), ""), duel.Version((tmp_path,), ""), "nnls 20000x30x6"
+    working, broken, name = duel.Version((gate.ROOT / "src",), ""), duel.Version((tmp_path,), ""), "nnls 20000x30x6"
     ratios, new = gate.case_ratios([working, working], 1, [], [name]), []
-    assert {figure for _, figure in ratios} == {WHOLE, "by_lanes", "nonnegative", "error", "memory"}
+    assert {figure for _, figure in ratios} == {WHOLE, "by_lanes", "nonnegative", ERROR, UNPLACED, MEMORY}
     assert (gate.case_ratios([broken, working], 1, new, [name]), new) == ({}, [name])
     assert math.isnan(gate.case_ratios([working, broken], 1, [], [name])[name, "running"])
+
+
+def test_the_manuals_recipe_gates_a_users_own_case(tmp_path, monkeypatch, run_python):
+    """Against a version that is slower in one pass of the solver, and loses a frame."""
+    page = (gate.ROOT / "docs" / "development" / "regressions.md").read_text("utf-8")
+    (tmp_path / "my_cases.py").write_text(re.search(r"```py\n(# my_cases.py.*?)```", page, re.DOTALL)[1])
+    synthetic.shot("walk", 60).tracks.save(tmp_path / "tracks.csv")
+    (tmp_path / "worse").mkdir()
+    (tmp_path / "worse" / "sitecustomize.py").write_text(WORSE)
+    source = """
+        import sys
+        from benchmarks import duel, gate
+        duel.LEAST_KERNEL_SECONDS = duel.LEAST_CALL_SECONDS = duel.MADE_UP_FOR = 0
+        versions = [duel.Version((*paths, *sys.path), "") for paths in ([], [sys.path[0] + "/worse"])]
+        ratios = gate.case_ratios(versions, 1, [], gate.chosen(["my "]))
+        print(*(f"{figure};" for (_, figure), ratio in ratios.items() if ratio > 1.9))
+    """
+    found = run_python(source, RANKTHREE_CASES=str(tmp_path / "my_cases.py"), PYTHONPATH=os.pathsep.join(sys.path))
+    assert f"{UNPLACED};" in found
+    assert sys.platform == "win32" or "bundle.system._sweep_tiles;" in found
 
 
 def test_asv_divides_by_the_repeats():
@@ -121,6 +167,6 @@ def test_a_peer_keeps_its_better_blas_kernel(blas, speedup, kept, tmp_path, monk
 
 def test_only_the_marked_part_of_a_page_is_rewritten(tmp_path):
     page = tmp_path / "page.md"
-    page.write_text("before\n<!-- make bench: all -->\nold\n<!-- end -->\nafter")
+    page.write_text("before\n<!-- results: all -->\nold\n<!-- end -->\nafter")
     publish.replace_results(page, "all", r"new \1")
-    assert page.read_text() == "before\n<!-- make bench: all -->\nnew \\1\n<!-- end -->\nafter"
+    assert page.read_text() == "before\n<!-- results: all -->\nnew \\1\n<!-- end -->\nafter"

@@ -141,8 +141,8 @@ WEIGHTS = """
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
 def test_a_damaged_cache_file_is_replaced(pattern, tmp_path, run_python):
     run_python(WEIGHTS, NUMBA_CACHE_DIR=str(tmp_path))
-    for path in tmp_path.rglob(pattern):
-        path.write_bytes(b"")
+    (path,) = tmp_path.rglob(pattern)
+    path.write_bytes(b"")
     assert [run_python(WEIGHTS, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)] == ["1.0 0", "1.0 1"]
 
 

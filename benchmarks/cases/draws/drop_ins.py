@@ -2,9 +2,8 @@
 
 import numpy as np
 from scipy import linalg, optimize
-from sklearn.utils import extmath
 
-from ..cases.library import fast_numpy, fast_scipy, fast_sklearn
+from ..library import extmath, fast_numpy, fast_scipy, fast_sklearn
 from .draw import Draw, laid_out, some_matrices, some_size
 
 
@@ -13,6 +12,7 @@ def _against(name, ours, theirs, tolerance):
 
 
 def drop_in_solver(rng):
+    """the drop-ins for `lstsq`, `pinv` and `nnls`, against their originals"""
     a = some_matrices(rng, 100)[0]
     (a, b), words, tolerance = laid_out(rng, a, rng.standard_normal(len(a)) + a[:, 0])
     name, ours, theirs, inputs = [
@@ -26,6 +26,7 @@ def drop_in_solver(rng):
 
 
 def drop_in_svd(rng):
+    """the drop-in for `randomized_svd`, against scikit-learn"""
     m, n = some_size(rng, 20, 2000), some_size(rng, 20, 1000)
     rank = some_size(rng, 1, 15)
     (a,), words, _ = laid_out(rng, rng.standard_normal((m, n)) / (1 + np.arange(n)))

@@ -1,10 +1,9 @@
 """Transforms, lenses and geometric fits, against OpenCV. Right matches are exact, so that the truth is known."""
 
-import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..cases.library import r3
+from ..library import cv2, r3
 from .draw import MOST_ITEMS, Draw, alone, is_small_batch, laid_out, looped, some_count, some_size
 
 DISTORTION = np.array([-0.2, 0.05, 1e-3, -1e-3, 0])
@@ -12,6 +11,7 @@ THRESHOLD = 2.0
 
 
 def transform(rng):
+    """`transform`, against OpenCV and NumPy"""
     size = rng.integers(2, 4)
     h = np.eye(size + 1) + 0.05 * rng.random((size + 1, size + 1))
     (points,), words, tolerance = laid_out(rng, rng.random((some_size(rng, 1, MOST_ITEMS // 3), size)))
@@ -28,6 +28,7 @@ def transform(rng):
 
 
 def fit_homography(rng):
+    """`fit_homography`, against OpenCV"""
     matches, h = some_size(rng, 4, 5000), np.array([[1.1, 0.2, 30], [-0.1, 0.9, 5], [1e-4, 2e-4, 1]])
     source = rng.uniform(0, 500, (some_count(rng, 20 * matches), matches, 2))
     source[:, :4] = [[0, 0], [500, 0], [500, 500], [0, 500]]
@@ -41,6 +42,8 @@ def fit_homography(rng):
 
 
 def fit_line(rng):
+    """`fit_line`, against OpenCV"""
+
     def by_opencv(points):
         run, rise = cv2.fitLine(points, cv2.DIST_L2, 0, 0.01, 0.01)[:2, 0]
         return rise / run
@@ -72,6 +75,7 @@ def _spoil(rng, pixels):
 
 
 def robust_homography(rng):
+    """`fit_homography` with wrong matches, against OpenCV"""
     matches, h = some_size(rng, 16, 5000), np.array([[1.1, 0.2, 30], [-0.1, 0.9, 5], [1e-4, 2e-4, 1]])
     source = rng.uniform(0, 500, (some_count(rng, 100 * matches), matches, 2))
     target = r3.transform(h, source)
@@ -90,6 +94,7 @@ def robust_homography(rng):
 
 
 def resect(rng):
+    """`resect`, against OpenCV"""
     lens, threshold, thickness = _lens(), rng.choice([None, THRESHOLD]), rng.integers(2)
     size, K = some_size(rng, 16 if threshold else 5, 2000), lens.K
     points = rng.uniform(-1, 1, (some_count(rng, 100 * size), size, 3)) * [1, 1, thickness]
@@ -113,6 +118,7 @@ def resect(rng):
 
 
 def triangulate(rng):
+    """`triangulate`, against OpenCV"""
     cameras = r3.geometry.Camera(_lens().K, *_poses(rng, 2)).matrix
     points = rng.uniform(-1, 1, (some_count(rng, 50), 3))
     (pixels,), words, _ = laid_out(rng, r3.transform(cameras, points).swapaxes(0, 1))
@@ -129,6 +135,7 @@ def triangulate(rng):
 
 
 def lens_mapping(rng):
+    """`lens.project` and `lens.unproject`, against OpenCV"""
     lens, zero = _lens(), np.zeros(3)
     rays = rng.uniform([-0.4, -0.3, 1], [0.4, 0.3, 1], (some_size(rng, 1, 100_000), 3))
     (rays, pixels), words, tolerance = laid_out(rng, rays, lens.project(rays))
@@ -147,6 +154,7 @@ def lens_mapping(rng):
 
 
 def camera_from_matrix(rng):
+    """`Camera.from_matrix`, against OpenCV"""
     K = _lens().K
     (matrices,), words, _ = laid_out(rng, r3.geometry.Camera(K, *_poses(rng, some_count(rng, 50))).matrix)
     (given,), peers = alone(matrices), {"OpenCV": looped(lambda P: cv2.decomposeProjectionMatrix(P)[0], matrices)}

@@ -4,11 +4,12 @@ import numpy as np
 from scipy import linalg, optimize
 from scipy.sparse.linalg import svds
 
-from ..cases.library import r3
+from ..library import r3
 from .draw import MOST_ITEMS, Draw, alone, is_small_batch, laid_out, looped, some_count, some_matrices, some_size
 
 
 def lstsq(rng):
+    """`lstsq`, against NumPy and SciPy"""
     kind = rng.choice(["tall", "tall", "wide", "deficient"])
     a = some_matrices(rng, 400, wide=kind == "wide")
     if kind == "deficient":
@@ -24,6 +25,7 @@ def lstsq(rng):
 
 
 def one_matrix(rng):
+    """`lstsq` with many right-hand sides, against NumPy's `pinv`"""
     a = some_matrices(rng, 100)[0][:2000]
     sides = rng.standard_normal((some_size(rng, 2, 4 * MOST_ITEMS // len(a)), len(a)))
     (a, b), words, tolerance = laid_out(rng, a, sides)
@@ -33,6 +35,7 @@ def one_matrix(rng):
 
 
 def ridge_path(rng):
+    """`lstsq` with many ridges, against NumPy's SVD"""
     a = some_matrices(rng, 300, wide=rng.random() < 0.3)[0]
     (a, b), words, tolerance = laid_out(rng, a, rng.standard_normal(len(a)))
     ridges = np.geomspace(0.1, 100, some_size(rng, 1, 200))[:, None]
@@ -46,6 +49,7 @@ def ridge_path(rng):
 
 
 def nnls(rng):
+    """`nnls`, against SciPy"""
     a = some_matrices(rng, 100)
     (a, b), words, tolerance = laid_out(rng, a, rng.standard_normal(a.shape[:2]) + a[..., 0] + 1e-3)
     peers, inputs = {"SciPy": looped(lambda a, b: optimize.nnls(a, b)[0], a, b)}, alone(a, b)
@@ -54,6 +58,7 @@ def nnls(rng):
 
 
 def pinv(rng):
+    """`pinv`, against NumPy"""
     (a,), words, tolerance = laid_out(rng, some_matrices(rng, 200, wide=rng.random() < 0.3))
     (given,), truth = alone(a), np.linalg.pinv(a[0].astype(float))
     peers = {"NumPy": (lambda: np.linalg.pinv(given), 1)}
@@ -61,6 +66,7 @@ def pinv(rng):
 
 
 def null_vector(rng):
+    """`null_vector`, against NumPy"""
     (a,), words, tolerance = laid_out(rng, some_matrices(rng, 100))
     (given,), truth = alone(a), np.abs(np.linalg.svd(a[0].astype(float), full_matrices=False)[2][-1])
     peers = {"NumPy": (lambda: np.abs(np.linalg.svd(given, full_matrices=False)[2][..., -1, :]), 1)}
@@ -69,6 +75,7 @@ def null_vector(rng):
 
 
 def truncated_svd(rng):
+    """`truncated_svd`, against NumPy and PROPACK"""
     m, n = some_size(rng, 4, 1000), some_size(rng, 4, 1000)
     rank, decay = some_size(rng, 1, min(m - 1, n - 1, 50)), rng.choice([0.5, 1, 2])
     columns = rng.standard_normal((some_count(rng, 4 * m * n), m, n)) * (1 + np.arange(n)) ** -float(decay)
@@ -84,6 +91,7 @@ def truncated_svd(rng):
 
 
 def weighted_lstsq(rng):
+    """`lstsq` with weights, against NumPy"""
     a = some_matrices(rng, 60)
     (a, b, weights), words, tolerance = laid_out(
         rng, a, rng.standard_normal(a.shape[:2]), rng.uniform(0.1, 1, a.shape[:2])

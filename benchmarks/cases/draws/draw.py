@@ -17,6 +17,11 @@ class Draw(NamedTuple):
     tolerance: float  # of the error, over the truth's norm. A peer that misses it does not count
     is_small_batch: bool = False
 
+    def error(self, answers):
+        """Of the first answer, over the tolerance."""
+        first = np.ravel(answers)[: np.size(self.truth)]
+        return np.linalg.norm(first - np.ravel(self.truth)) / (self.tolerance * np.linalg.norm(self.truth) or 1e-300)
+
 
 def some_size(rng, least, most):
     return round(np.exp(rng.uniform(np.log(least), np.log(max(most, least)))))
