@@ -72,11 +72,12 @@ class Dataset(NamedTuple):
 
     def solve(self, progress: Callable | None = None):
         """From the file to the model."""
-        tracks = self.tracks(progress)
+        tracks = None
         try:
+            tracks = self.tracks(progress)
             return r3.factorize(tracks, progress=progress)
-        except r3.DegenerateSceneError as error:
-            return Refused(np.zeros(len(tracks.frame_ids), bool), str(error))
+        except ValueError as error:
+            return Refused(np.zeros(0 if tracks is None else len(tracks.frame_ids), bool), str(error))
 
 
 def frame_numbers(frame_ids):

@@ -1,6 +1,7 @@
 """Scores as Markdown. A row is a data set, our score, and the peer's or `None`."""
 
 import math
+import textwrap
 from pathlib import Path
 
 from ..cases.datasets import FOOTAGE
@@ -24,7 +25,7 @@ def details(dataset, ours, peer):
     ]
     return line(
         dataset.name,
-        f"refused: {ours.refusal}" if ours.refusal else _placed(ours),
+        f"refused: {textwrap.shorten(ours.refusal, 70, placeholder='…')}" if ours.refusal else _placed(ours),
         error("rotation", "{:.3f}°") or _degrees(ours),
         error("path", "{:.2%}"),
         error("focal", "{:.2%}"),

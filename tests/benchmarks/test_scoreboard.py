@@ -55,6 +55,8 @@ def test_a_refusal_places_nothing(tmp_path):
     score = ours.score(save_shot(tmp_path / "pan.npz", synthetic.shot("pan", 30, 100)))
     assert (score.placed, score.frames, math.isnan(score.error)) == (0, 30, True)
     assert "tripod" in score.refusal
+    (tmp_path / "empty.mp4").touch()
+    assert "empty.mp4" in ours.score(Dataset("empty", FOOTAGE, tmp_path / "empty.mp4")).refusal
 
 
 def test_the_readme_gets_its_tables_and_the_peers_run_once(folder, tmp_path, monkeypatch):
