@@ -25,6 +25,7 @@ LEAST_PAIRS, MOST_PAIRS = 4, 20
 SECONDS, SECONDS_ON_ALL_CORES = 0.8, 0.4  # after which no more pairs of turns are begun
 REPEATED_SECONDS = 1.0  # a coarse case that is quicker runs twice, since its first call also loads kernels
 LEAST_KERNEL_SECONDS, LEAST_CALL_SECONDS = 2e-4, 1e-5  # under these, the timer would be much of a kernel's time
+LEAST_SHARE = 0.03  # of the call. A lesser kernel's time follows what the others have left in the caches
 MADE_UP_FOR = 0.95  # a slower kernel is no regression in a call that takes this share of its former time
 ONE_CALL = "one call"
 THREAD_COUNTS = "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"
@@ -82,7 +83,9 @@ def paired_ratios(turns):
 
     def is_comparable(name, before, after):
         seconds, calls = before.get(name, (0, 0))
-        is_long = name == WHOLE or seconds > max(LEAST_KERNEL_SECONDS, calls * LEAST_CALL_SECONDS)
+        is_long = name == WHOLE or seconds > max(
+            LEAST_KERNEL_SECONDS, calls * LEAST_CALL_SECONDS, LEAST_SHARE * before[WHOLE][0]
+        )
         return is_long and after.get(name, (0, -1))[1] == calls
 
     names = [name for name in turns[0][0] if all(is_comparable(name, *pair) for pair in turns)]

@@ -23,7 +23,12 @@ UNSTEADY = 1.2  # the ratio of the second slowest round to the second fastest, o
 
 TRIVIAL = "import numba\n\n\n@numba.njit(cache=True)\ndef add(x):\n    return x + 1\n\n\nadd(1)\n"
 ONE_CALL = "import rankthree as r3\n\nr3.lstsq([[1.0, 0], [1, 1], [1, 2]], [1.0, 3, 5])\n"
-ARRAY = "import rankthree as r3\nfrom rankthree import synthetic\n\nr3.factorize(synthetic.scene(30, 100).xy)\n"
+ARRAY = """
+import rankthree as r3
+from rankthree import synthetic
+
+r3.factorize(synthetic.shot("orbit", 30, 100, life=1e9, speed=2).xy.reshape(30, 100, 2))
+"""
 CLIP = "from rankthree import synthetic\n\nsynthetic.room_video('room.mp4')\n"
 
 _timed_peers = {}  # by `Peer.job`
@@ -88,7 +93,10 @@ def start_up():
                 python("-m", "rankthree", "reconstruct", "room.mp4", cache="second"),
                 30,
             ),
-            "the first `factorize` of a short array, likewise": (python("-c", ARRAY, cache="fourth"), 20),
+            "the first `factorize` of a short array with perspective, likewise": (
+                python("-c", ARRAY, cache="fourth"),
+                20,
+            ),
             "`rankthree compile`, likewise": (python("-m", "rankthree", "compile", cache="third"), None),
             "a later demo, against `import numba, scipy`": (ratio(demo, ["-c", "import numba, scipy"]), 2.5),
             "a script with one `lstsq`, against one with a trivial cached numba function": (

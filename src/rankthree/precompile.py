@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from . import synthetic
+from ._kernels.helper_process import RARE_COLLECTIONS
 from ._kernels.runtime.parallel import always_parallel
 from ._kernels.runtime.routines import ROUTINES
 from .compat import numpy as compat_numpy
@@ -34,22 +35,35 @@ from .scene.lens import Lens
 from .scene.report import Progress
 from .scene.tracks import Tracks
 
+# What the names of routines start with, from those that a first solve reaches last. The helper works towards the solve.
 NEEDED_LAST = (
-    "bundle.resect",
-    "bundle.solver",
-    "bundle.schur",
-    "bundle.system",
-    "bundle.nodes",
-    "bundle.tally",
-    "start.growth",
-    "judge.lens_choice",
-    "judge.noise",
-    "judge.shape",
-    "judge.bootstrap",
-    "judge.connectivity",
-    "start.bodies",
-    "pipeline.solution",
-    "judge.uncertainty",
+    "pipeline.solution.",
+    "start.bodies.may_have_bodies",
+    "judge.uncertainty.",
+    "judge.links.",
+    "judge.frames.",
+    "judge.connectivity.",
+    "judge.readout.",
+    "bundle.shutter.",
+    "camera.shutter.",
+    "judge.shape.",
+    "judge.bootstrap.",
+    "judge.lens_choice.",
+    "judge.noise.",
+    "start.growth.",
+    "bundle.move.",
+    "_kernels.dense.skyline.",
+    "bundle.solver.",
+    "bundle.schur.",
+    "bundle.system.",
+    "bundle.priors.",
+    "bundle.nodes.",
+    "bundle.adjust.",
+    "bundle.resect.",
+    "bundle.tally.",
+    "judge.points.",
+    "judge.selection.",
+    "bundle.triangulate.",
 )
 
 
@@ -85,9 +99,9 @@ def _routines(share: int) -> None:
 
 def _helper() -> None:
     """While another process solves its first scene: the routines that it will need, other than the first."""
-    for module in NEEDED_LAST:
+    for start in NEEDED_LAST:
         for name, routine in ROUTINES.items():
-            if name.startswith(f"{__package__}.{module}"):
+            if name.startswith(f"{__package__}.{start}"):
                 routine.compile()
 
 
@@ -169,6 +183,6 @@ STAGES: list[dict[str, Callable[[], None]]] = [
 JOBS = STAGES[0] | STAGES[1]
 
 if __name__ == "__main__":
-    gc.set_threshold(100_000)  # collecting would take a tenth of the compiler's time
+    gc.set_threshold(RARE_COLLECTIONS)
     with always_parallel(), np.errstate(all="ignore"):
         (JOBS | {"helper": _helper})[sys.argv[1]]()

@@ -57,15 +57,20 @@ def test_a_lost_frame_and_a_refusal_count():
 
 
 def test_a_kernel_is_compared_if_it_does_the_same_job():
-    before = {WHOLE: (1.0, 1), "slower": (0.01, 2), "called more": (0.1, 2), "brief": (1e-5, 1), "gone": (0.1, 1)}
-    after = {WHOLE: (1.0, 1), "slower": (0.011, 2), "called more": (0.2, 4), "brief": (1e-4, 1)}
+    before = {WHOLE: (1.0, 1), "slower": (0.1, 2), "called more": (0.1, 2), "brief": (0.01, 1), "gone": (0.1, 1)}
+    after = {WHOLE: (1.0, 1), "slower": (0.11, 2), "called more": (0.2, 4), "brief": (0.02, 1)}
     assert duel.paired_ratios([(before, after)]) == pytest.approx({WHOLE: 1, "slower": 1.1})
     assert duel.paired_ratios([(before, after | {WHOLE: (0.8, 1)})]) == {WHOLE: 0.8}
 
 
 def test_a_duel_times_kernels_and_tells_which_side_failed(tmp_path, monkeypatch):
     monkeypatch.setattr(gate, "log", print)
-    for limit in ("MADE_UP_FOR", "LEAST_KERNEL_SECONDS", "LEAST_CALL_SECONDS"):  # or the clock would pick the figures
+    for limit in (
+        "MADE_UP_FOR",
+        "LEAST_KERNEL_SECONDS",
+        "LEAST_CALL_SECONDS",
+        "LEAST_SHARE",
+    ):  # or the clock would pick the figures
         monkeypatch.setattr(duel, limit, 0)
     (tmp_path / "rankthree.py").write_text("")
     working, broken, name = duel.Version((gate.ROOT / "src",), ""), duel.Version((tmp_path,), ""), "nnls 20000x30x6"
@@ -85,7 +90,7 @@ def test_the_manuals_recipe_gates_a_users_own_case(tmp_path, monkeypatch, run_py
     source = """
         import sys
         from benchmarks import duel, gate
-        duel.LEAST_KERNEL_SECONDS = duel.LEAST_CALL_SECONDS = duel.MADE_UP_FOR = 0
+        duel.LEAST_KERNEL_SECONDS = duel.LEAST_CALL_SECONDS = duel.LEAST_SHARE = duel.MADE_UP_FOR = 0
         versions = [duel.Version((*paths, *sys.path), "") for paths in ([], [sys.path[0] + "/worse"])]
         ratios = gate.case_ratios(versions, 1, [], gate.chosen(["my "]))
         print(*(f"{figure};" for (_, figure), ratio in ratios.items() if ratio > 1.9))

@@ -1,10 +1,10 @@
 """What the user sees while waiting."""
 
 import contextlib
-import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
+from .._kernels.helper_process import helped
 from .._kernels.runtime.jit import on_first_compile
 from ..scene.report import Progress
 
@@ -13,7 +13,7 @@ from ..scene.report import Progress
 def showing_progress() -> Iterator[Progress]:
     """Say so when kernels have to be compiled and, on a terminal, show a bar with the time that is left."""
     notice = "Compiling kernels for this machine, which takes up to half a minute; later runs will skip this."
-    with _with_help(lambda: print(notice, file=sys.stderr)):
+    with on_first_compile(lambda: print(notice, file=sys.stderr)), helped():
         if not sys.stderr.isatty():
             yield lambda *_: None
             return
@@ -30,20 +30,3 @@ def showing_progress() -> Iterator[Progress]:
                 bar.update(task, description=stage, completed=fraction)
 
             yield report
-
-
-@contextlib.contextmanager
-def _with_help(notify: Callable[[], None]) -> Iterator[None]:
-    """If the block has to compile, call `notify`, and have a second process do the kernels that a solve needs last."""
-    with contextlib.ExitStack() as stack:
-
-        def start_helper() -> None:
-            notify()
-            helper = subprocess.Popen(
-                [sys.executable, "-m", "rankthree.precompile", "helper"], stderr=subprocess.DEVNULL
-            )
-            stack.enter_context(helper)
-            stack.callback(helper.terminate)
-
-        with on_first_compile(start_helper):
-            yield
