@@ -32,7 +32,7 @@ def test_version_1_loads_whole(name, tmp_path):
 def assert_holds(model, stored):
     """Every array of a file is a field of the model or of its lens, and every field that is set is in the file."""
     for name in set(stored) - {"format_version"}:
-        value = getattr(model.lens, name.removeprefix("lens_")) if name.startswith("lens_") else getattr(model, name)
+        value = getattr(model, name) if hasattr(model, name) else getattr(model.lens, name.removeprefix("lens_"))
         np.testing.assert_array_equal(value, stored[name], err_msg=name)
     fields = {field.name for field in dataclasses.fields(model) if getattr(model, field.name) is not None}
     assert fields - set(stored) <= {"lens", "is_aligned", "more_lenses", "lens_of_frame", "outside"}
