@@ -27,7 +27,7 @@ SLOWER, SLOWER_ON_ALL_CORES, SLOWER_TO_START = 1.03, 1.15, 1.15
 LIMITS = {ERROR: 1.10, MEMORY: 1.10, UNPLACED: 1.0, duel.ONE_CALL: 1.25}
 
 # A figure is convicted when so many more runs have been over its limit than under, and cleared when fewer have.
-LEAD, LEAD_WITHOUT_NOISE, MOST_RUNS = 6, 2, 16
+LEAD, LEAD_WITHOUT_NOISE, MOST_RUNS = 8, 2, 16
 
 
 class Refusal(Exception):
