@@ -1,4 +1,7 @@
-"""Errors beside their reported uncertainties, over every kind of scene: `python -m benchmarks.calibration [SCENES]`."""
+"""Errors beside their reported uncertainties, over every kind of scene.
+
+python -m benchmarks.calibration [SCENES [FIRST_SEED]]
+"""
 
 import sys
 from typing import NamedTuple

@@ -143,7 +143,13 @@ def other_starts(estimate: Estimate, random: Random) -> Iterator[Estimate]:
     seen, frames, unknowns = estimate.seen, estimate.frames, estimate.unknowns.under("pinhole")
     if pan := _from_pan(seen, frames, unknowns):
         yield pan
-    rows = [*windows_of(seen, frames).frames] * OTHER_SEEDS
+    yield from _from_other_seeds(seen, frames, windows_of(seen, frames), unknowns, random)
+
+
+def _from_other_seeds(
+    seen: ByFrame, frames: Array, windows: Windows, unknowns: Unknowns, random: Random
+) -> Iterator[Estimate]:
+    rows = [*windows.frames] * OTHER_SEEDS
     seeds = (seed for row in rows for seed in seeds_of(seen, frames_in(row), unknowns, random) if seed.exists)
     yield from filter(None, (from_seed(seed.estimate, frames) for seed in itertools.islice(seeds, OTHER_SEEDS)))
 
@@ -164,6 +170,8 @@ def _piece(
     if start.is_plain:
         return start.grown
     flat, deep = _from_window(seen, frames, among, unknowns, random), start.grown if start.is_grown else None
+    if not (start.is_weak or start.is_grown):  # two views can leave the focal length far off
+        deep = next(_from_other_seeds(seen, frames, windows, unknowns.under("pinhole"), random), None)
     if start.is_weak and start.seed.exists and _count(flat) < len(frames):
         deep = from_seed(start.seed.estimate, frames)
         if deep and is_deep(deep):
