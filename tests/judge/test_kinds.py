@@ -111,6 +111,11 @@ def test_a_zoom_on_a_dolly_is_not_taken_for_a_long_lens(seed):
     assert errors(r3.factorize(shot.tracks), shot).focal < 0.01
 
 
+@pytest.mark.parametrize("seed", [1030, 1208, 1343])
+def test_a_zoom_that_moving_ahead_nearly_hides_is_found(seed):
+    assert errors(*solve("zoom", seed)).focal < 0.01
+
+
 def test_cameras_of_other_sizes_and_focal_lengths():
     taken = synthetic.photographs(30, lenses=3)
     factors = np.array([1, 0.5, 2])[taken.lens_of_frame]
