@@ -83,11 +83,11 @@ class Diagnosis:
             raise refusals.needs_focal_length(
                 "the camera turns too little" if errors.bends.turns else "the camera moves without turning"
             )
-        if shows_depth:
-            raise refusals.needs_focal_length("the perspective is too weak")
         factors = self._clearest_factors()
         if factors and refusals.is_degenerate(factors) and not is_plainly_deep(estimate):
             raise refusals.explain(factors, self.request.camera)
+        if shows_depth:
+            raise refusals.needs_focal_length("the perspective is too weak")
         raise refusals.too_uncertain(errors.depth, estimate.in_view, errors.noise, self.request.camera)
 
     def check_convergence(self, report: SolveReport) -> None:

@@ -25,7 +25,7 @@ from ..scene.labels import runs_of
 from ..scene.observations import is_same
 from ..scene.picture import Picture
 from ..scene.report import Progress
-from ..start.choice import first_estimate
+from ..start.choice import first_estimate, is_plainly_deep
 from ..start.hinges import without_hinges
 from ..start.keyframes import frame_order
 from ..start.regrowth import regrown
@@ -149,7 +149,8 @@ class Refinement:
             zoom = rival.result()
         except refusals.REFUSALS:
             return None
-        if not is_worth_freeing(start, cost_of(start) * (1 - zoom.estimate.variance / start.variance), 1):
+        gain = cost_of(start) * (1 - zoom.estimate.variance / start.variance)
+        if not (is_plainly_deep(zoom.estimate) and is_worth_freeing(start, gain, 1)):
             return None
         self.body, self.estimate = rival.body, rival.estimate
         return zoom

@@ -171,7 +171,8 @@ def _piece(
         return start.grown
     flat, deep = _from_window(seen, frames, among, unknowns, random), start.grown if start.is_grown else None
     if not (start.is_weak or start.is_grown):  # two views can leave the focal length far off
-        deep = next(_from_other_seeds(seen, frames, windows, unknowns.under("pinhole"), random), None)
+        others = _from_other_seeds(seen, frames, windows, unknowns.under("pinhole"), random)
+        deep = next(filter(is_plainly_deep, others), None)
     if start.is_weak and start.seed.exists and _count(flat) < len(frames):
         deep = from_seed(start.seed.estimate, frames)
         if deep and is_deep(deep):
