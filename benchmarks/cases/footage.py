@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from .case import Case, Peer
+from .colmap import PictureProject
 from .library import r3, synthetic
 
 DECODING, FEWER = "decoding alone", "200 photographs"
@@ -47,21 +48,8 @@ def decode(path, *_):
         return sum(1 for _ in container.decode(video=0))
 
 
-def cheap_colmap(path, truth, *_):
-    """At 640 px and 1,500 features a picture, with sequential matching."""
-    import pycolmap
-
-    pycolmap.logging.minloglevel = 3
-    with tempfile.TemporaryDirectory() as folder:
-        database, options = Path(folder, "matches.db"), pycolmap.FeatureExtractionOptions(max_image_size=640)
-        options.sift.max_num_features = 1_500
-        pycolmap.extract_features(database, path, camera_mode=pycolmap.CameraMode.SINGLE, extraction_options=options)
-        pycolmap.match_sequential(database)
-        model = max(pycolmap.incremental_mapping(database, path, folder).values(), key=lambda m: m.num_reg_images())
-    rotations = np.full_like(truth.rotations, np.nan)
-    for image in filter(lambda image: image.has_pose, model.images.values()):
-        rotations[int(Path(image.name).stem)] = image.cam_from_world().rotation.matrix()
-    return rotations
+def cheap_colmap(path, *_):
+    return PictureProject(path, sorted(picture.name for picture in path.iterdir())).map("incremental")[0]
 
 
 def rotation_error(rotations, _, truth, *__):

@@ -1,7 +1,5 @@
 """Footage that is not one rigid body throughout: backgrounds, logos, stuck tracks, several bodies, cuts."""
 
-import contextlib
-
 import numpy as np
 import pytest
 
@@ -163,8 +161,7 @@ def test_bodies_that_turn_about_one_axis_are_never_blended(seed):
         for k, (count, speed) in enumerate([(120, 2.0), (90, 2.6), (60, 1.3)])
     ]
     xy = np.hstack([shot.xy.reshape(30, -1, 2) for shot in shots])
-    with contextlib.suppress(r3.DegenerateSceneError):
-        assert r3.factorize(r3.Tracks.from_array(xy, size=shots[0].size)).rms < 1
+    assert r3.factorize(r3.Tracks.from_array(xy, size=shots[0].size)).rms < 1
 
 
 def test_three_bodies_on_one_axis_are_told_apart(data):

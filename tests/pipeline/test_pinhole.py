@@ -1,6 +1,5 @@
 """Real cameras, with the lens unknown unless a test gives it."""
 
-import contextlib
 import dataclasses
 
 import numpy as np
@@ -355,9 +354,8 @@ def test_a_size_that_the_tracks_contradict(fault):
 
 def test_a_given_focal_length_does_not_hide_a_rival():
     shot = synthetic.shot("walk", 5, 30, speed=10.0, depth=0, life=np.inf, seed=47)
-    with contextlib.suppress(r3.DegenerateSceneError):
-        model = r3.factorize(shot.tracks, intrinsics=r3.Lens(shot.lens.focal))
-        assert synthetic.shape_error(model.points[model.used], shot.points[model.used]) < 3 * model.depth_uncertainty
+    with pytest.raises(r3.DegenerateSceneError, match="do not fix the scene's depth"):
+        r3.factorize(shot.tracks, intrinsics=r3.Lens(shot.lens.focal))
 
 
 def test_a_flight_over_flat_ground_asks_for_the_focal_length(data):
@@ -385,8 +383,14 @@ def test_a_closed_loop_keeps_every_frame_and_its_ends_meet():
 
 def test_a_pause_feigns_no_knowledge_of_the_focal_length():
     """Two frames of motion follow it. The points that only it sees can fit its noise."""
+    causes = []
     for seed in range(8):
         shot = synthetic.shot("orbit", 11, speed=np.repeat([0, 6], [9, 2]), life=5, seed=seed)
-        with contextlib.suppress(r3.DegenerateSceneError):
+        try:
             model = r3.factorize(shot.tracks)
+        except r3.DegenerateSceneError as error:
+            causes.append(str(error))
+        else:
             assert abs(model.lens.focal / shot.lens.focal - 1) < 4 * model.focal_uncertainty
+    assert len(causes) < 8
+    assert all("do not fix" in cause for cause in causes)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.affine.examine import Doubt
+from .._kernels.helper_process import helped
 from ..affine.complete import Factorization, tomasi_kanade
 from ..judge import refusals
 from ..judge.outliers import median, screen
@@ -121,7 +122,7 @@ def _reconstruct(
         return Reconstruction(**solution._asdict(), **footage, refusal=refusal).fitted_to(tracks)
 
     report("starting", 0.0)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), helped():
         try:
             problem = (formats.tracks(tracks), formats.request(request)) if formats else (tracks, request)
             results = [*map(result, solve(*problem, report, every))]
