@@ -15,7 +15,7 @@ from .table import HEADER, Row, against, header, line
 ROOT = Path(__file__).parents[1]
 SAVED = ROOT / "build" / "bench"
 PACKAGES = ["numba", "numpy", "scipy", "scikit-learn", "opencv-python-headless", "fbpca", "torch", "dask", "pycolmap"]
-REAL_SHOT, AGAINST_COLMAP = "factorize real shot ", 20
+REAL_SHOT, AGAINST_COLMAP = "factorize real shot ", 25
 
 
 def saved(run):
