@@ -112,7 +112,7 @@ def test_a_zoom_on_a_dolly_is_not_taken_for_a_long_lens(seed):
 
 
 @pytest.mark.parametrize("seed", [1030, 1208, 1343])
-def test_a_zoom_that_moving_ahead_nearly_hides_is_found(seed):
+def test_a_zoom_whose_first_seed_fails_is_found(seed):
     assert errors(*solve("zoom", seed)).focal < 0.01
 
 
