@@ -55,5 +55,5 @@ def test_a_refinement_that_runs_out_of_steps_is_no_answer(monkeypatch):
         return dataclasses.replace(adjust_all(*arguments), report=SolveReport(0.0, 1, Stop.OUT_OF_STEPS))
 
     monkeypatch.setattr(stages, "adjust_all", cut_short)
-    with pytest.raises(np.linalg.LinAlgError, match="after 1 steps: it ran out of steps"):
+    with pytest.raises(r3.DegenerateSceneError, match="after 1 steps, ever different scenes"):
         r3.factorize(synthetic.shot("orbit", 150).tracks)
