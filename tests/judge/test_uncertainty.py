@@ -78,6 +78,14 @@ def breathing(shot, size):
     return shot.xy + size / 4 * parts[:, ::-1] * np.sin(shot.frame / 30)[:, None]
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("size", [5, 20])
+def test_a_shear_that_keyframes_take_for_noise_admits_no_aspect_and_causes_no_refusal(size, seed):
+    shot = synthetic.shot("orbit", 200, fov=1, life=np.inf, speed=0.5, seed=seed)
+    model = r3.factorize(tracks_of(shot, shearing(shot, size)))
+    assert shape_error(model, shot.points) < min(3 * model.depth_uncertainty, 0.04)
+
+
 @pytest.mark.parametrize("size", [5, 20, 80])
 @pytest.mark.parametrize("fault", [shearing, breathing])
 @pytest.mark.parametrize(("motion", "fov", "life"), [("orbit", 1, np.inf), ("orbit", 65, np.inf), ("walk", 65, 60)])

@@ -9,13 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.dense.space import Vec3, inner, plus, times
-from .._kernels.dense.vectors import count_true
 from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import compact, inline, step
 from .._kernels.runtime.routines import block_routine, routine
 from .._kernels.runtime.simd import LANES, Vector, any_lane, spread, where, with_lane
 from .._kernels.runtime.span import Span, as_lanes, local_zeros, local_zeros_like
-from .._kernels.runtime.structs import Floats2, Floats3, Indices2, Mask, struct
+from .._kernels.runtime.structs import Floats2, Floats3, Indices2, Ints, Mask, struct
 from ..camera.fields import FIELDS, PERSPECTIVE, PLACED
 from ..camera.poses import Vec4, from_camera, to_camera
 from ..camera.projection import project, undistorted
@@ -42,7 +41,7 @@ from ..scene.points import (
     whitening_of,
 )
 from ..scene.thresholds import THRESHOLDS
-from ..scene.tiles import is_seen, residual, share_by_rows
+from ..scene.tiles import WORK_PER_ROW, blocks_for, is_seen, residual, share_by_rows, tiles_with
 from .losses import geman_mcclure_weight, loss_and_slope
 
 CAMERA_ITEMS = FIELDS * LANES
@@ -56,6 +55,15 @@ class Options(NamedTuple):
     cut: float  # as for `triangulate`
     tolerance: float  # stop once a step would gain less than this share of the track's squared residuals
     least_views: float
+
+
+@struct
+class _Job:
+    chosen: Mask
+    tiles: Ints  # that hold those tracks
+    ends: Ints  # 0, and then the rows up to the end of each
+    previous: Floats2
+    options: Options
 
 
 @struct
@@ -95,25 +103,25 @@ def triangulate_some(
     """The points were last found under the cameras `previous`, and each first moves with its anchor."""
     needs_one_view = estimate.unknowns.at_infinity or estimate.constraints.keeps_every_point
     options = Options(cut, tolerance, 1.0 if needs_one_view else 2.0)
-    work = estimate.tiles.work * count_true(chosen) // max(len(chosen), 1)
-    _solve_tiles(estimate.tiles.blocks, work, estimate, chosen, previous, options)
+    listed = tiles_with(chosen)
+    ends = zeros(len(listed) + 1, np.int64)
+    for k, tile in enumerate(listed):
+        ends[k + 1] = ends[k] + estimate.tiles.starts[tile + 1] - estimate.tiles.starts[tile]
+    rows = ends[len(listed)]
+    _solve_tiles(blocks_for(rows), WORK_PER_ROW * rows, estimate, _Job(chosen, listed, ends, previous, options))
 
 
 @block_routine
-def _solve_tiles(
-    block: int, blocks: int, estimate: Estimate, chosen: Mask, previous: Floats2, options: Options
-) -> None:
+def _solve_tiles(block: int, blocks: int, estimate: Estimate, job: _Job) -> None:
     tiles = estimate.tiles
     views = Views(estimate, tiles.frame, tiles.xy, estimate.inliers, zeros((tiles.longest, LANES)))
-    for tile in share_by_rows(tiles.starts, block, blocks):
-        is_chosen = lanes_of(chosen, tile) > 0.0
-        if any_lane(is_chosen):
-            start, stop = tiles.starts[tile], tiles.starts[tile + 1]
-            views.tile = tile
-            views.frame = tiles.frame[start:stop]
-            views.xy = tiles.xy[start:stop]
-            views.weights = estimate.inliers[start:stop]
-            _solve_tile(views, is_chosen, previous, options)
+    for k in share_by_rows(job.ends, block, blocks):
+        views.tile = tile = job.tiles[k]
+        start, stop = tiles.starts[tile], tiles.starts[tile + 1]
+        views.frame = tiles.frame[start:stop]
+        views.xy = tiles.xy[start:stop]
+        views.weights = estimate.inliers[start:stop]
+        _solve_tile(views, lanes_of(job.chosen, tile) > 0.0, job.previous, job.options)
 
 
 @inline

@@ -92,8 +92,14 @@ def evidence(fit: LensFit, field: int, by_tracks: bool = True) -> Evidence:
     variance, unexplained = student_factor(estimate) * estimate.variance / precision, 0.0
     if by_tracks:
         variance = max(variance, _variance_by_tracks(fit, mix, shift * precision))
-        unexplained = max(noise_of(estimate, estimate.kept).slow * cost_of(estimate) - precision * shift**2, 0.0)
+        unexplained = max(_persistent_cost(estimate) - precision * shift**2, 0.0)
     return Evidence(value, math.sqrt(variance), precision * (value - estimate.unknowns.usual[field]) ** 2, unexplained)
+
+
+@routine
+def _persistent_cost(estimate: Estimate) -> float:
+    cost = cost_of(estimate)
+    return max(noise_of(estimate, estimate.kept).slow * cost, cost - estimate.white_variance * estimate.redundancy)
 
 
 @compact
@@ -286,7 +292,7 @@ def is_worth_freeing(estimate: Estimate, gain: float, numbers: int) -> bool:
     by_chance = numbers * estimate.cameras.count_placed * max(cost / max(estimate.redundancy, 1.0), estimate.resolution)
     if not gain >= THRESHOLDS.zoom_gain * by_chance + THRESHOLDS.zoom_share * cost:
         return False
-    return gain > THRESHOLDS.lens_gain * (noise_of(estimate, estimate.kept).slow * cost - gain)
+    return gain > THRESHOLDS.lens_gain * (_persistent_cost(estimate) - gain)
 
 
 @compact

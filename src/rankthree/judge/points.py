@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.dense.order import median, select
+from .._kernels.dense.order import median, numbers_up_to, select
 from .._kernels.dense.space import Mat3, Vec3, inner, plus, plus_outer, product, times, trace
 from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import Array, compact, inline
 from .._kernels.runtime.routines import routine
-from .._kernels.runtime.simd import any_lane, spread
+from .._kernels.runtime.simd import spread
 from .._kernels.runtime.span import Span, as_lanes
-from .._kernels.runtime.structs import Floats2, Mask, struct
+from .._kernels.runtime.structs import Floats2, Ints, Mask, struct
 from ..bundle.tally import INLIER_COUNT, count_by_frame, sum_over_inliers
 from ..camera.cameras import first_placed
 from ..camera.fields import PERSPECTIVE
 from ..camera.poses import squared_scale
 from ..scene.estimate import Estimate
-from ..scene.points import POSITION, Chart, chart_of, get4, lanes_of, put3, whitened, whitening_at
+from ..scene.points import POSITION, Chart, chart_of, get4, put3, whitened, whitening_at
 from ..scene.thresholds import THRESHOLDS
 
 # The rows of the errors.
@@ -57,17 +57,14 @@ class PointErrors:
 @routine
 def point_errors(estimate: Estimate) -> PointErrors:
     errors = PointErrors(zeros((ERROR_ROWS, estimate.points.table.shape[1])), estimate.points.count)
-    update_errors(estimate, zeros(0, np.bool_), errors)
+    update_errors(estimate, numbers_up_to(estimate.tiles.count), errors)
     return errors
 
 
 @routine
-def update_errors(estimate: Estimate, chosen: Mask, errors: PointErrors) -> None:
-    """Those of the `chosen` tracks at least, or of all if that mask is empty."""
+def update_errors(estimate: Estimate, tiles: Ints, errors: PointErrors) -> None:
     table, out, zero = as_lanes(estimate.points.table), as_lanes(errors.table), spread(0.0)
-    for tile in range(table.shape[1]):
-        if len(chosen) and not any_lane(lanes_of(chosen, tile) > 0.0):
-            continue
+    for tile in tiles:
         point, chart, whitening = get4(table, POSITION, tile), chart_of(table, tile), whitening_at(table, tile)
         x, (a, b, c, d, e, f) = times(1.0 / point[3], point[:3]), whitening
         put3(out, POINT, tile, x)

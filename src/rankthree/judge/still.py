@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._kernels.dense.order import median
+from .._kernels.dense.order import median, nonzero
 from .._kernels.dense.vectors import count_true
 from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import Array, compact
@@ -57,9 +57,9 @@ def moving(motion: Motion) -> ByFrame:
     """The observations that are neither frozen nor still."""
     if not (count_true(motion.still) or count_true(motion.frozen)):
         return motion.seen
-    chosen = zeros(len(motion.frozen), np.bool_)
+    chosen, has_still = zeros(len(motion.frozen), np.bool_), count_true(motion.still) > 0
     for row, track in enumerate(motion.seen.track):
-        chosen[row] = not (motion.frozen[row] | motion.still[track])
+        chosen[row] = not (motion.frozen[row] | (has_still and motion.still[track]))
     return with_rows(motion.seen, chosen)
 
 
@@ -148,16 +148,19 @@ def fit_the_scene(motion: Motion, estimate: Estimate) -> bool:
 def thawed(motion: Motion, estimate: Estimate) -> Motion:
     """Tracks that fit about as well with their frozen observations, glitches aside, only seemed to stop."""
     seen, is_suspect = motion.seen, zeros(motion.seen.tracks, np.bool_)
+    frozen, rows = copied(motion.frozen), nonzero(motion.frozen)
+    for row in rows:
+        is_suspect[seen.track[row]] |= not motion.refuted[row]
+    is_whole, is_left = zeros(len(frozen), np.bool_), zeros(len(frozen), np.bool_)
     for row, track in enumerate(seen.track):
-        is_suspect[track] |= motion.frozen[row] and not motion.refuted[row]
-    frozen, is_whole, is_left = copied(motion.frozen), copied(motion.frozen), copied(motion.frozen)
-    for row, track in enumerate(seen.track):
-        is_whole[row] = is_suspect[track] and not motion.refuted[row]
-        is_left[row] = is_suspect[track] and not (frozen[row] or motion.still[track])
+        if is_suspect[track]:
+            is_whole[row] = not motion.refuted[row]
+            is_left[row] = not (frozen[row] or motion.still[track])
     whole, part = _variances(estimate, with_rows(seen, is_whole)), _variances(estimate, with_rows(seen, is_left))
-    for row, track in enumerate(seen.track):
+    for row in rows:
+        track = seen.track[row]
         without = part[track] if estimate.resolution < part[track] < math.inf else estimate.resolution
-        frozen[row] &= motion.refuted[row] or not whole[track] < THRESHOLDS.equal_fit * without
+        frozen[row] = motion.refuted[row] or not whole[track] < THRESHOLDS.equal_fit * without
     return Motion(seen, frozen, motion.still, motion.first, motion.last, motion.refuted)
 
 

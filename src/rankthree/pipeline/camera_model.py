@@ -11,7 +11,7 @@ from ..judge.uncertainty import Errors
 from ..scene.estimate import Estimate
 from ..start.rivals import best_of_rivals, is_in_doubt
 from .request import WITHOUT_PERSPECTIVE, Request
-from .stages import Choice, choice_of, has_stray_perspective
+from .stages import Choice, choice_of
 
 
 class Doubts(NamedTuple):
@@ -37,8 +37,6 @@ def settle_camera_model(choice: Choice, request: Request, is_flat: bool, random:
     if estimate.unknowns.has_given_focal:
         estimate, change = constraints.hold_focal_length(estimate)
         ambiguity = ambiguity._replace(depth=max(ambiguity.depth, change))
-    elif has_stray_perspective(estimate, bends):
-        estimate = constraints.drop_perspective(estimate, request.first_model)[0]
     elif request.camera in WITHOUT_PERSPECTIVE and estimate.unknowns.has_perspective and bends.turns:
         estimate, cost = constraints.drop_perspective(estimate, request.camera)
     if estimate is not choice.estimate:

@@ -48,6 +48,7 @@ from .stages import (
     covers,
     judge,
     may_be_flat,
+    needs_white_variance,
     sample_of,
     with_best_lens_model,
 )
@@ -125,7 +126,7 @@ def _solve_clip(batch: Batch, clip: int) -> None:
 
     _require(not may_hide_zoom(estimate))
     choice = choose(body, estimate, may_be_flat(sample, estimate), random)
-    _require(choice.is_plain and not choice.is_in_vain)
+    _require(choice.is_plain and not (choice.is_in_vain or needs_white_variance(choice)))
     _require(not is_called_for(estimate, choice.bends.readout) and not estimate.unknowns.private & ~(1 << PERSPECTIVE))
 
     adjusted = adjust_all(choice.whole, choice.bends.slow, batch.robust)

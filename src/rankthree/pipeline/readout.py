@@ -23,6 +23,9 @@ def choose_with_readout(
         # What wrongly corrected tracks make of the lens is not kept.
         is_flat = stages.may_be_flat(sample, start)
         choice = stages.choose(body, start.copy(), is_flat, random)
+        if stages.needs_white_variance(choice):
+            start.white_variance = stages.white_variance(choice.whole)
+            choice = stages.choose(body, start.copy(), is_flat, random)
         if given and count < GIVEN_ROUNDS and choice.estimate.unknowns.has_perspective:
             readout = given
         elif count < MOST_ROUNDS and is_called_for(choice.estimate, choice.bends.readout):

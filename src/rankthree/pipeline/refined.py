@@ -13,19 +13,23 @@ from .._kernels.status import TrackStatus
 from ..affine.restarts import best_of_restarts
 from ..bundle.adjust import cost_of
 from ..bundle.tally import Residuals, residual_sums
+from ..camera.poses import SCALED
 from ..judge import refusals
 from ..judge.bootstrap import Bends, bends_of
+from ..judge.constraints import drop_perspective
 from ..judge.lens_choice import is_worth_freeing, may_hide_zoom
 from ..judge.readout import is_called_for
 from ..judge.selection import Selection, refine, select
 from ..judge.still import Motion, moving
-from ..judge.uncertainty import Uncertainty
-from ..scene.estimate import Estimate
+from ..judge.uncertainty import Errors, Uncertainty
+from ..judge.verdict import lacks_focal_length
+from ..scene.estimate import Estimate, change_model
 from ..scene.labels import runs_of
 from ..scene.observations import is_same
 from ..scene.picture import Picture
 from ..scene.report import Progress
-from ..start.choice import first_estimate, is_plainly_deep
+from ..scene.thresholds import THRESHOLDS
+from ..start.choice import first_estimate, is_plainly_deep, relief
 from ..start.hinges import without_hinges
 from ..start.keyframes import frame_order
 from ..start.regrowth import regrown
@@ -89,6 +93,8 @@ class Refinement:
             return None
         try:
             estimate = stages.on_all_frames(self.estimate, self.body.seen, self.body.order).copy()
+            if not estimate.cameras.perspective.any() and estimate.unknowns.has_perspective:
+                change_model(estimate, SCALED)  # an endless lens is none
             selection = select(estimate, robust=False)
         except NothingFitsError:
             return None
@@ -192,9 +198,17 @@ class Refinement:
         estimate, selection = adjusted.estimate, adjusted.selection
         judged = stages.judge(adjusted, bends, self.request.robust, self.random)
         errors = judged.errors.at_least(doubts.errors)
+        if _has_stray_perspective(estimate, errors):
+            return self._without_perspective(estimate, errors)
         self._diagnosis.check(estimate, errors, doubts.cost_of_request)
         self._diagnosis.check_convergence(adjusted.report)
         return Refined(estimate, selection, judged.residuals, errors, self.body.motion)
+
+    def _without_perspective(self, estimate: Estimate, errors: Uncertainty) -> Refined:
+        flat, change = drop_perspective(estimate, self.request.first_model)
+        adjusted = stages.adjust_all(flat, errors.noise.slow, self.request.robust)
+        self.estimate = flat = adjusted.estimate
+        return self._judge(adjusted, bends_of(flat, flat, self.random), Doubts(Errors(depth=change)))
 
     def _finish_affine(self, start: Estimate) -> Refined:
         self.body, start = stages.with_all_views(self.body, start)
@@ -204,6 +218,12 @@ class Refinement:
         selection, outcome = refine(estimate, AFFINE_TOLERANCE, self.request.robust)
         refusals.check_convergence(outcome)
         return Refined(estimate, selection, residual_sums(estimate, selection.used), None, self.body.motion)
+
+
+def _has_stray_perspective(estimate: Estimate, errors: Uncertainty) -> bool:
+    """Whether it is too weak to tell a focal length, and to matter. A precise tracker's bias can feign as much."""
+    is_open = lacks_focal_length(estimate, errors) and errors.bends.turns and not estimate.unknowns.at_infinity
+    return is_open and relief(estimate) < THRESHOLDS.weak_relief / 3
 
 
 def _held_together(adjusted: Adjusted) -> Estimate | None:

@@ -11,13 +11,14 @@ import numpy as np
 
 from .._kernels.dense.random import Random
 from .._kernels.dense.vectors import count_true
-from .._kernels.runtime.heap import zeros
+from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import give_up, routine
+from .._kernels.runtime.span import Span
 from .._kernels.runtime.structs import Ints, struct
 from ..bundle.tally import Residuals, residual_sums
 from ..camera.cameras import placed_frames
-from ..camera.fields import K1, PERSPECTIVE, PLACED, has
+from ..camera.fields import ASPECT, CENTER, K1, PERSPECTIVE, PLACED, field_set, has
 from ..camera.lenses import MODEL_NAMES
 from ..judge.bootstrap import FEW_TRACKS, Bends, bends_of, under_noise
 from ..judge.constraints import agrees_with_focal_length, set_focal_length, take_focal_length
@@ -27,12 +28,12 @@ from ..judge.noise import noise_from, noise_of
 from ..judge.selection import LOSS_WIDTH, Selection, refine, refine_roughly, select
 from ..judge.still import Motion, fit_the_scene, moving, thawed
 from ..judge.uncertainty import Uncertainty, drop_loose_points, uncertainty
-from ..scene.estimate import Estimate
+from ..scene.estimate import Estimate, copy_of
 from ..scene.observations import ByFrame, is_same
 from ..scene.report import SolveReport
 from ..scene.thresholds import THRESHOLDS
 from ..scene.unknowns import Unknowns, with_lens_model
-from ..start.choice import deep_start, is_plainly_deep, relief
+from ..start.choice import deep_start, is_plainly_deep
 from ..start.growth import add_frames, grow
 from ..start.keyframes import keyframes, thinned
 from ..start.rivals import is_in_doubt, is_on_rails
@@ -40,8 +41,9 @@ from ..start.windows import Windows, homography_share, windows_of
 
 SMALL = 20_000  # observations, up to which all the frames cost little more than the keyframes
 QUOTA = 140  # tracks of each keyframe that the start of a larger problem uses
-ENOUGH_KEYFRAMES = 30  # to choose the lens on
+ENOUGH_KEYFRAMES, ENOUGH_OBSERVATIONS = 30, 800  # to choose the lens on
 TOLERANCE = 1e-4
+UNUSUAL_FIELDS = field_set(ASPECT, *CENTER)
 FISHEYE_CODE = MODEL_NAMES.index("fisheye")
 MOST_GAIN = 3.0  # in the focal length's precision over a start's. More is feigned by points that fit a pause's noise
 HOPELESS = 3.0  # times the limit: an uncertainty of the keyframes that all the frames could not bring under it
@@ -128,20 +130,46 @@ def with_best_lens_model(sample: Sample, start: Estimate, random: Random) -> Est
 
 @routine
 def complete_start(body: Body, start: Estimate) -> tuple[Body, Estimate]:
-    """It stays on the keyframes, unless few of them hold together, or the problem is small and not plain."""
+    """On the frames that the lens is to be chosen on, and with the still tracks if it explains them."""
     motion = body.motion
     if count_true(motion.still) and fit_the_scene(motion, start):
         motion = copy.copy(motion)
         motion.still = zeros(len(motion.still), np.bool_)
         body = Body(motion, moving(motion), body.order)
-    is_plain = start.unknowns.picture.is_known and start.unknowns.has_perspective and is_plainly_deep(start)
-    is_enough = is_plain or len(body.seen.track) > SMALL
-    holds = 2 * start.cameras.count_placed > len(start.frames) or start.cameras.count_placed >= ENOUGH_KEYFRAMES
-    if holds and is_enough and start.unknowns.pose.is_metric:
+    stride = _stride(body.seen, start)
+    if stride == body.seen.frames:
         return body, start
-    estimate = on_all_frames(start, body.seen, body.order)
+    frames = _with_frames_between(body, start.frames, stride)
+    estimate = on_all_frames(start, body.seen if stride == 1 else on_keyframes(body.seen, frames), frames)
     refine_roughly(estimate)
     return body, estimate
+
+
+@compact
+def _stride(seen: ByFrame, start: Estimate) -> int:
+    """How far apart those frames may be. The keyframes serve if they hold together, and tell enough of the lens."""
+    unknowns, placed = start.unknowns, start.cameras.count_placed
+    if not (unknowns.pose.is_metric and (2 * placed > len(start.frames) or placed >= ENOUGH_KEYFRAMES)):
+        return 1
+    if len(seen.track) > SMALL:
+        return seen.frames
+    if not (unknowns.picture.is_known and unknowns.has_perspective):
+        return 1
+    return seen.frames if is_plainly_deep(start) else max(len(seen.track) // ENOUGH_OBSERVATIONS, 1)
+
+
+@compact
+def _with_frames_between(body: Body, keys: Span, stride: int) -> Span:
+    is_key, frames, count, skipped = zeros(body.seen.frames, np.bool_), copied(body.order), 0, 0
+    for frame in keys:
+        is_key[frame] = True
+    for frame in body.order:
+        skipped += 1
+        if is_key[frame] or skipped == stride:
+            frames[count] = frame
+            count += 1
+            skipped = 0
+    return frames[:count]
 
 
 @routine
@@ -161,9 +189,9 @@ def choose(body: Body, estimate: Estimate, is_flat: bool, random: Random) -> Cho
     choose_lens(estimate)
     if not estimate.unknowns.has_given_focal:
         choice = choice_of(body, estimate, random)
-        choice.is_plain = _needs_no_rival(estimate, choice.bends, is_flat)
+        choice.is_plain = not is_in_doubt(estimate, choice.bends, is_flat)
         return choice
-    is_plain = _needs_no_rival(estimate, bends_of(estimate, estimate, random), is_flat)
+    is_plain = not is_in_doubt(estimate, bends_of(estimate, estimate, random), is_flat)
     is_plain = is_plain and agrees_with_focal_length(estimate)
     if is_plain:
         take_focal_length(estimate)
@@ -173,23 +201,25 @@ def choose(body: Body, estimate: Estimate, is_flat: bool, random: Random) -> Cho
     return choice
 
 
+@compact
+def needs_white_variance(choice: Choice) -> bool:
+    """Whether keyframes have admitted what few lenses have. Between them, an error that persists looks like noise."""
+    estimate = choice.estimate
+    is_unusual = (estimate.unknowns.shared & UNUSUAL_FIELDS | estimate.unknowns.private) != 0
+    return is_unusual and len(estimate.frames) < len(choice.whole.frames) and estimate.white_variance == math.inf
+
+
+@routine
+def white_variance(whole: Estimate) -> float:
+    fit = copy_of(whole)
+    select(fit)
+    return fit.variance * (1 - noise_of(fit, fit.kept).slow)
+
+
 @routine
 def choice_of(body: Body, estimate: Estimate, random: Random) -> Choice:
     body, whole = with_all_views(body, estimate)
     return Choice(estimate, body, whole, bends_of(estimate, whole, random))
-
-
-@compact
-def _needs_no_rival(estimate: Estimate, bends: Bends, is_flat: bool) -> bool:
-    return not (is_in_doubt(estimate, bends, is_flat) or has_stray_perspective(estimate, bends))
-
-
-@compact
-def has_stray_perspective(estimate: Estimate, bends: Bends) -> bool:
-    """A precise tracker's bias can feign a little, which the errors that tracks share then put in doubt again."""
-    is_open = bends.turns and bends.focal > THRESHOLDS.open_focal**2
-    is_pinhole = estimate.unknowns.has_perspective and not estimate.unknowns.at_infinity
-    return is_pinhole and is_open and relief(estimate) < THRESHOLDS.weak_relief / 10
 
 
 @routine

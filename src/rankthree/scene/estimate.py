@@ -54,6 +54,7 @@ class Estimate:
     information: Floats3  # (F, LANES, LANES): each frame's JᵀJ with the points held, when it was last adjusted
     variance: float = math.inf  # of the noise in a typical track
     most_variance: float = math.inf  # finite for one body among others, lest it take in more and more of their tracks
+    white_variance: float = math.inf  # the part that does not persist, if more frames than its own have told that
 
     @property
     def freedom(self) -> Array:
@@ -161,6 +162,7 @@ def on_frames(estimate: Estimate, seen: ByFrame, frames: Ints, cameras: Cameras)
     other, rows = estimate_of(seen, frames, estimate.unknowns, cameras), rows_of_kept(estimate)
     other.variance = estimate.variance
     other.most_variance = estimate.most_variance
+    other.white_variance = estimate.white_variance
     for p, track in enumerate(other.tracks):
         if rows[track] >= 0:
             other.kept[p] = True

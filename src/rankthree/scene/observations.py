@@ -5,8 +5,11 @@ import numpy as np
 from .._kernels.dense.vectors import count_true
 from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import inline
-from .._kernels.runtime.routines import routine
+from .._kernels.runtime.parallel import count_blocks, share
+from .._kernels.runtime.routines import block_routine, routine
 from .._kernels.runtime.structs import Floats2, Indices, Ints, Mask, struct
+
+ROWS_PER_BLOCK, MOST_BLOCKS = 8192, 16
 
 
 @struct
@@ -32,18 +35,27 @@ def rows_in(seen: ByFrame, frame: int) -> range:
 @routine
 def with_rows(seen: ByFrame, chosen: Mask) -> ByFrame:
     """The observations under a mask."""
-    count = count_true(chosen)
+    starts = zeros(len(seen.starts), np.int64)
+    for frame in range(seen.frames):
+        starts[frame + 1] = starts[frame] + count_true(chosen[seen.starts[frame] : seen.starts[frame + 1]])
+    count = starts[seen.frames]
     if count == len(chosen):
         return seen
-    starts, track, xy, at = zeros(len(seen.starts), np.int64), zeros(count, np.int32), zeros((count, 2)), 0
-    for frame in range(seen.frames):
-        for row in rows_in(seen, frame):
-            if chosen[row]:
-                track[at] = seen.track[row]
-                xy[at, 0], xy[at, 1] = seen.xy[row, 0], seen.xy[row, 1]
-                at += 1
-        starts[frame + 1] = at
-    return ByFrame(starts, track, xy, seen.tracks, seen.observations * count // len(chosen))
+    track, xy = zeros(count, np.int32), zeros((count, 2))
+    subset = ByFrame(starts, track, xy, seen.tracks, seen.observations * count // len(chosen))
+    _copy_rows(min(count_blocks(len(chosen), ROWS_PER_BLOCK), MOST_BLOCKS), 30 * len(chosen), seen, chosen, subset)
+    return subset
+
+
+@block_routine
+def _copy_rows(block: int, blocks: int, seen: ByFrame, chosen: Mask, out: ByFrame) -> None:
+    first, stop = share(seen.frames, block, blocks)
+    at = out.starts[first]
+    for row in range(seen.starts[first], seen.starts[stop]):
+        if chosen[row]:
+            out.track[at] = seen.track[row]
+            out.xy[at, 0], out.xy[at, 1] = seen.xy[row, 0], seen.xy[row, 1]
+            at += 1
 
 
 @routine

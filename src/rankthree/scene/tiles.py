@@ -8,14 +8,14 @@ import math
 
 import numpy as np
 
-from .._kernels.dense.order import sorted_by_key
+from .._kernels.dense.order import nonzero, sorted_by_key
 from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import compact, inline
 from .._kernels.runtime.parallel import count_blocks, share
 from .._kernels.runtime.routines import block_routine, routine
 from .._kernels.runtime.simd import LANES, Vector, where
 from .._kernels.runtime.span import Span
-from .._kernels.runtime.structs import Floats3, Indices2, Ints, struct
+from .._kernels.runtime.structs import Floats3, Indices2, Ints, Mask, struct
 from .observations import ByFrame, rows_in
 
 NEIGHBOURS = 256  # tracks that appear at about the same time, among which tiles are formed
@@ -40,12 +40,17 @@ class Tiles:
 
     @property
     def blocks(self) -> int:
-        return min(count_blocks(len(self.frame), ROWS_PER_BLOCK), MOST_BLOCKS)
+        return blocks_for(len(self.frame))
 
     @property
     def work(self) -> int:
         """Of a pass."""
         return WORK_PER_ROW * len(self.frame)
+
+
+@inline
+def blocks_for(rows: int) -> int:
+    return min(count_blocks(rows, ROWS_PER_BLOCK), MOST_BLOCKS)
 
 
 @inline
@@ -63,6 +68,17 @@ def is_seen(xy: Span) -> Vector:
 def residual(xy: Span, predicted: tuple[float, float]) -> tuple[Vector, Vector]:
     """Observed less predicted, and zero in a spare lane."""
     return where(is_seen(xy), xy[0, 0] - predicted[0], 0.0), where(is_seen(xy), xy[1, 0] - predicted[1], 0.0)
+
+
+@routine
+def tiles_with(tracks: Mask) -> Ints:
+    """Those that hold any of the `tracks` of a mask."""
+    found, count = nonzero(tracks), 0
+    for p in found:
+        if not count or found[count - 1] != p // LANES:
+            found[count] = p // LANES
+            count += 1
+    return found[:count]
 
 
 @compact

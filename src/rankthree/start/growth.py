@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .._kernels.dense.order import median, sorted_by_key
+from .._kernels.dense.order import median, nonzero, sorted_by_key
 from .._kernels.dense.vectors import count_true
 from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact
@@ -22,7 +22,7 @@ from ..scene.estimate import Estimate, freedom_of, on_frames, rows_of_kept
 from ..scene.observations import ByFrame, rows_in
 from ..scene.points import POSITION
 from ..scene.thresholds import THRESHOLDS
-from ..scene.tiles import rows_of
+from ..scene.tiles import rows_of, tiles_with
 from .keyframes import frame_distance
 
 REFINE_AT = 2.0  # times the frames that the last refinement had
@@ -170,26 +170,23 @@ def _mark_views(estimate: Estimate, front: _Front, place: int, touched: Span) ->
 def _add_views(estimate: Estimate, touched: Span) -> float:
     """Triangulate the tracks, and keep those that fit about as well as the others."""
     triangulate_some(estimate, touched, estimate.cameras.table, THRESHOLDS.glitch, 0.1)
-    points, foreign, variances, count = estimate.points, estimate.foreign_variance, zeros(len(touched)), 0
-    for p, is_touched in enumerate(touched):
-        if is_touched:
-            variances[count] = points.squares[p] / freedom_of(estimate, p)
-            count += freedom_of(estimate, p) > 0 and variances[count] < foreign
+    points, foreign, rows = estimate.points, estimate.foreign_variance, nonzero(touched)
+    variances, count = zeros(len(rows)), 0
+    for p in rows:
+        variances[count] = points.squares[p] / freedom_of(estimate, p)
+        count += freedom_of(estimate, p) > 0 and variances[count] < foreign
     typical = max(estimate.variance, median(variances[:count]) if count else 0.0)
-    for p, is_touched in enumerate(touched):
-        if is_touched:
-            fits = points.squares[p] < min(START_SLACK * typical, foreign) * max(freedom_of(estimate, p), 1.0)
-            estimate.kept[p] = fits and points.table[POSITION, p] == points.table[POSITION, p]
+    for p in rows:
+        fits = points.squares[p] < min(START_SLACK * typical, foreign) * max(freedom_of(estimate, p), 1.0)
+        estimate.kept[p] = fits and points.table[POSITION, p] == points.table[POSITION, p]
     return typical / estimate.resolution
 
 
 @routine
 def _update(estimate: Estimate, front: _Front, changed: Mask) -> None:
-    update_errors(estimate, changed, front.errors)
+    update_errors(estimate, tiles_with(changed), front.errors)
     tiles, sigma, size = estimate.tiles, math.sqrt(estimate.variance), front.size if front.size > 0 else math.inf
-    for p, is_changed in enumerate(changed):
-        if not is_changed:
-            continue
+    for p in nonzero(changed):
         track, is_kept = estimate.tracks[p], estimate.kept[p]
         is_known = is_kept and (estimate.unknowns.at_infinity or looseness(front.errors, p, sigma, size) < KNOWN)
         more_known, more_kept = int(is_known) - int(front.is_known[p]), int(is_kept) - int(front.kept_rows[track] >= 0)

@@ -8,8 +8,10 @@ from ..runtime.heap import copied, zeros
 from ..runtime.jit import compact, inline, step
 from ..runtime.simd import broadcast, lane_count, lane_max, lane_sum, where
 from ..runtime.span import Span, as_numbers, zero_item
+from .vectors import count_true
 
 GUESSES = 8
+RUN = 256  # items of a mask that are passed over at once if none is true
 
 
 @inline
@@ -62,6 +64,19 @@ def numbers_up_to(count: int) -> Span:
     for k in range(count):
         numbers[k] = k
     return numbers
+
+
+@compact
+def nonzero(mask: Span) -> Span:
+    """In a routine, the places that are true."""
+    places, count = zeros(count_true(mask) + 1, np.int64), 0
+    for start in range(0, len(mask), RUN):
+        run = mask[start : start + RUN]
+        if count_true(run):
+            for k, is_true in enumerate(run):
+                places[count] = start + k
+                count += is_true
+    return places[:count]
 
 
 @step

@@ -6,6 +6,7 @@ then pass to its caller. So nothing counts references.
 
 import ctypes
 import functools
+import mmap
 import threading
 from typing import Any
 
@@ -26,6 +27,9 @@ TOP, LEAST_WORK, HELPERS, LISTENER, STATE_WORDS = range(5)
 _PREVIOUS, _ALLOCATED, _HEADER_WORDS = range(3)
 _HEADER_BYTES = 8 * _HEADER_WORDS
 _WORD = np.zeros(0, np.int64)
+# Fresh memory costs a fault for each page. Linux gives huge pages on request, as NumPy asks for arrays this large.
+_LARGE_BLOCK, _HUGE_PAGES = 2**22, getattr(mmap, "MADV_HUGEPAGE", None)
+_PAGE = mmap.PAGESIZE
 
 _pointer = ctypes.c_void_p
 _free = ctypes.PYFUNCTYPE(None, _pointer)(("PyMem_RawFree", ctypes.pythonapi))
@@ -117,6 +121,15 @@ def _calloc(_: Any, size: Any) -> Any:
 
 
 @intrinsic
+def _ask_for_huge_pages(_: Any, address: Any, size: Any) -> Any:
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        if _HUGE_PAGES is not None:
+            emit_c_call(builder, "madvise", *values, cgutils.intp_t(_HUGE_PAGES))
+
+    return types.void(types.intp, types.intp), emit
+
+
+@intrinsic
 def _raw_free(_: Any, address: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
         emit_c_call(builder, "PyMem_RawFree", values[0])
@@ -140,6 +153,8 @@ def allocate(size: int) -> int:
     allocated = _calloc(size + _HEADER_BYTES + CACHE_LINE)
     if not allocated:
         raise MemoryError("a kernel could not allocate its arrays")
+    if size >= _LARGE_BLOCK:
+        _ask_for_huge_pages(allocated // _PAGE * _PAGE, size)
     block = (allocated + _HEADER_BYTES + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
     header, state = words_at(block - _HEADER_BYTES, _HEADER_WORDS), thread_state()
     header[_PREVIOUS] = state[TOP]
