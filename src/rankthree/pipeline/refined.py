@@ -187,9 +187,9 @@ class Refinement:
         if self.request.lens_of_frame is not None:
             estimate = with_lenses(estimate, self.request.lens_of_frame)
         adjusted = stages.adjust_all(estimate, choice.bends.slow, robust)
-        is_as_chosen = estimate is choice.whole and stages.covers(choice.estimate, adjusted.estimate)
         if (piece := _held_together(adjusted)) is not None:
-            adjusted, is_as_chosen = stages.adjust_all(piece, choice.bends.slow, robust), False
+            adjusted = stages.adjust_all(piece, choice.bends.slow, robust)
+        is_as_chosen = estimate is choice.whole and stages.covers(choice.estimate, adjusted.estimate)
         self.estimate = estimate = adjusted.estimate
         return adjusted, choice.bends if is_as_chosen else bends_of(estimate, estimate, self.random)
 

@@ -258,13 +258,13 @@ def adjust_all(estimate: Estimate, slow: float, robust: bool) -> Adjusted:
 
 @routine
 def covers(start: Estimate, whole: Estimate) -> bool:
-    """Whether the start's bends stand for the whole: it has placed nearly all of its frames that the whole has."""
-    is_placed, missing = zeros(whole.seen.frames, np.bool_), 0
+    """Whether the start's bends stand for the whole: nearly all of its frames are placed in both or in neither."""
+    is_placed, differing = zeros(whole.seen.frames, np.bool_), 0
     for place in placed_frames(whole.cameras):
         is_placed[whole.frames[place]] = True
     for place, frame in enumerate(start.frames):
-        missing += is_placed[frame] and not start.cameras.table[place, PLACED]
-    return missing <= len(start.frames) // 20
+        differing += is_placed[frame] != (start.cameras.table[place, PLACED] > 0)
+    return differing <= len(start.frames) // 20
 
 
 @routine

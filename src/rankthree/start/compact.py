@@ -9,6 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.runtime.jit import Array
+from ..judge.outliers import median
+from ..linalg.svd import truncated_svd
 from ..scene.observations import ByFrame
 from ..scene.thresholds import THRESHOLDS
 
@@ -61,13 +63,16 @@ def _neighbours(xy: Array, centers: Array, count: int) -> Array:
     places = xy.mean(axis=1, keepdims=True)
     distances = np.zeros((len(centers), len(xy)))
     for weight, part in ((1.0, places), (MOTION_WEIGHT, xy - places)):
-        squares = np.square(part[centers, None] - part).sum(axis=(2, 3))
-        distances += weight * squares / max(np.median(squares), math.ulp(1.0))
+        part = part.reshape(len(xy), -1) - part.mean(axis=0).ravel()
+        norms = np.einsum("pi,pi->p", part, part)
+        squares = norms[centers, None] + norms - 2 * np.einsum("ci,pi->cp", part[centers], part)
+        distances += weight * squares / max(median(squares.ravel()), math.ulp(1.0))
     return distances.argsort(axis=1)[:, :count]
 
 
 def _off_subspace(members: Array, paths: Array) -> Array:
     """For each group, the squared distances of `paths` from the subspace that is nearest its `members`."""
     middle = members.mean(axis=1, keepdims=True)
-    basis, offsets = np.linalg.svd(members - middle, full_matrices=False)[2][:, :3], paths - middle
-    return np.square(offsets - offsets @ basis.mT @ basis).sum(axis=2)
+    basis, offsets = truncated_svd(members - middle, 3, center=False).vt, paths - middle
+    left = offsets - offsets @ basis.mT @ basis
+    return np.einsum("gpi,gpi->gp", left, left)
