@@ -49,6 +49,7 @@ NEEDED_LAST = (
     "judge.shape.",
     "judge.bootstrap.",
     "judge.lens_choice.",
+    "judge.private_fields.",
     "judge.noise.",
     "start.growth.",
     "bundle.move.",

@@ -10,6 +10,10 @@ import rankthree as r3
 from benchmarks import calibration
 from benchmarks.calibration import errors
 from rankthree import synthetic
+from rankthree.bundle.shutter import shutter_shifts
+from rankthree.judge.still import motion_of
+from rankthree.pipeline.refined import Refinement
+from rankthree.pipeline.request import Request, by_frame, picture_around
 from tests.shots import tracks_of
 
 SEEDS = range(3)
@@ -95,6 +99,28 @@ def test_a_stabiliser_gets_a_centre_for_each_frame(seed):
     assert "stabiliser" in model.summary()["lenses"]
 
 
+@pytest.mark.parametrize("drift", [150, 500])
+@pytest.mark.parametrize("motion", ["walk", "dolly"])
+def test_a_crop_that_drifts_is_not_taken_for_a_zoom(motion, drift):
+    shot = synthetic.shot(motion, 100, 150, fov=55, speed=1.5, seed=1)
+    xy = shot.xy + np.outer(shot.frame / 100 - 0.5, [drift, drift / 4])
+    inside = ((xy > 0) & (xy < shot.size)).all(axis=1)
+    model = r3.factorize(
+        r3.Tracks.from_observations(shot.frame[inside], shot.track[inside], xy[inside], size=shot.size)
+    )
+    assert np.median(synthetic.rotation_errors(model.rotations, shot.rotations)) < 0.15
+
+
+def test_a_point_beside_a_neighbouring_camera_does_not_hide_a_rolling_shutter():
+    shot = synthetic.shot("walk", 80, readout=0.8, tremor=0.3, speed=2)
+    seen, request = by_frame(shot.tracks), Request.of("auto", r3.Lens(readout=0))
+    picture = picture_around(seen.xy, shot.size)
+    estimate = Refinement(motion_of(seen, picture, True), picture, request, lambda *_: None).result().estimate
+    whole = estimate.copy()
+    whole.cameras.poses[40, 2, 3] -= 1 / whole.cameras.perspective[40]  # into the midst of the points
+    assert np.abs(shutter_shifts(estimate, whole, 1.0, 0.0)).max() < 0.1 * shot.size[0]
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_upright_photographs_get_their_own_lens(seed):
     model, shot = solve("portrait", seed)
@@ -154,6 +180,15 @@ def test_false_matches_are_left_out(kind, seed):
     assert np.abs(xy - model.pixels(frame, track)).max() < 5
 
 
+@pytest.mark.parametrize("seed", [1, 3, 4, 15, 24])
+def test_false_links_among_shuffled_frames_are_left_out(seed):
+    shot = synthetic.kind("false links", seed)
+    numbers = np.random.default_rng(seed).permutation(len(shot.rotations))
+    model = r3.factorize(r3.Tracks.from_observations(numbers[shot.frame], shot.track, shot.xy, size=shot.size))
+    assert model.placed.all()
+    assert np.median(synthetic.rotation_errors(model.rotations[numbers], shot.rotations)) < 0.1
+
+
 def test_guesses_outside_the_picture_are_counted():
     model, shot = solve("guesses", 0)
     beyond = ((shot.xy < -7) | (shot.xy > np.add(shot.size, 6))).any(axis=1).sum()
@@ -180,6 +215,14 @@ def test_a_refusal_names_its_cause_and_carries_its_best_fit():
     assert error.model.rms < 0.6
     followed = r3.factorize(shot.tracks, intrinsics=r3.Lens(shot.lens.focal))
     assert errors(followed, shot).path < 0.01
+
+
+def test_a_best_fit_through_an_endless_lens_has_no_perspective():
+    options = {"fov": 5.74094885290521, "speed": 0.2788821955126582, "noise": 0.4247775629227474, "life": 100}
+    shot = synthetic.shot("dolly", 120, 26, drift=0.3, distortion=-0.026613348510538176, seed=2438, **options)
+    with pytest.raises(r3.DegenerateSceneError, match="uncertainty") as caught:
+        r3.factorize(shot.tracks)
+    assert caught.value.model.rms < 1
 
 
 def test_a_flat_walk_with_its_focal_length_is_right_or_refused():

@@ -53,8 +53,10 @@ def test_tracks_that_stick_at_the_edge_keep_their_good_part(fov, kind, rng):
     if kind != "clipped":
         stuck = np.where(is_out[..., None], stuck[is_out.argmax(axis=0), np.arange(200)], xy)
     stuck += rng.normal(0, 0.3, xy.shape) * is_out[..., None] * (kind == "jittering")
-    tracks = r3.Tracks.from_array(stuck[:: -1 if kind == "frozen at first" else 1], size=shot.size)
-    model, clean = r3.factorize(tracks), r3.factorize(r3.Tracks.from_array(xy, ~is_out, size=shot.size))
+    order = slice(None, None, -1 if kind == "frozen at first" else 1)
+    tracks = r3.Tracks.from_array(stuck[order], size=shot.size)
+    model = r3.factorize(tracks)
+    clean = r3.factorize(r3.Tracks.from_array(xy[order], ~is_out[order], size=shot.size))
     assert is_out[-1].mean() > 0.55
     assert model.turn_degrees == pytest.approx(clean.turn_degrees, abs=0.5)
     assert model.used[is_out[-1]].mean() > 0.9

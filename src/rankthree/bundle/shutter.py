@@ -21,6 +21,9 @@ from ..scene.thresholds import THRESHOLDS
 from ..scene.tiles import rows_of, share_by_rows
 from .triangulate import CAMERA_ITEMS, triangulate
 
+# Of the picture's width. More comes from a point beside a neighbouring camera, and would outweigh all others.
+LARGEST_SHIFT = 0.1
+
 
 @struct
 class _Path:
@@ -66,8 +69,9 @@ def _shift_tiles(block: int, blocks: int, estimate: Estimate, path: _Path, shift
                 weight, pixel = _weights(path, frames, k, time), project(camera, point).pixel
                 u += weight * pixel[0]
                 v += weight * pixel[1]
-            as_lanes(shifts)[row, 0, 0] = where(u == u, u, 0.0)
-            as_lanes(shifts)[row, 1, 0] = where(v == v, v, 0.0)
+            is_possible = abs(u) + abs(v) < LARGEST_SHIFT * estimate.unknowns.picture.width
+            as_lanes(shifts)[row, 0, 0] = where(is_possible, u, 0.0)
+            as_lanes(shifts)[row, 1, 0] = where(is_possible, v, 0.0)
 
 
 @compact

@@ -11,26 +11,23 @@ from typing import NamedTuple
 import numpy as np
 
 from .._kernels.dense.cholesky import back_substitute, cholesky
-from .._kernels.dense.order import median, numbers_up_to
 from .._kernels.dense.vectors import add_multiple
 from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine
-from .._kernels.runtime.simd import LANES
 from .._kernels.runtime.span import Span, flattened
 from .._kernels.runtime.structs import Floats, Floats2, Floats3, Ints, struct
-from ..bundle.adjust import cost_of
 from ..bundle.move import move_cameras
 from ..bundle.solver import Solver, inner_product, solve, undamped_solver
 from ..bundle.system import PRODUCT, SQUARE, response_to, system_of
 from ..bundle.triangulate import triangulate_some
-from ..camera.cameras import placed_frames
-from ..camera.fields import ASPECT, CENTER_X, CENTER_Y, K1, K2, PERSPECTIVE, POSE, has, listed, place_of
+from ..camera.fields import ASPECT, K1, K2, PERSPECTIVE, POSE, has, listed, place_of
 from ..camera.poses import PINHOLE
 from ..scene.estimate import Estimate, change_model
 from ..scene.thresholds import THRESHOLDS
-from ..scene.unknowns import Unknowns, freeing, holding, with_private, zooming
-from .noise import noise_of, student_factor
+from ..scene.unknowns import Unknowns, freeing, holding, with_private
+from .noise import persistent_cost, student_factor
+from .private_fields import best_private, suggests_zoom
 from .selection import refine_roughly
 
 MAX_CHANGES = 10
@@ -92,14 +89,8 @@ def evidence(fit: LensFit, field: int, by_tracks: bool = True) -> Evidence:
     variance, unexplained = student_factor(estimate) * estimate.variance / precision, 0.0
     if by_tracks:
         variance = max(variance, _variance_by_tracks(fit, mix, shift * precision))
-        unexplained = max(_persistent_cost(estimate) - precision * shift**2, 0.0)
+        unexplained = max(persistent_cost(estimate) - precision * shift**2, 0.0)
     return Evidence(value, math.sqrt(variance), precision * (value - estimate.unknowns.usual[field]) ** 2, unexplained)
-
-
-@routine
-def _persistent_cost(estimate: Estimate) -> float:
-    cost = cost_of(estimate)
-    return max(noise_of(estimate, estimate.kept).slow * cost, cost - estimate.white_variance * estimate.redundancy)
 
 
 @compact
@@ -156,15 +147,13 @@ def choose_lens(estimate: Estimate) -> None:
             break
         fit = fit_lens(estimate, unknowns.unspecified)
         field, gain = _next_change(fit, unknowns, admissions)
-        by_zoom = (
-            zoom_gain(estimate) if may_zoom and has(unknowns.shared, PERSPECTIVE) and not unknowns.private else 0.0
-        )
-        may_zoom &= by_zoom > 0 or not unknowns.has_perspective
-        fields, by_frames = _best_private(fit)
-        if by_frames > max(by_zoom, gain):
+        can_zoom = has(unknowns.shared, PERSPECTIVE) and not unknowns.private
+        tries_zoom = may_zoom and can_zoom and suggests_zoom(estimate)
+        may_zoom &= tries_zoom or not unknowns.has_perspective
+        fields, by_frames = best_private(estimate, fit.solver, tries_zoom)
+        may_be_shared = gain > 0 and has(fields, field)  # the simpler model comes first
+        if by_frames > gain and not may_be_shared:
             estimate.unknowns = with_private(unknowns, fields)
-        elif by_zoom > gain:
-            estimate.unknowns = zooming(unknowns)
         elif field == NO_FIELD:
             break
         elif field == PERSPECTIVE:
@@ -253,90 +242,3 @@ def _score(field: int, found: Evidence, unknowns: Unknowns) -> float:
         return 0.0
     # A tracker's drift is partly shared between tracks, and a number that leaves much unexplained may be only that.
     return min(score, math.sqrt(found.gain / found.unexplained / THRESHOLDS.lens_gain)) if found.unexplained else score
-
-
-@routine
-def zoom_gain(estimate: Estimate) -> float:
-    """The fall in the cost with a focal length for each frame, or 0 if that is not called for."""
-    must_zoom = estimate.unknowns.prior.must_zoom
-    if estimate.in_view < THRESHOLDS.few_points / 2 and not must_zoom:
-        return 0.0
-    gain = _gain(estimate, zooming(estimate.unknowns))
-    if must_zoom:
-        return max(gain, 1e-300)
-    if not is_worth_freeing(estimate, gain, 1):
-        return 0.0
-    gain -= _gain(estimate, estimate.unknowns)  # what a rough fit has left to gain is no sign of a zoom
-    return gain if is_worth_freeing(estimate, gain, 1) else 0.0
-
-
-@routine
-def may_hide_zoom(start: Estimate) -> bool:
-    """Through an endless lens a zoom is a step forwards. A fit with one focal length runs off towards that.
-
-    It then has a k₁ that no lens has, or residuals that persist.
-    """
-    unknowns, camera = start.unknowns, start.cameras.table[0]
-    may_zoom = unknowns.prior.may_zoom and not (unknowns.has_given_focal or unknowns.prior.must_zoom)
-    if not may_zoom or 2 * camera[PERSPECTIVE] > unknowns.prior.mean[PERSPECTIVE]:
-        return False
-    if has(unknowns.shared, K1) and abs(camera[K1]) > 2 * unknowns.prior.deviation[K1]:
-        return True
-    return noise_of(start, start.kept).slow * start.variance > (THRESHOLDS.body_noise * unknowns.picture.width) ** 2
-
-
-@routine
-def is_worth_freeing(estimate: Estimate, gain: float, numbers: int) -> bool:
-    """Whether so many more `numbers` in each frame explain far more than chance, and than the drift that they leave."""
-    cost = cost_of(estimate)
-    by_chance = numbers * estimate.cameras.count_placed * max(cost / max(estimate.redundancy, 1.0), estimate.resolution)
-    if not gain >= THRESHOLDS.zoom_gain * by_chance + THRESHOLDS.zoom_share * cost:
-        return False
-    return gain > THRESHOLDS.lens_gain * (_persistent_cost(estimate) - gain)
-
-
-@compact
-def _best_private(fit: LensFit) -> tuple[int, float]:
-    """The set of fields besides the focal length that gains most by differing from frame to frame, and its gain.
-
-    A stabiliser moves the centre, and cameras whose focal lengths differ have their own distortion too.
-    """
-    estimate = fit.solver.system.estimate
-    unknowns = estimate.unknowns
-    fields = 1 << K1 if unknowns.zooms else 1 << CENTER_X | 1 << CENTER_Y
-    is_open = unknowns.has_perspective and unknowns.unspecified & fields == fields
-    if not is_open or estimate.in_view < THRESHOLDS.few_points:
-        return 0, 0.0
-    gain = _gain_by_frames(fit.solver, fields)
-    return fields, gain if is_worth_freeing(estimate, gain, len(listed(fields))) else 0.0
-
-
-@compact
-def _gain_by_frames(solver: Solver, fields: int) -> float:
-    """The least that the cost falls by if each frame has these shared fields to itself: with the points held.
-
-    It is judged by the typical frame, since a few may fit badly for other reasons.
-    """
-    system, count = solver.system, solver.system.own + len(listed(fields))
-    columns, equations, placed = numbers_up_to(count), zeros((count, count + 1)), placed_frames(system.estimate.cameras)
-    gains = zeros(len(placed))
-    for k, field in enumerate(listed(fields)):
-        columns[system.own + k] = system.own + place_of(system.estimate.unknowns.shared, field)
-    for place, frame in enumerate(placed):
-        for i in range(count):
-            for j in range(i, count):
-                lane = columns[j] if j < system.own else columns[j] - system.own + LANES
-                equations[i, j] = solver.frames[frame, columns[i], lane]
-            equations[i, i] = equations[i, i] * (1 + 1e-9) + 1e-100
-            equations[i, count] = system.by_frame[frame, columns[i]]
-        cholesky(equations, count)
-        for i in range(system.own, count):
-            gains[place] += equations[i, count] ** 2
-    return len(placed) * median(gains)
-
-
-@compact
-def _gain(estimate: Estimate, unknowns: Unknowns) -> float:
-    """The fall in the cost that a Gauss–Newton step in those unknowns foresees."""
-    system = system_of(estimate, unknowns)
-    return -solve(undamped_solver(system, 1), system.right, zeros(system.right.shape), 0.01).cost

@@ -7,6 +7,7 @@ from .._kernels.affine.outliers import POOLING
 from .._kernels.runtime.jit import compact, inline
 from .._kernels.runtime.routines import routine
 from .._kernels.runtime.structs import Mask
+from ..bundle.adjust import cost_of
 from ..bundle.tally import (
     COUNT,
     PAIRS,
@@ -72,6 +73,13 @@ def noise_from(estimate: Estimate, tracks: Mask, residuals: Residuals) -> Noise:
         math.sqrt(coherent * squares / (2 * inliers + 1)),
         student_factor(estimate),
     )
+
+
+@routine
+def persistent_cost(estimate: Estimate) -> float:
+    """The part of the cost that is not white noise."""
+    cost = cost_of(estimate)
+    return max(noise_of(estimate, estimate.kept).slow * cost, cost - estimate.white_variance * estimate.redundancy)
 
 
 @compact

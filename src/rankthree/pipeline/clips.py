@@ -18,7 +18,7 @@ from ..camera.cameras import Cameras
 from ..camera.fields import FIELDS, PERSPECTIVE, PLACED
 from ..camera.poses import SCALED
 from ..judge.flatness import SUSPECT, joints_of
-from ..judge.lens_choice import may_hide_zoom
+from ..judge.private_fields import may_hide_zoom
 from ..judge.readout import is_called_for
 from ..judge.selection import Selection
 from ..judge.still import contradicts_size, count_outside, motion_of, moving
@@ -48,7 +48,6 @@ from .stages import (
     covers,
     judge,
     may_be_flat,
-    needs_white_variance,
     sample_of,
     with_best_lens_model,
 )
@@ -113,7 +112,7 @@ def _solve_clip(batch: Batch, clip: int) -> None:
     body = Body(motion, moving(motion), numbers_up_to(seen.frames))
     _require(count_true(joined_frames(motion, picture.width, False)) == seen.frames - 1)
     _require(is_ordered(body.seen, picture.width, random))
-    _require(not (batch.robust and len(visit_numbers(body.seen))))
+    _require(not (batch.robust and len(visit_numbers(body.seen, body.order))))
     sample = sample_of(body, unknowns)
     _require(not sample.may_pan)
 
@@ -126,7 +125,8 @@ def _solve_clip(batch: Batch, clip: int) -> None:
 
     _require(not may_hide_zoom(estimate))
     choice = choose(body, estimate, may_be_flat(sample, estimate), random)
-    _require(choice.is_plain and not (choice.is_in_vain or needs_white_variance(choice)))
+    estimate = choice.estimate
+    _require(choice.is_plain and not choice.is_in_vain)
     _require(not is_called_for(estimate, choice.bends.readout) and not estimate.unknowns.private & ~(1 << PERSPECTIVE))
 
     adjusted = adjust_all(choice.whole, choice.bends.slow, batch.robust)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels.runtime.jit import Array
 from ..camera.fields import K1, PERSPECTIVE, field_set
-from ..judge.lens_choice import zoom_gain
+from ..judge.private_fields import shows_zoom
 from ..judge.selection import refine_roughly
 from ..scene.estimate import Estimate
 from ..scene.model import by_use
@@ -28,4 +28,4 @@ def with_lenses(estimate: Estimate, lens_of_frame: Array) -> Estimate:
                 estimate.cameras.lenses[is_own & estimate.cameras.placed], axis=0
             )
     refine_roughly(grouped)
-    return estimate if estimate.unknowns.zooms and zoom_gain(grouped) else grouped
+    return estimate if estimate.unknowns.zooms and shows_zoom(grouped) else grouped

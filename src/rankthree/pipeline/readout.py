@@ -22,10 +22,7 @@ def choose_with_readout(
     for count in range(MOST_ROUNDS + 1):
         # What wrongly corrected tracks make of the lens is not kept.
         is_flat = stages.may_be_flat(sample, start)
-        choice = stages.choose(body, start.copy(), is_flat, random)
-        if stages.needs_white_variance(choice):
-            start.white_variance = stages.white_variance(choice.whole)
-            choice = stages.choose(body, start.copy(), is_flat, random)
+        choice = stages.choose(body, start, is_flat, random)
         if given and count < GIVEN_ROUNDS and choice.estimate.unknowns.has_perspective:
             readout = given
         elif count < MOST_ROUNDS and is_called_for(choice.estimate, choice.bends.readout):

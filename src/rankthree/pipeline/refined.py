@@ -17,7 +17,7 @@ from ..camera.poses import SCALED
 from ..judge import refusals
 from ..judge.bootstrap import Bends, bends_of
 from ..judge.constraints import drop_perspective
-from ..judge.lens_choice import is_worth_freeing, may_hide_zoom
+from ..judge.private_fields import ZOOM, is_worth_freeing, may_hide_zoom
 from ..judge.readout import is_called_for
 from ..judge.selection import Selection, refine, select
 from ..judge.still import Motion, moving
@@ -59,8 +59,8 @@ class Refinement:
     def __init__(self, motion: Motion, picture: Picture, request: Request, report: Progress) -> None:
         self.report, self.random, seen = report, Random.seeded(request.seed), moving(motion)
         self.body = Body(motion, seen, frame_order(seen, picture.width, self.random))
-        self.is_ordered = bool((np.diff(self.body.order) > 0).all())
-        self.request = request if self.is_ordered else request.with_global_shutter()
+        is_ordered = bool((np.diff(self.body.order) > 0).all())
+        self.request = request if is_ordered else request.with_global_shutter()
         self.unknowns = self.request.unknowns(picture)
         self.sample = stages.sample_of(self.body, self.unknowns)
         self.estimate: Estimate | None = None
@@ -123,7 +123,7 @@ class Refinement:
 
     def _start(self) -> Estimate:
         self.report("first cameras", 0.1)
-        may_loop = self.is_ordered and self.request.robust and self.unknowns.pose.is_metric
+        may_loop = self.request.robust and self.unknowns.pose.is_metric
         estimate: Estimate | None
         if may_loop and (found := start_along_the_order(self.body, self.sample, self.unknowns, self.random)):
             self.body, self.sample, estimate = found
@@ -156,7 +156,7 @@ class Refinement:
         except refusals.REFUSALS:
             return None
         gain = cost_of(start) * (1 - zoom.estimate.variance / start.variance)
-        if not (is_plainly_deep(zoom.estimate) and is_worth_freeing(start, gain, 1)):
+        if not (is_plainly_deep(zoom.estimate) and is_worth_freeing(start, gain, ZOOM)):
             return None
         self.body, self.estimate = rival.body, rival.estimate
         return zoom

@@ -184,8 +184,23 @@ def may_be_flat(sample: Sample, start: Estimate) -> bool:
 
 
 @routine
-def choose(body: Body, estimate: Estimate, is_flat: bool, random: Random) -> Choice:
-    """The lens, in place. It is plain if no rival fit is called for, and the tracks show any given focal length."""
+def choose(body: Body, start: Estimate, is_flat: bool, random: Random) -> Choice:
+    """The lens. It is plain if no rival fit is called for, and the tracks show any given focal length.
+
+    Between keyframes, an error that persists looks like noise. So if they admit what few lenses have, all the frames
+    tell the start its white variance, and the choice is made again.
+    """
+    choice = _with_lens_chosen(body, copy_of(start), is_flat, random)
+    unknowns, is_sample = choice.estimate.unknowns, len(start.frames) < len(choice.whole.frames)
+    if not (is_sample and (unknowns.shared & UNUSUAL_FIELDS or unknowns.private)):
+        return choice
+    select(choice.whole)
+    start.white_variance = choice.whole.variance * (1 - noise_of(choice.whole, choice.whole.kept).slow)
+    return _with_lens_chosen(body, copy_of(start), is_flat, random)
+
+
+@routine
+def _with_lens_chosen(body: Body, estimate: Estimate, is_flat: bool, random: Random) -> Choice:
     choose_lens(estimate)
     if not estimate.unknowns.has_given_focal:
         choice = choice_of(body, estimate, random)
@@ -199,21 +214,6 @@ def choose(body: Body, estimate: Estimate, is_flat: bool, random: Random) -> Cho
     choice = choice_of(body, estimate, random)
     choice.is_plain = is_plain
     return choice
-
-
-@compact
-def needs_white_variance(choice: Choice) -> bool:
-    """Whether keyframes have admitted what few lenses have. Between them, an error that persists looks like noise."""
-    estimate = choice.estimate
-    is_unusual = (estimate.unknowns.shared & UNUSUAL_FIELDS | estimate.unknowns.private) != 0
-    return is_unusual and len(estimate.frames) < len(choice.whole.frames) and estimate.white_variance == math.inf
-
-
-@routine
-def white_variance(whole: Estimate) -> float:
-    fit = copy_of(whole)
-    select(fit)
-    return fit.variance * (1 - noise_of(fit, fit.kept).slow)
 
 
 @routine

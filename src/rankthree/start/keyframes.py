@@ -7,6 +7,7 @@ from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import Array, compact
 from .._kernels.runtime.routines import routine
 from .._kernels.runtime.structs import Floats, Ints
+from ..scene.covisibility import covisible_order
 from ..scene.observations import ByFrame, rows_in
 
 OVERLAP = 0.8  # of the tracks that a keyframe shares with the frame after it, the share that the next keyframe sees
@@ -15,7 +16,7 @@ LEAST_KEYFRAMES = 10
 GOLDEN_RATIO = (1 + 5**0.5) / 2  # its multiples spread evenly
 BY_CHANCE = 2  # tracks that any two frames may share, as false ones, with any motion
 UNRELATED = 1.85  # the distance of frames that share next to nothing
-PROBES = 12
+MOST_PROBES, CLEAR_LEAD, OTHERS = 48, 6, 6  # each probe compares a frame's next with so many others
 SAMPLED_PER_FRAME = 64
 
 
@@ -106,20 +107,29 @@ def thinned(seen: ByFrame, frames: Ints, quota: int) -> ByFrame:
 @routine
 def is_ordered(seen: ByFrame, width: float, random: Random) -> bool:
     """Whether the next frame is usually about as near as any other."""
-    near = 0
-    for probe in range(PROBES):
-        frame = (seen.frames - 2) * probe // (PROBES - 1)
+    lead = 0
+    for probe in range(MOST_PROBES):
+        frame = int((probe + 1) * GOLDEN_RATIO % 1 * (seen.frames - 1))
         to_next, is_near = frame_distance(seen, frame, frame + 1, width), True
-        for _ in range(PROBES if seen.frames > 100 else PROBES // 3):
+        for _ in range(OTHERS):
             other = (frame + 1 + int(uniform(random) * (seen.frames - 1))) % seen.frames
             is_near = is_near and to_next < UNRELATED and to_next <= 1.5 * frame_distance(seen, frame, other, width)
-        near += is_near
-    return 2 * near >= PROBES
+        lead += 1 if is_near else -1
+        if abs(lead) == CLEAR_LEAD:
+            break
+    return lead >= 0
 
 
 def frame_order(seen: ByFrame, width: float, random: Random) -> Array:
-    """The frames as they come if they are in order, and otherwise a path through them."""
-    return np.arange(seen.frames) if is_ordered(seen, width, random) else _path(seen, width)
+    """The frames as they come if they are in order. Else those that share most tracks come together.
+
+    Where every frame shares them with every other, only their motion can tell.
+    """
+    frames = np.arange(seen.frames)
+    if is_ordered(seen, width, random):
+        return frames
+    order = covisible_order(seen)
+    return _path(seen, width) if (np.diff(order) > 0).all() else np.append(order, np.setdiff1d(frames, order))
 
 
 def _path(seen: ByFrame, width: float) -> Array:

@@ -1,6 +1,6 @@
 """Tracks that come back after a long gap. They close a loop, or they join two places that only look alike.
 
-A start that followed them at once could place a frame at the wrong one. So it rests on the frames' own order, and such
+A start that followed them at once could place a frame at the wrong one. So it rests on the frames' order, and such
 a link may bend it only if the two nearly agree.
 """
 
@@ -35,7 +35,7 @@ class Visits(NamedTuple):
 
 
 @routine
-def visit_numbers(seen: ByFrame) -> Ints:
+def visit_numbers(seen: ByFrame, order: Ints) -> Ints:
     """For each observation, how many long gaps its track has had. It is empty if too few have any to place a frame."""
     last, visits, tracks = zeros(seen.tracks, np.int64), zeros(seen.tracks, np.int64), 0
     for track in seen.track:
@@ -47,19 +47,19 @@ def visit_numbers(seen: ByFrame) -> Ints:
         0,
     )
     last[:] = seen.frames
-    for frame in range(seen.frames):
+    for place, frame in enumerate(order):
         for row in rows_in(seen, frame):
             track = seen.track[row]
-            is_back = frame - last[track] > longest
+            is_back = place - last[track] > longest
             returns += is_back
             visits[track] += is_back
-            numbers[row], last[track] = visits[track], frame
+            numbers[row], last[track] = visits[track], place
     return numbers[: len(numbers) if returns >= THRESHOLDS.frame_points else 0]
 
 
-def visits_of(seen: ByFrame) -> Visits | None:
-    """For frames in their own order. None if hardly a track comes back."""
-    if not len(seen.track) or not len(numbers := visit_numbers(seen)):
+def visits_of(seen: ByFrame, order: Array) -> Visits | None:
+    """Along that `order` of the frames. None if hardly a track comes back."""
+    if not len(seen.track) or not len(numbers := visit_numbers(seen, order)):
         return None
     counts = np.ones(seen.tracks, np.int64)
     np.maximum.at(counts, seen.track, numbers + 1)

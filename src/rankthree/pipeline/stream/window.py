@@ -12,7 +12,8 @@ from ...bundle.adjust import LIGHT_DAMPING, adjust
 from ...camera.cameras import Cameras
 from ...camera.fields import CENTER, K1, field_set, listed
 from ...camera.shutter import REACH
-from ...judge.lens_choice import fit_lens, zoom_gain
+from ...judge.lens_choice import fit_lens
+from ...judge.private_fields import shows_zoom
 from ...judge.selection import FIRST_SLACK, LOSS_WIDTH, ROUGH_TOLERANCE, select
 from ...scene.estimate import Estimate, estimate_of, rows_of_kept
 from ...scene.observations import ByFrame, with_tracks
@@ -128,7 +129,7 @@ class SlidingWindow:
         fits_worse = estimate.variance > THRESHOLDS.zoom_suspicion * self._first_variance
         # Only a young window, whose prior has not yet settled on its principal point, can question it.
         is_young = self._count < 2 * LENS_EVERY
-        if has_moved or (fits_worse and zoom_gain(estimate) > 0) or (is_young and zoom_explains_center(estimate)):
+        if has_moved or (fits_worse and shows_zoom(estimate)) or (is_young and zoom_explains_center(estimate)):
             raise NothingFitsError
 
 
