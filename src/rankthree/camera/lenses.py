@@ -37,3 +37,4 @@ def _chosen_among(steps: list[Any]) -> Any:
 
 distort = _chosen_among([model.distort for model in LENS_MODELS])
 by_coefficient = _chosen_among([model.by_coefficient for model in LENS_MODELS])
+invert = _chosen_among([model.invert for model in LENS_MODELS])

@@ -18,8 +18,8 @@ from .._kernels.runtime.jit import inline, step
 from .._kernels.runtime.simd import any_lane, where
 from .._kernels.runtime.span import Span
 from .fields import ASPECT, CENTER_X, CENTER_Y, COEFFICIENTS, FOCAL, K1, LENS_MODEL, PERSPECTIVE, SKEW
-from .lens_model import Distorted, Vec2
-from .lenses import by_coefficient, distort
+from .lens_model import Coefficients, Distorted, Vec2
+from .lenses import by_coefficient, distort, invert
 from .poses import Vec4, to_camera
 
 NEAREST = 1e-3  # depths are held above this, so that a point behind a camera fits badly
@@ -54,10 +54,13 @@ def project(camera: Span, point: Vec4) -> Image:
 
 @inline
 def _distorted(camera: Span, x: float, y: float) -> Distorted:
+    return distort(camera[LENS_MODEL], _coefficients(camera), camera[PERSPECTIVE], x, y)
+
+
+@inline
+def _coefficients(camera: Span) -> Coefficients:
     a, b, c, d, e = COEFFICIENTS
-    return distort(
-        camera[LENS_MODEL], (camera[a], camera[b], camera[c], camera[d], camera[e]), camera[PERSPECTIVE], x, y
-    )
+    return camera[a], camera[b], camera[c], camera[d], camera[e]
 
 
 @inline
@@ -71,9 +74,11 @@ def undistorted(camera: Span, u: float, v: float, tolerance: float) -> tuple[flo
 
     The distance is over `tolerance` for a pixel beyond the edge at which the distortion folds back.
     """
-    y = wanted_y = (v - camera[CENTER_Y]) / camera[ASPECT]
-    x = wanted_x = u - camera[CENTER_X] - camera[SKEW] * y
-    distance = 0.0 * x
+    wanted_y = (v - camera[CENTER_Y]) / camera[ASPECT]
+    wanted_x = u - camera[CENTER_X] - camera[SKEW] * wanted_y
+    x, y, distance = invert(camera[LENS_MODEL], _coefficients(camera), camera[PERSPECTIVE], wanted_x, wanted_y)
+    if not any_lane(distance > tolerance):
+        return x, y, distance
     for _ in range(NEWTON_STEPS):
         found = _distorted(camera, x, y)
         xx, xy, yy = found.slopes

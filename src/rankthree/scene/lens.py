@@ -9,10 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
+from .._kernels.runtime.memory import frozen
+from .._kernels.runtime.parallel import count_blocks
 from ..camera import fields
 from ..camera.cameras import Cameras
 from ..camera.lenses import LENS_MODELS, MODEL_NAMES
-from ..camera.rays import project_rays, unproject_pixels
+from ..camera.rays import POINTS_PER_BLOCK, WORK_PER_POINT, to_pixels, to_rays
 from ..storage.inputs import check_choice, real_array
 
 LONGEST_READOUT = 1.0
@@ -114,7 +116,7 @@ class Lens:
             >>> r3.Lens(500, (320, 240), model="fisheye").project([1, 0, 1]).round(1).tolist()
             [712.7, 240.0]
         """
-        return self._mapped(project_rays, rays, "rays", 3, 2)
+        return self._mapped(to_pixels, rays, "rays", 3, 2)
 
     def unproject(self, pixels: ArrayLike) -> Array:
         """The unit directions, (..., 3), that the lens shows at `pixels`, (..., 2). NaN where it shows none.
@@ -124,17 +126,17 @@ class Lens:
             >>> r3.Lens(400, (320, 240)).unproject([620, 240]).round(6).tolist()
             [0.6, 0.0, 0.8]
         """
-        return self._mapped(unproject_pixels, pixels, "pixels", 2, 3)
+        return self._mapped(to_rays, pixels, "pixels", 2, 3)
 
-    def _mapped(self, function: Callable[..., None], values: ArrayLike, name: str, before: int, after: int) -> Array:
+    def _mapped(self, kernel: Callable[..., None], values: ArrayLike, name: str, before: int, after: int) -> Array:
         if self.focal is None or self.center is None or isinstance(self.focal, np.ndarray):
             raise ValueError(f"mapping {name} needs the lens's center and a single focal length")
         array = real_array(values, name)
         if array.shape[-1:] != (before,):
             raise ValueError(f"{name} must have shape (..., {before}), not {array.shape}")
-        rows = np.ascontiguousarray(array, np.float64).reshape(-1, before)
-        out = np.empty((len(rows), after))
-        function(known_cameras(self)[0], rows, out)
+        rows = frozen(array).reshape(-1, before)
+        out, blocks = np.empty((len(rows), after)), count_blocks(len(rows), POINTS_PER_BLOCK)
+        kernel(blocks, known_cameras(self)[0], rows, out, work=WORK_PER_POINT * len(rows), types_key=())
         return out.reshape(*array.shape[:-1], after)
 
     @property
