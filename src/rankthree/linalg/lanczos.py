@@ -4,6 +4,7 @@ Real spectra decay slowly. Power steps on w vectors then shrink the error of vec
 keep only their last block. Lanczos keeps all, so it gets as far with a few times fewer products.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,12 +13,17 @@ import numpy as np
 from .._kernels.dense.tridiagonal import leading_eigenpairs
 from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import round_up
+from .._kernels.runtime.parallel import PARALLEL_WORK, count_blocks
+from .._kernels.runtime.raw import address_of
+from .._kernels.runtime.simd import LANES
 from .._kernels.svd.bounds import is_in_range
+from .._kernels.svd.krylov import extend_basis
+from .._kernels.svd.products import BLOCK, Plain, plain_pass
 from .._kernels.svd.ritz import orthonormalize, rayleigh_ritz, settle_signs
-from ..storage.passes import ArraySource
+from ..storage.passes import ROWS_PER_BLOCK, ArraySource
+from .costs import cost
 from .lapack import scipy_linalg
 
-BLOCK = 3  # vectors: what one sweep of the fused pass takes
 MARGIN = 0.03  # of the rival's error
 TIED = 1e-4  # eigenvalues further apart than this share are told apart by the iteration
 EPSILON = 2.0**-52
@@ -25,7 +31,7 @@ SMALLEST_SHARE = 1e-5  # of the largest singular value. Under this, squaring has
 
 # Up to this many rows or columns, plus these for each component, their Gram matrix costs less than the passes.
 GRAM_SIZE, GRAM_SIZE_PER_COMPONENT = 64, 24
-TILE_ITEMS = 2**18
+TILE_ITEMS, CACHED_ITEMS = 2**18, 2**20
 
 
 class Rival(NamedTuple):
@@ -38,6 +44,7 @@ class Goal(NamedTuple):
     spare: int  # further eigenvalues whose residuals `is_reached` wants to see
     values: int  # how many eigenvalues it wants to see
     most: int  # vectors in the basis
+    step_cost: float  # of one product
     is_reached: Callable[[Array, Array], bool]  # given the values, and the leading ones' residuals
 
 
@@ -46,6 +53,45 @@ class RitzPairs(NamedTuple):
     residuals: Array
     weights: Array  # the leading eigenvectors are `weights @ basis`
     basis: Array
+
+
+class PlainProducts:
+    """Of a matrix that `is_plain`, with vectors in rows."""
+
+    def __init__(self, matrix: Array) -> None:
+        self._matrix, self._like = matrix, np.empty(0, matrix.dtype)
+        self._plain, self._work = Plain(address_of(matrix), *matrix.shape, matrix.strides[0]), 4 * BLOCK * matrix.size
+        self._blocks = count_blocks(len(matrix), ROWS_PER_BLOCK) if self._work > 4 * PARALLEL_WORK else 1
+
+    def once(self, basis: Array) -> Array:
+        """Y = V Wᵀ"""
+        return self._pass(basis, 0)[0]
+
+    def twice(self, basis: Array) -> tuple[Array, Array]:
+        """Y, and Z = Y W."""
+        y, parts = self._pass(basis, len(basis))
+        return y, parts[0] if self._blocks == 1 else parts.sum(axis=0)
+
+    def _pass(self, basis: Array, wanted: int) -> tuple[Array, Array]:
+        _, height, width, _ = self._plain
+        y, parts = np.empty((len(basis), height)), np.empty((self._blocks, wanted, width))
+        plain_pass(self._blocks, self._plain, self._like, basis, y, parts, work=self._work, types_key=self._like.dtype)
+        return y, parts
+
+
+def is_plain(matrix: Array) -> bool:
+    return matrix.shape[1] >= LANES and matrix.strides[1] == matrix.itemsize
+
+
+def step_cost(m: int, n: int) -> float:
+    """Of both products of an m×n matrix with a block, and of extending the basis."""
+    return cost(calls=7, kernel=(9 if m * n <= CACHED_ITEMS else 15) * m * n + 800 * n)
+
+
+def eigenpair_operations(size: int, rank: int) -> float:
+    """For `leading_eigenpairs`."""
+    beyond_the_cache = max(size / 300, 1)
+    return 1.5 * beyond_the_cache * size**3 + (4 * rank + 150) * size**2 + 500 * size * (rank + 32)
 
 
 @np.errstate(all="ignore")
@@ -77,7 +123,7 @@ def _by_gram(wide: Array, rank: int, rival: Rival) -> tuple[Array, Array] | None
         gram += tile @ tile.T
     if not is_in_range(float(np.trace(gram)), EPSILON):
         return None
-    left = _eigenvectors(lambda basis: basis @ gram, len(wide), rank, rival, EPSILON)
+    left = _eigenvectors(lambda basis: basis @ gram, gram.shape, rank, rival, EPSILON)
     return None if left is None else (left, (left.astype(wide.dtype) @ wide).astype(np.float64, order="C", copy=False))
 
 
@@ -88,17 +134,17 @@ def _by_passes(matrix: Array, rank: int, rival: Rival) -> tuple[Array, Array] | 
         product = source.multiply(basis, source.precision)[1]
         return product if is_in_range(source.energy_read, epsilon) else None
 
-    basis = _eigenvectors(multiply, matrix.shape[1], rank, rival, epsilon)
+    basis = _eigenvectors(multiply, matrix.shape, rank, rival, epsilon)
     if basis is None:
         return None
     y, z = source.multiply(basis, source.precision)
     left = y.copy()
     orthonormalize(left, 0)
-    return left, mix(np.linalg.inv(_products(y, left)), z)
+    return left, _mix(np.linalg.inv(_products(y, left)), z)
 
 
 def _eigenvectors(
-    multiply: Callable[[Array], Array | None], length: int, rank: int, rival: Rival, epsilon: float
+    multiply: Callable[[Array], Array | None], shape: tuple[int, ...], rank: int, rival: Rival, epsilon: float
 ) -> Array | None:
     """The leading ones, as rows, more accurate than the `rival`'s."""
 
@@ -106,9 +152,10 @@ def _eigenvectors(
         return bool((residuals <= _tolerances(values, rank, rival, epsilon)).all())
 
     # Where the spectrum is flat, no residual gets small; but by this size the rival is far behind.
-    goal = Goal(rank, 0, rival.width + 1, rival.width * (rival.iterations + 1) // 3 + 2 * rank + 18, is_reached)
-    found = ritz_pairs(multiply, length, goal, epsilon, np.random.default_rng(0))
-    return None if found is None else mix(found.weights, found.basis)
+    most = rival.width * (rival.iterations + 1) // 3 + 2 * rank + 18
+    goal = Goal(rank, 0, rival.width + 1, most, step_cost(*shape), is_reached)
+    found = ritz_pairs(multiply, shape[1], goal, epsilon, np.random.default_rng(0))
+    return None if found is None else _mix(found.weights, found.basis)
 
 
 def ritz_pairs(
@@ -130,18 +177,16 @@ def ritz_pairs(
             return None
         if stop > len(basis):  # a matrix of low rank needs little of what `most` allows
             basis = _lengthened(basis, min(max(2 * stop, next_check + block), most + block, length))
-        basis[size:stop] = product[: stop - size]
-        orthonormalize(basis[:stop], size)
-        projected[start:stop, start:size] = _products(basis[start:stop], product)
+        extend_basis(basis[:stop], product, start, projected)
         if size < next_check:
             continue
         values, vectors = _eigenpairs(
             projected[:size, :size], block, min(rank + goal.spare, size), min(goal.values, size)
         )
-        residuals = np.linalg.norm(projected[size:stop, start:size] @ vectors[start:size], axis=0)
+        residuals = np.sqrt(np.square(projected[size:stop, start:size] @ vectors[start:size]).sum(axis=0))
         if size == most or goal.is_reached(values, residuals):
             break
-        next_check = min(size + size // 6, most)
+        next_check = min(size + _stride(size, goal), most)
     if not values[rank - 1] > max(SMALLEST_SHARE, 1000 * epsilon) ** 2 * values[0]:
         return None
     if block < rank and _may_repeat(
@@ -149,6 +194,12 @@ def ritz_pairs(
     ):
         return ritz_pairs(multiply, length, goal, epsilon, rng, round_up(rank, BLOCK))
     return RitzPairs(values, residuals, vectors.T[:rank], basis[:size])
+
+
+def _stride(size: int, goal: Goal) -> int:
+    """How many vectors to add before the next check, so that checks cost about as much as overshooting does."""
+    check_cost = cost(calls=20, kernel=eigenpair_operations(size, goal.rank))
+    return int(math.sqrt(BLOCK * size * check_cost / goal.step_cost))
 
 
 def _lengthened(rows: Array, count: int) -> Array:
@@ -162,7 +213,7 @@ def _products(first: Array, second: Array) -> Array:
     return np.einsum("ik,jk->ij", first, second)
 
 
-def mix(weights: Array, rows: Array) -> Array:
+def _mix(weights: Array, rows: Array) -> Array:
     return ArraySource(rows, None).combine(weights)
 
 

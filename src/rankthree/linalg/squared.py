@@ -4,7 +4,9 @@ On a slowly decaying spectrum these are several times faster than `subspace`. Bu
 values, so each route bounds its own error, and gives None if that is over `tol`.
 """
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -12,10 +14,21 @@ import numpy as np
 from .._kernels.dense.tridiagonal import leading_eigenpairs
 from .._kernels.runtime.jit import Array
 from .._kernels.svd.bounds import GRAM_ROUNDING, is_in_range
+from .._kernels.svd.products import BLOCK
 from .._kernels.svd.ritz import orthonormalize
-from ..storage.passes import ArraySource, Source
+from ..storage.passes import Source
 from .costs import Route, cost
-from .lanczos import BLOCK, EPSILON, TILE_ITEMS, Goal, RitzPairs, mix, ritz_pairs
+from .lanczos import (
+    EPSILON,
+    TILE_ITEMS,
+    Goal,
+    PlainProducts,
+    RitzPairs,
+    eigenpair_operations,
+    is_plain,
+    ritz_pairs,
+    step_cost,
+)
 from .lapack import scipy_linalg
 from .subspace import Estimate
 
@@ -23,13 +36,15 @@ USUAL_SHARE = 0.7  # of the work on a slowly decaying spectrum, which Lanczos ne
 PATIENCE = 4  # times the expected size of Lanczos's basis, after which the spectrum is too flat for it
 
 
-def routes(m: int, n: int, rank: int) -> Iterator[Route]:
-    """Their `run` takes the matrix, its source, the rank, the tolerance and a random generator."""
-    short, finishing = min(m, n), cost(calls=100, items=rank**2 * (m + n))
+@functools.lru_cache(256)
+def routes(m: int, n: int, rank: int) -> list[Route]:
+    """Their `run` takes the matrix, its source, the rank, the tolerance and a seed."""
+    short, finishing = min(m, n), cost(calls=40, items=rank**2 * (m + n))
     eigenvectors = min(_eigensolvers(short, rank), key=lambda route: route.cost).cost
-    yield Route(finishing + cost(products=m * n * (1.7 * short + 2 * rank + 80)) + eigenvectors, _by_gram)
+    found = [Route(finishing + cost(products=m * n * (1.7 * short + 2 * rank + 80)) + eigenvectors, _by_gram)]
     if 2 * _expected_size(rank) < n:
-        yield Route(finishing + _lanczos_cost(n, rank, _pass_cost(m, n)), _by_lanczos)
+        found.append(Route(finishing + _lanczos_cost(n, rank, step_cost(m, n)), _by_lanczos))
+    return found
 
 
 def krylov_cost(m: int, n: int, rank: int) -> float:
@@ -38,31 +53,31 @@ def krylov_cost(m: int, n: int, rank: int) -> float:
     return 8 * (width / BLOCK * _pass_cost(m, n) + cost(calls=30, factoring=3000 * width**3, items=30 * width**2 * n))
 
 
-def _eigensolvers(size: int, rank: int) -> Iterator[Route]:
-    """Their `run` takes a Gram matrix, the rank, the tolerance and a generator. It gives vectors in rows, or None."""
-    yield Route(cost(factoring=min(0.6 * size**3 + 3000 * size * rank, 1.3 * size**3) + 250 * size**2), _by_lapack)
-    yield Route(cost(calls=5, kernel=_tridiagonal_operations(size, rank)), _by_tridiagonal)
+@functools.lru_cache(256)
+def _eigensolvers(size: int, rank: int) -> list[Route]:
+    """Their `run` takes a Gram matrix, the rank, the tolerance and a seed. It gives vectors in rows, or None."""
+    by_lapack = min(0.6 * size**3 + 3000 * size * rank, 1.3 * size**3) + 250 * size**2
+    found = [
+        Route(cost(calls=15, factoring=by_lapack), _by_lapack),
+        Route(cost(calls=5, kernel=eigenpair_operations(size, rank)), _by_tridiagonal),
+    ]
     if 2 * _expected_size(rank) < size:
-        yield Route(_lanczos_cost(size, rank, 0.6 * _pass_cost(size, size)), _by_lanczos_on_gram)
-
-
-def _tridiagonal_operations(size: int, rank: int) -> float:
-    beyond_the_cache = max(size / 300, 1)
-    return 1.5 * beyond_the_cache * size**3 + (4 * rank + 150) * size**2 + 500 * size * (rank + 32)
+        found.append(Route(_lanczos_cost(size, rank, step_cost(size // 2, size)), _by_lanczos_on_gram))
+    return found
 
 
 def _lanczos_cost(length: int, rank: int, product_cost: float) -> float:
     size = _expected_size(rank)
-    checks = cost(calls=100, kernel=3 * _tridiagonal_operations(size, rank))
-    return USUAL_SHARE * (checks + cost(calls=4 * size, items=length * size**2) + size / BLOCK * product_cost)
+    checks = cost(calls=100, kernel=2 * eigenpair_operations(size, rank))
+    return USUAL_SHARE * (checks + cost(kernel=1.5 * length * size**2) + size / BLOCK * product_cost)
 
 
 def is_worth_power_steps(route: Route, m: int, n: int, rank: int) -> bool:
     """Whether to try those first. Two of them are enough if the spectrum has a clear gap, and one is lost if not."""
     blocks = math.ceil(rank / BLOCK)
     # On such a spectrum, Lanczos needs only the vectors themselves and a few blocks more.
-    rival = (blocks + 6) * _pass_cost(m, n) if route.run is _by_lanczos else route.cost
-    return 3 * blocks * _pass_cost(m, n) + cost(calls=100, factoring=300 * rank**3) < rival
+    rival = (2 * blocks + 5) * step_cost(m, n) if route.run is _by_lanczos else route.cost
+    return 3 * blocks * _pass_cost(m, n) + cost(calls=150, factoring=300 * rank**3) < rival
 
 
 def _pass_cost(m: int, n: int) -> float:
@@ -74,45 +89,48 @@ def _expected_size(rank: int) -> int:
     return 40 + 3 * rank
 
 
-def _by_gram(matrix: Array, source: Source, rank: int, tol: float, rng: np.random.Generator) -> Estimate | None:
+def _by_gram(matrix: Array, source: Source, rank: int, tol: float, seed: int | None) -> Estimate | None:
     if source.center:
         source.mean = matrix.mean(axis=1 if source.center == "rows" else 0, dtype=np.float64)
     transposed, short = matrix.shape[0] > matrix.shape[1], min(matrix.shape)
-    gram = sum(tile @ tile.T for tile in _tiles(matrix, source, transposed))
-    if not is_in_range(float(np.trace(gram)), EPSILON):
+    # One tile is worth keeping for the second product.
+    kept = list(_tiles(matrix, source, transposed)) if matrix.size <= TILE_ITEMS else None
+    gram = functools.reduce(operator.iadd, (tile @ tile.T for tile in kept or _tiles(matrix, source, transposed)))
+    if not is_in_range(float(gram.trace()), EPSILON):
         return None
-    vectors = min(_eigensolvers(short, rank), key=lambda route: route.cost).run(gram, rank, tol, rng)
+    vectors = min(_eigensolvers(short, rank), key=lambda route: route.cost).run(gram, rank, tol, seed)
     if vectors is None:
         return None
-    images = np.concatenate([vectors @ tile for tile in _tiles(matrix, source, transposed)], axis=1)
+    images = np.concatenate([vectors @ tile for tile in kept or _tiles(matrix, source, transposed)], axis=1)
     y, z = (images, vectors) if transposed else (vectors, images)
     return _estimate(y, z, images, 3 if source.center else 2)
 
 
 def _tiles(matrix: Array, source: Source, transposed: bool) -> Iterator[Array]:
     """Runs of columns of the matrix or its transpose, centered and in float64. A copy is never made of the whole."""
-    means = np.broadcast_to(source.mean[:, None] if source.center != "columns" else source.mean, matrix.shape)
-    wide, means = (matrix.T, means.T) if transposed else (matrix, means)
+    wide = matrix.T if transposed else matrix
     if wide.dtype == np.float64 and wide.flags.forc and not source.center:
         yield wide
         return
+    means = np.broadcast_to(source.mean[:, None] if source.center != "columns" else source.mean, matrix.shape)
+    means = means.T if transposed else means
     step = max(TILE_ITEMS // len(wide), 256)
     for start in range(0, wide.shape[1], step):
         yield wide[:, start : start + step] - means[:, start : start + step]
 
 
-def _by_tridiagonal(gram: Array, rank: int, tol: float, rng: np.random.Generator) -> Array | None:
+def _by_tridiagonal(gram: Array, rank: int, tol: float, seed: int | None) -> Array | None:
     values, vectors = np.empty(min(rank + 1, len(gram))), np.empty((rank, len(gram)))
     is_distinct = leading_eigenpairs(gram, values, vectors)
     if not _angle_bound(values, np.zeros(len(values)), rank) <= tol:
         return None
     if not is_distinct:
-        return _by_lapack(gram, rank, tol, rng)
+        return _by_lapack(gram, rank, tol, seed)
     orthonormalize(vectors, 0)
     return vectors
 
 
-def _by_lapack(gram: Array, rank: int, tol: float, _: np.random.Generator) -> Array | None:
+def _by_lapack(gram: Array, rank: int, tol: float, _: int | None) -> Array | None:
     size, count = len(gram), min(rank + 1, len(gram))
     if 8 * count < size:
         values, vectors = scipy_linalg().eigh(gram, subset_by_index=(size - count, size - 1), check_finite=False)
@@ -123,46 +141,53 @@ def _by_lapack(gram: Array, rank: int, tol: float, _: np.random.Generator) -> Ar
     return np.ascontiguousarray(vectors.T[::-1][:rank])
 
 
-def _by_lanczos_on_gram(gram: Array, rank: int, tol: float, rng: np.random.Generator) -> Array | None:
-    found = _converged_pairs(ArraySource(gram, None).combine, len(gram), rank, tol, rng)
-    return None if found is None else mix(found.weights, found.basis)
+def _by_lanczos_on_gram(gram: Array, rank: int, tol: float, seed: int | None) -> Array | None:
+    found = _converged_pairs(PlainProducts(gram).once, (len(gram) // 2, len(gram)), rank, tol, seed)
+    return None if found is None else found.weights @ found.basis
 
 
-def _by_lanczos(_: Array, source: Source, rank: int, tol: float, rng: np.random.Generator) -> Estimate | None:
-    images = []
+def _by_lanczos(matrix: Array, source: Source, rank: int, tol: float, seed: int | None) -> Estimate | None:
+    images: list[Array] = []
+    products: Callable[[Array], tuple[Array, Array]] = functools.partial(source.multiply, precision=np.dtype(float))
+    if is_plain(matrix) and not source.center:
+        products = PlainProducts(matrix).twice
 
     def multiply(basis: Array) -> Array | None:
-        image, product = source.multiply(basis, np.dtype(np.float64))
+        image, product = products(basis)
         images.append(image)
-        return product if is_in_range(source.energy_read, EPSILON) else None
+        # The first block is random, and so shows the matrix's size.
+        return product if len(images) > 1 or is_in_range(float(np.square(image).sum()), EPSILON) else None
 
-    if (found := _converged_pairs(multiply, source.shape[1], rank, tol, rng)) is None:
+    if (found := _converged_pairs(multiply, source.shape, rank, tol, seed)) is None:
         return None
-    y = mix(found.weights, np.concatenate(images)[-len(found.basis) :])
-    return _estimate(y, mix(found.weights, found.basis), y, len(images))
+    y = found.weights @ np.concatenate(images)[-len(found.basis) :]
+    return _estimate(y, found.weights @ found.basis, y, len(images))
 
 
 def _converged_pairs(
-    multiply: Callable[[Array], Array | None], length: int, rank: int, tol: float, rng: np.random.Generator
+    multiply: Callable[[Array], Array | None], shape: tuple[int, int], rank: int, tol: float, seed: int | None
 ) -> RitzPairs | None:
+    """A product takes as long as those of a matrix of this `shape`."""
     # A loose tolerance must not stop before a direction with a share of 1/√n in the start can show.
-    target = min(tol / 2, 1e-3 / math.sqrt(length))
+    target = min(tol / 2, 1e-3 / math.sqrt(shape[1]))
 
     def is_reached(values: Array, residuals: Array) -> bool:
         return _angle_bound(values, residuals, rank) <= target or residuals[:rank].max() <= GRAM_ROUNDING * values[0]
 
-    goal = Goal(rank, 1, rank + 1, PATIENCE * _expected_size(rank), is_reached)
-    found = ritz_pairs(multiply, length, goal, EPSILON, rng)
+    goal = Goal(rank, 1, rank + 1, PATIENCE * _expected_size(rank), step_cost(*shape), is_reached)
+    found = ritz_pairs(multiply, shape[1], goal, EPSILON, np.random.default_rng(seed))
     return found if found is not None and _angle_bound(found.values, found.residuals, rank) <= target else None
 
 
 def _angle_bound(values: Array, residuals: Array, rank: int) -> float:
     """Davis and Kahan's, from eigenvalues and their residuals, with the next one if there is any."""
-    following = max(values[rank] + residuals[rank], 0.0) if rank < len(residuals) else 0.0
-    gaps = values[:rank] - following
-    return float(np.linalg.norm((residuals[:rank] + GRAM_ROUNDING * values[0]) / gaps)) if gaps[-1] > 0 else math.inf
+    squares, errors = values.tolist(), residuals.tolist()  # lists this short are faster than arrays
+    following = max(squares[rank] + errors[rank], 0.0) if rank < len(errors) else 0.0
+    if not squares[rank - 1] > following:
+        return math.inf
+    return math.hypot(*[(errors[k] + GRAM_ROUNDING * squares[0]) / (squares[k] - following) for k in range(rank)])
 
 
 def _estimate(y: Array, z: Array, images: Array, passes: int) -> Estimate:
     """The norms of the `images` keep more digits of the singular values than the eigenvalues do."""
-    return Estimate(y, z, np.sqrt(np.einsum("ij,ij->i", images, images)), math.nan, 0.0, passes, settled=True)
+    return Estimate(y, z, np.sqrt(np.vecdot(images, images)), math.nan, 0.0, passes, settled=True)

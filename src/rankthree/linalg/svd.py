@@ -150,7 +150,7 @@ def _decompose(
         upright, transposed = matrix.T, True
     source = source_for(upright, ("columns" if transposed else "rows") if center else None)
     try:
-        last = _estimate(upright, source, rank, tol, np.random.default_rng(seed), checked=exponent is not None)
+        last = _estimate(upright, source, rank, tol, seed, checked=exponent is not None)
     except OutOfRangeError:
         if not math.isfinite(largest := largest_magnitude(matrix)):
             return (), 1, Status.NOT_FINITE
@@ -166,24 +166,22 @@ def _decompose(
     return (ut.T, np.ldexp(values, exponent or 0), vt, np.ldexp(mean, exponent or 0)), last.passes, Status.OK
 
 
-def _estimate(
-    matrix: Measurements, source: Source, rank: int, tol: float, rng: np.random.Generator, checked: bool
-) -> Estimate:
+def _estimate(matrix: Measurements, source: Source, rank: int, tol: float, seed: int | None, checked: bool) -> Estimate:
     """By the cheapest route that reaches `tol`. A matrix in a store keeps to the one that reads it least often."""
     passes = 0
     if isinstance(matrix, np.ndarray):
         m, n = matrix.shape
         route = min(squared.routes(m, n, rank), key=_COST)
         if squared.is_worth_power_steps(route, m, n, rank):
-            last = by_power_steps(source, rank, tol, rng, checked)
+            last = by_power_steps(source, rank, tol, np.random.default_rng(seed), checked)
             if last.error <= tol:
                 return last
             passes = last.passes
-        if found := route.run(matrix, source, rank, tol, rng):
+        if found := route.run(matrix, source, rank, tol, seed):
             return found._replace(passes=passes + found.passes)
         if _is_whole_cheaper(m, n, rank):
             return _whole_estimate(matrix, source, rank, passes + 2)
-    (last,) = collections.deque(estimates(source, rank, tol, rng, checked), maxlen=1)
+    (last,) = collections.deque(estimates(source, rank, tol, np.random.default_rng(seed), checked), maxlen=1)
     return last._replace(passes=passes + last.passes)
 
 

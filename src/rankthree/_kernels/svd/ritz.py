@@ -36,8 +36,13 @@ def rayleigh_ritz(v: Array, y: Array, z: Array, values: Array, residuals: Array,
 @kernel
 def orthonormalize(vectors: Array, done: int) -> None:
     """Gram–Schmidt on the rows after the first `done`. A dependent row gives way to a coordinate axis."""
+    orthonormalize_rows(span(vectors), done)
+
+
+@step
+def orthonormalize_rows(vectors: Span, done: int) -> None:
     for i in range(done, len(vectors)):
-        row, earlier = span(vectors)[i], section(span(vectors), 0, i)
+        row, earlier = vectors[i], section(vectors, 0, i)
         size, axis = norm(row), 0
         while axis <= len(row):
             if size > 0:
