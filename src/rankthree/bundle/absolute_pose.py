@@ -217,7 +217,7 @@ def _search(search: _Search, perspective: float) -> tuple[_Fit, int]:
     picks, poses = local_zeros_like(known, LANES, SAMPLE), as_lanes(local_zeros(SOLUTIONS, 4, _POSE_ITEMS))
     room = local_zeros_like(known, MOST_SCORED)
     scored = spread_over(known, room[: MOST_SCORED if search.limit < NO_LIMIT else SCORED_WITHOUT_THRESHOLD])
-    previewed = spread_over(known, local_zeros_like(known, PREVIEWED))
+    previewed = spread_over(known, local_zeros_like(known, PREVIEWED)[: PREVIEWED * (len(scored) > 2 * PREVIEWED)])
     widest = min(SLACK * search.limit * perspective**2, 1.0)
     best, least_score, samples = _no_fit(), math.inf, 0
     while not _is_done(search, best, samples, perspective):
@@ -226,7 +226,7 @@ def _search(search: _Search, perspective: float) -> tuple[_Fit, int]:
         three_point_poses(_picked(table, POSITION, picks), _picked(table, RAY, picks), poses)
         best_lane = best_solution = -1
         for solution in range(SOLUTIONS):
-            if len(scored) > 2 * PREVIEWED:
+            if len(previewed):
                 previews = _score(table, previewed, poses[solution], widest)
                 if not is_promising(previews, least_score, len(scored), widest):
                     continue

@@ -6,11 +6,10 @@ refined on all the data, as in Chum, Matas and Kittler's LO-RANSAC.
 
 import math
 
-from ..dense.order import median
 from ..dense.random import Random, uniform
 from ..runtime.jit import compact, inline, step
-from ..runtime.simd import LANES, Vector, any_lane, in_lane
-from ..runtime.span import Span, local_zeros, local_zeros_like
+from ..runtime.simd import LANES, Vector, any_lane, in_lane, lane_max, spread, where
+from ..runtime.span import Span, as_lanes, local_zeros, local_zeros_like
 
 # The outcomes of a search.
 FITTED, NOT_FINITE, TOO_FEW, COLLINEAR, NO_CONSENSUS, NOT_CONVERGED = range(6)
@@ -39,8 +38,9 @@ def list_known(first: Span, width: int, second: Span, out: Span) -> int:
             size += abs(first[row, k])
         if size == math.inf:
             return -1
-        out[count] = row
-        count += size == size
+        if size == size:  # without a branch, each store's address would hold up the next row's loads
+            out[count] = row
+            count += 1
     return count
 
 
@@ -49,11 +49,9 @@ def spread_over(known: Span, out: Span) -> Span:
     """As many of the `known` as `out` holds, evenly spread but with no period that wrong data could share."""
     if len(known) <= len(out):
         return known
-    share = 0.0
     for k in range(len(out)):
-        out[k] = known[int(share * len(known))]
-        share += _GOLDEN_RATIO
-        share -= int(share)
+        turns = k * _GOLDEN_RATIO
+        out[k] = known[int((turns - int(turns)) * len(known))]
     return out
 
 
@@ -61,23 +59,26 @@ def spread_over(known: Span, out: Span) -> Span:
 def typical(points: Span, known: Span, axis: int) -> float:
     """The median coordinate of a few of the `known` points. No wild point can move it far."""
     some = spread_over(known, local_zeros_like(known, FEW))
-    values = local_zeros(FEW)[: len(some)]
+    values = local_zeros(LANES)
+    values[:] = math.inf
     for place, k in enumerate(some):
         values[place] = points[k, axis]
-    return median(values)
+    lanes, below = as_lanes(values)[0], spread(0.0)
+    for value in values[:FEW]:  # counting has no branches to mispredict, as selection does
+        below += where(value < lanes, 1.0, 0.0)
+    return lane_max(where(below <= len(some) // 2, lanes, -math.inf))
 
 
 @step
 def draw_samples(known: Span, random: Random, picks: Span) -> None:
     """Fill each row of `picks`, one for each lane, with distinct items of `known`."""
     for sample in picks:
-        count = 0
-        while count < len(sample):
-            sample[count] = known[int(uniform(random) * len(known))]
-            is_new = True
-            for earlier in range(count):
-                is_new &= sample[earlier] != sample[count]
-            count += is_new
+        for place in range(len(sample)):
+            is_new = False
+            while not is_new:
+                sample[place], is_new = known[int(uniform(random) * len(known))], True
+                for earlier in range(place):
+                    is_new &= sample[earlier] != sample[place]
 
 
 @inline
