@@ -15,7 +15,6 @@ from .._kernels.runtime.jit import Array
 from .._kernels.runtime.memory import round_up
 from .._kernels.runtime.parallel import PARALLEL_WORK, count_blocks
 from .._kernels.runtime.raw import address_of
-from .._kernels.runtime.simd import LANES
 from .._kernels.svd.bounds import is_in_range
 from .._kernels.svd.krylov import extend_basis
 from .._kernels.svd.products import BLOCK, Plain, plain_pass
@@ -56,11 +55,12 @@ class RitzPairs(NamedTuple):
 
 
 class PlainProducts:
-    """Of a matrix that `is_plain`, with vectors in rows."""
+    """Of vectors in rows with a matrix whose own rows are contiguous, and at least `LANES` long."""
 
     def __init__(self, matrix: Array) -> None:
-        self._matrix, self._like = matrix, np.empty(0, matrix.dtype)
-        self._plain, self._work = Plain(address_of(matrix), *matrix.shape, matrix.strides[0]), 4 * BLOCK * matrix.size
+        self._matrix, self._like = matrix, np.empty(0, matrix.dtype)  # the kernel holds only its address
+        self._plain = Plain(address_of(matrix), len(matrix), matrix.shape[1], matrix.strides[0])
+        self._work = 4 * BLOCK * matrix.size
         self._blocks = count_blocks(len(matrix), ROWS_PER_BLOCK) if self._work > 4 * PARALLEL_WORK else 1
 
     def once(self, basis: Array) -> Array:
@@ -77,10 +77,6 @@ class PlainProducts:
         y, parts = np.empty((len(basis), height)), np.empty((self._blocks, wanted, width))
         plain_pass(self._blocks, self._plain, self._like, basis, y, parts, work=self._work, types_key=self._like.dtype)
         return y, parts
-
-
-def is_plain(matrix: Array) -> bool:
-    return matrix.shape[1] >= LANES and matrix.strides[1] == matrix.itemsize
 
 
 def step_cost(m: int, n: int) -> float:

@@ -13,36 +13,27 @@ import numpy as np
 
 from .._kernels.dense.tridiagonal import leading_eigenpairs
 from .._kernels.runtime.jit import Array
+from .._kernels.runtime.simd import LANES
 from .._kernels.svd.bounds import GRAM_ROUNDING, is_in_range
 from .._kernels.svd.products import BLOCK
 from .._kernels.svd.ritz import orthonormalize
 from ..storage.passes import Source
 from .costs import Route, cost
-from .lanczos import (
-    EPSILON,
-    TILE_ITEMS,
-    Goal,
-    PlainProducts,
-    RitzPairs,
-    eigenpair_operations,
-    is_plain,
-    ritz_pairs,
-    step_cost,
-)
+from .lanczos import EPSILON, TILE_ITEMS, Goal, PlainProducts, RitzPairs, eigenpair_operations, ritz_pairs, step_cost
 from .lapack import scipy_linalg
 from .subspace import Estimate
 
-USUAL_SHARE = 0.7  # of the work on a slowly decaying spectrum, which Lanczos needs on average
+USUAL_SHARE = 0.6  # of the work on a slowly decaying spectrum, which Lanczos needs on average
 PATIENCE = 4  # times the expected size of Lanczos's basis, after which the spectrum is too flat for it
 
 
 @functools.lru_cache(256)
 def routes(m: int, n: int, rank: int) -> list[Route]:
     """Their `run` takes the matrix, its source, the rank, the tolerance and a seed."""
-    short, finishing = min(m, n), cost(calls=40, items=rank**2 * (m + n))
+    short, finishing = min(m, n), cost(calls=55, items=rank**2 * (m + n))
     eigenvectors = min(_eigensolvers(short, rank), key=lambda route: route.cost).cost
     found = [Route(finishing + cost(products=m * n * (1.7 * short + 2 * rank + 80)) + eigenvectors, _by_gram)]
-    if 2 * _expected_size(rank) < n:
+    if _has_room(n, rank):
         found.append(Route(finishing + _lanczos_cost(n, rank, step_cost(m, n)), _by_lanczos))
     return found
 
@@ -61,7 +52,7 @@ def _eigensolvers(size: int, rank: int) -> list[Route]:
         Route(cost(calls=15, factoring=by_lapack), _by_lapack),
         Route(cost(calls=5, kernel=eigenpair_operations(size, rank)), _by_tridiagonal),
     ]
-    if 2 * _expected_size(rank) < size:
+    if _has_room(size, rank):
         found.append(Route(_lanczos_cost(size, rank, step_cost(size // 2, size)), _by_lanczos_on_gram))
     return found
 
@@ -72,17 +63,27 @@ def _lanczos_cost(length: int, rank: int, product_cost: float) -> float:
     return USUAL_SHARE * (checks + cost(kernel=1.5 * length * size**2) + size / BLOCK * product_cost)
 
 
-def is_worth_power_steps(route: Route, m: int, n: int, rank: int) -> bool:
+def is_worth_power_steps(route: Route, matrix: Array, source: Source, rank: int) -> bool:
     """Whether to try those first. Two of them are enough if the spectrum has a clear gap, and one is lost if not."""
-    blocks = math.ceil(rank / BLOCK)
-    # On such a spectrum, Lanczos needs only the vectors themselves and a few blocks more.
-    rival = (2 * blocks + 5) * step_cost(m, n) if route.run is _by_lanczos else route.cost
-    return 3 * blocks * _pass_cost(m, n) + cost(calls=150, factoring=300 * rank**3) < rival
+    (m, n), blocks, rival = matrix.shape, math.ceil(rank / BLOCK), route.cost
+    if _has_room(n, rank):  # on such a spectrum, Lanczos needs only a few blocks more than the vectors themselves
+        step = step_cost(m, n) if _is_plain(matrix, source) else _pass_cost(m, n)
+        rival = min(rival, (2 * blocks + 3) * step)
+    return 3 * blocks * _pass_cost(m, n) + cost(calls=130, factoring=300 * rank**3) < rival
 
 
 def _pass_cost(m: int, n: int) -> float:
     """Of the fused pass, for one block of vectors."""
     return cost(calls=10, kernel=15 * m * n)
+
+
+def _is_plain(matrix: Array, source: Source) -> bool:
+    return not source.center and matrix.shape[1] >= LANES and matrix.strides[1] == matrix.itemsize
+
+
+def _has_room(length: int, rank: int) -> bool:
+    """For Lanczos's basis."""
+    return 2 * _expected_size(rank) < length
 
 
 def _expected_size(rank: int) -> int:
@@ -149,7 +150,7 @@ def _by_lanczos_on_gram(gram: Array, rank: int, tol: float, seed: int | None) ->
 def _by_lanczos(matrix: Array, source: Source, rank: int, tol: float, seed: int | None) -> Estimate | None:
     images: list[Array] = []
     products: Callable[[Array], tuple[Array, Array]] = functools.partial(source.multiply, precision=np.dtype(float))
-    if is_plain(matrix) and not source.center:
+    if _is_plain(matrix, source):
         products = PlainProducts(matrix).twice
 
     def multiply(basis: Array) -> Array | None:

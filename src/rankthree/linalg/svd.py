@@ -172,7 +172,7 @@ def _estimate(matrix: Measurements, source: Source, rank: int, tol: float, seed:
     if isinstance(matrix, np.ndarray):
         m, n = matrix.shape
         route = min(squared.routes(m, n, rank), key=_COST)
-        if squared.is_worth_power_steps(route, m, n, rank):
+        if squared.is_worth_power_steps(route, matrix, source, rank):
             last = by_power_steps(source, rank, tol, np.random.default_rng(seed), checked)
             if last.error <= tol:
                 return last

@@ -19,7 +19,7 @@ def extend_basis(basis: Array, product: Array, start: int, projected: Array) -> 
     In exact arithmetic, the product has no part along any earlier block but the last. So one pass clears the rest.
     """
     (block, length), size = product.shape, start + len(product)
-    new, rows = len(basis) - size, Plain(np.intp(basis.ctypes.data), size, length, 8 * length)
+    new, rows = len(basis) - size, Plain(int(np.intp(basis.ctypes.data)), size, length, 8 * length)
     scratch = np.empty((new, size)), np.empty((new, length)), np.empty(padded_shape(length))
     _add_block(span(basis), span(product), rows, scratch)
     for i in range(start, len(basis)):
