@@ -27,6 +27,7 @@ from .linalg.lstsq import lstsq
 from .linalg.metric import metric_matrix
 from .linalg.nnls import nnls
 from .linalg.null_vector import null_vector
+from .linalg.pinv import pinv
 from .linalg.svd import truncated_svd
 from .linalg.transform import transform
 from .pipeline.factorize import factorize
@@ -127,6 +128,7 @@ def _from_triangles() -> None:
         nnls(a, a[..., 0])
         null_vector(a)
     nnls(np.eye(9, 3), np.ones(9))
+    pinv(np.tile(np.eye(99, 3), (64, 1, 1)))
     lstsq(np.eye(9, 3), np.ones((2048, 9)), loss="huber")
     points = np.random.default_rng(0).random((2048, 32, 2))
     fit_homography(points, points)
@@ -137,7 +139,8 @@ def _decompositions() -> None:
     matrices = np.random.default_rng(0).random((2048, 8, 8))
     matrices[1:] = 0  # too graded to be squared
     truncated_svd(matrices, 1)
-    truncated_svd(np.random.default_rng(0).random((200, 400)), 10)
+    for dtype in (np.float32, np.float64):
+        truncated_svd(np.random.default_rng(0).random((600, 600), dtype), 10)
     lstsq(matrices[0], matrices[0, 0], ridge=np.ones((8, 1)))
 
 
@@ -145,6 +148,8 @@ def _geometry() -> None:
     points = np.random.default_rng(0).random((65_536, 2, 2))
     triangulate([np.eye(3, 4), np.eye(3, 4) + np.eye(3, 4, 3)], points)
     Camera.from_matrix(np.tile(np.eye(3, 4), (4096, 1, 1)))
+    lens = Lens(1, (0, 0))
+    lens.project(lens.unproject(points))
     for dtype in (np.float32, np.float64):
         transform(np.eye(3), points.astype(dtype))
 

@@ -15,6 +15,8 @@ import rankthree as r3
     st.integers(0, 999),
 )
 @example(2, 20_000, 4, "plain", 0)
+@example(70, 12, 5, "twins", 0)
+@example(20, 300, 3, "plain", 0)
 @example(2, 300, 260, "positive", 0)
 @example(2, 10, 300, "positive", 0)
 def test_agrees_with_scipy_and_is_optimal(count, m, n, kind, seed):

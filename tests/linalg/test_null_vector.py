@@ -10,6 +10,8 @@ from tests import naive
 @given(st.integers(1, 20), st.integers(0, 60), st.integers(1, 12), st.booleans(), st.integers(0, 999))
 @example(2, 20_000, 4, True, 0)
 @example(5, 9, 48, False, 0)
+@example(40, 9, 48, False, 0)
+@example(70, 3, 5, False, 0)
 @example(5, 9, 49, False, 0)
 @example(2, 0, 300, False, 0)
 def test_matches_the_svd(count, extra_rows, n, weighted, seed):

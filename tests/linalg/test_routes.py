@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rankthree as r3
-from rankthree.linalg import routes
+from rankthree.linalg import routes, triangles
 from tests import naive
 
 
@@ -135,7 +135,9 @@ def test_a_ridge_path_keeps_the_digits_of_small_columns(rng):
 @pytest.mark.usefixtures("shortcuts_only")
 @pytest.mark.parametrize("order", ["C", "F"])
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
-@pytest.mark.parametrize(("m", "n", "count"), [(7, 2, 9001), (8, 3, 9001), (61, 9, 2003), (5000, 6, 203)])
+@pytest.mark.parametrize(
+    ("m", "n", "count"), [(7, 2, 9001), (8, 3, 9001), (19, 17, 3005), (61, 9, 2003), (5000, 6, 203)]
+)
 def test_many_sides_in_every_layout(m, n, count, dtype, order, rng):
     a, b = rng.standard_normal((m, n)), np.asarray(rng.normal(0, 100, (count, m)), dtype, order)
     fit = r3.lstsq(a, b)
@@ -154,6 +156,59 @@ def test_rank_deficient_problems_with_unequal_columns(m, n, rank, spread, least,
     fit, (x, rss, _) = r3.lstsq(a, b), naive.lstsq(a, b, rcond=1e-13)
     assert (fit.rank, fit.rss) == (rank, pytest.approx(rss, rel=1e-6))
     assert np.linalg.norm(fit.x - x) < 1e-12 * spread / least * np.linalg.norm(x)
+
+
+@pytest.mark.parametrize("method", ["qr", "normal"])
+@pytest.mark.parametrize("sides", [1, 3])
+@pytest.mark.parametrize(("m", "n"), [(9, 3), (70, 21)])
+def test_deficient_problems_among_others(m, n, sides, method, monkeypatch, rng):
+    monkeypatch.setattr(triangles, "SLAB_BYTES", 0)  # which makes three slabs
+    ranks = np.r_[np.full(20, n), rng.integers(1, n + 1, 130)]
+    a = np.array([rng.standard_normal((m, rank)) @ rng.standard_normal((rank, n)) for rank in ranks])
+    b, weights = rng.standard_normal((150, sides, m)), rng.uniform(0.5, 2, (150, m))
+    weights[30, 2:], a[31, :, 0], b[32] = 0, 0, b[32] * 1e200
+    a[149, 0, 0] = np.nan
+
+    def solve(order):
+        return r3.lstsq(a[order, None], b[order], weights=weights[order, None], method=method, rcond=1e-11)
+
+    fit, order = solve(slice(None)), rng.permutation(150)
+    np.testing.assert_array_equal(solve(order).x, fit.x[order])
+    assert (fit.status[149] == r3.Status.NOT_FINITE).all()
+    for k in range(149):
+        unit = 1e200 if k == 32 else 1
+        x, rss, rank = naive.lstsq(a[k], b[k, -1] / unit, weights[k], rcond=1e-11)
+        np.testing.assert_allclose(fit.x[k, -1] / unit, x, atol=1e-8 * np.abs(x).max(), rtol=0)
+        assert fit.rank[k, -1] == rank
+        assert k == 32 or fit.rss[k, -1] == pytest.approx(rss, rel=1e-8, abs=1e-20)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("is_deficient", [False, True])
+def test_a_few_wide_problems(is_deficient, dtype, rng):
+    a, b = rng.standard_normal((2, 3, 4, 37), dtype), rng.standard_normal((2, 3, 4), dtype)
+    if is_deficient:
+        a[1, 2, 3] = a[1, 2, 0]
+    fit, x = r3.lstsq(a, b), (np.linalg.pinv(a.astype(float), 1e-12) @ b[..., None])[..., 0]
+    np.testing.assert_allclose(fit.x, x.astype(dtype), atol=100 * np.finfo(dtype).eps, rtol=0, strict=True)
+    assert fit.rank.tolist() == [[4, 4, 4], [4, 4, 4 - is_deficient]]
+    np.testing.assert_array_equal(fit.status, np.full((2, 3), r3.Status.RANK_DEFICIENT, np.int8), strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize("shape", [(70, 1), (1, 47), (63, 3), (5, 90), (300, 17)])
+def test_thin_inverses_among_trouble(shape, dtype, rng):
+    a, short = rng.standard_normal((2, 6, *shape), dtype), min(shape)
+    a[0, 1], a[0, 2], a[1, 5, 0, 0] = 0, 1, np.nan
+    a[0, 3] = naive.with_spectrum(shape, np.geomspace(1, 1e-4, short), rng)
+    a[1, 4] *= 1e-43 if dtype == "f4" else 1e-310  # its inverse overflows
+    inverses = r3.pinv(a)
+    assert (inverses.shape, inverses.dtype) == ((2, 6, *shape[::-1]), dtype)
+    assert np.isnan(inverses[1, 4:]).all()
+    for matrix, inverse in zip(a.reshape(-1, *shape)[:10], inverses.reshape(-1, *shape[::-1]), strict=False):
+        expected = np.linalg.pinv(matrix.astype(float), 1e-12)
+        tolerance = (1e-6 if dtype == "f4" else 1e-11) * np.abs(expected).max()
+        np.testing.assert_allclose([inverse, r3.pinv(matrix)], [expected] * 2, atol=tolerance, rtol=0)
 
 
 @pytest.mark.parametrize("n", [20, 260])

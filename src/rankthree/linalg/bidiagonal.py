@@ -24,7 +24,9 @@ SHORTENING_CALLS = 15
 
 def routes(plan: Plan, problems: Problems) -> Iterator[Route]:
     ridge, m, n = problems.ridge, plan.batch.m, plan.batch.n
-    if problems.weights is not None or problems.b is None or problems.only_matrix() is None:
+    if (ridge is None and m >= n) or problems.weights is not None or problems.b is None:
+        return
+    if problems.only_matrix() is None:
         return
     sides = stored(problems.b, 1).size // m
     is_path = ridge is not None and ridge.ndim > 1 and sides < plan.size
@@ -59,12 +61,15 @@ def condition_limit(cutoff: float, n: int) -> float:
 
 
 def solve_sides(a: Array, sides: Array, picks: Array, ridges: Array, cutoff: float) -> tuple[Array, Array, bool]:
-    """x and `rss` for the `sides` that are picked, with those `ridges`; and whether none has NaN for its `rss`."""
-    n = a.shape[1]
-    if _is_worth_shortening(*a.shape, len(sides)):
-        a, columns = shortened(a, sides.T)
-        sides = columns.T
-    x, rss, limit = np.empty((len(picks), n)), np.empty(len(picks)), condition_limit(cutoff, n)
+    """For stacks of matrices and of their `sides`: x and `rss` for those that are picked, with those `ridges`.
+
+    Also tells whether none has NaN for its `rss`.
+    """
+    count, m, n = a.shape
+    if count == 1 and _is_worth_shortening(m, n, sides.shape[1]):
+        matrix, columns = shortened(a[0], sides[0].T)
+        a, sides = matrix[None], columns.T[None]
+    x, rss, limit = np.empty((count, len(picks), n)), np.empty((count, len(picks))), condition_limit(cutoff, n)
     return x, rss, solve_by_bidiagonal(frozen(a), frozen(sides), picks, frozen(ridges), limit, x, rss)
 
 
@@ -75,5 +80,5 @@ def _solve(plan: Plan, problems: Problems, options: Options, answers: Answers) -
     picks, ridges = np.empty(plan.shape, np.int64), np.empty(plan.shape)
     picks[...] = np.arange(b.size // m).reshape(b.shape[:-1])
     ridges[...] = 0.0 if problems.ridge is None else problems.ridge[..., 0]
-    x, rss, _ = solve_sides(a, b.reshape(-1, m), picks.ravel(), ridges.ravel(), options.cutoff)
+    (x,), (rss,), _ = solve_sides(a[None], b.reshape(1, -1, m), picks.ravel(), ridges.ravel(), options.cutoff)
     answers.put(0, x, rss, np.where(ridges.ravel() > 0, n, min(m, n)), ~np.isnan(rss))

@@ -106,7 +106,7 @@ def _solve_all(a: Array, b: Array, w: Array, weighted: bool, omit: bool, options
     singles, matrices = np.empty(0, np.float32), np.empty((0, 0, 0))
     status.fill(PENDING)
     out = Outputs(x, rss, singles, singles, rank, status, matrices, np.empty(0), matrices)
-    _by_rows(0, 1, batch, (address(a), address(b), address(w)), 0, options, out)
+    _by_rows(0, 1, batch, (address(a), address(b), address(w)), 0, options, out, matrices)
     return x, rss, rank, status
 
 

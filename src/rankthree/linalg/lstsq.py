@@ -18,7 +18,7 @@ from .answers import Answers
 from .costs import cost, qr_operations
 from .errors import standard_errors
 from .plan import Plan, cutoff_for, default_cutoff, plan_for
-from .problems import NO_ROWS, NOT_FINITE, Problems, is_one_matrix
+from .problems import NO_ROWS, NOT_FINITE, Problems, are_matrices, are_sides, is_one_matrix
 from .records import Record, settle, unflatten
 from .robust import fit_robustly
 from .routes import solve, solve_alone
@@ -167,36 +167,37 @@ def _is_one_vector(value: Any) -> bool:
 
 
 def _fit_by_bidiagonal(a: Any, b: Any, ridge: Any, rcond: float | None) -> LeastSquares | None:
-    """For one matrix and one side, under a column of ridges, or wide and under none. None unless all is well."""
-    if not (is_one_matrix(a) and _is_one_vector(b) and len(b) == len(a)):
+    """For one matrix and side under a column of ridges, or a few wide ones under none. None unless all is well."""
+    if not (are_matrices(a) and are_sides(b, a)):
         return None
-    if ridge is None:
-        ridges = _NO_RIDGE
-    elif is_one_matrix(ridge) and ridge.shape[1] == 1 and ridge.min() > 0:
-        ridges = ridge[:, 0]
+    shape, (m, n) = a.shape[:-2], a.shape[-2:]
+    if ridge is None and m < n:
+        ridges, rank, status = _NO_RIDGE, m, Status.RANK_DEFICIENT
+    elif not shape and is_one_matrix(ridge) and ridge.shape[1] == 1 and ridge.min() > 0:
+        ridges, rank, status, shape = ridge[:, 0], n, Status.OK, ridge.shape[:1]
     else:
         return None
-    (m, n), count = a.shape, len(ridges)
-    if (ridge is None and m >= n) or not _is_bidiagonal_cheaper(m, n, count):
+    if not _is_bidiagonal_cheaper(b.size // m, m, n, len(ridges)):
         return None
-    cutoff = cutoff_for(rcond, default_cutoff(m, n))
-    x, rss, is_solved = bidiagonal.solve_sides(a, b[None], np.zeros(count, np.int64), ridges, cutoff)
+    picks, cutoff = np.zeros(len(ridges), np.int64), cutoff_for(rcond, default_cutoff(m, n))
+    x, rss, is_solved = bidiagonal.solve_sides(a.reshape(-1, m, n), b.reshape(-1, 1, m), picks, ridges, cutoff)
     if not is_solved:
         return None
     if a.dtype.char == b.dtype.char == "f":
         if not np.vdot(x, x) + np.vdot(rss, rss) < LARGEST_SINGLE**2:
             return None
         x, rss = x.astype(np.float32), rss.astype(np.float32)
-    if ridge is None:
-        return LeastSquares(x[0], rss[0], np.int64(m), status=Status.RANK_DEFICIENT)
-    return LeastSquares(x, rss, np.full(count, n, np.int64), status=np.zeros(count, np.int8))
+    if not shape:
+        return LeastSquares(x[0, 0], rss[0, 0], np.int64(rank), status=status)
+    ranks, statuses = np.full(shape, rank, np.int64), np.full(shape, status.value, np.int8)
+    return LeastSquares(x.reshape(*shape, n), rss.reshape(shape), ranks, status=statuses)
 
 
 @functools.lru_cache(256)
-def _is_bidiagonal_cheaper(m: int, n: int, ridges: int) -> bool:
-    """Than a QR factorization for each ridge, with the planning of a batch."""
-    each = qr_operations(max(m, n), min(m, n), 1)
-    return bidiagonal.kernel_cost(m, n, 1, ridges) < cost(calls=60 if m < n else 20, kernel=ridges * each)
+def _is_bidiagonal_cheaper(matrices: int, m: int, n: int, ridges: int) -> bool:
+    """Than a QR factorization for each problem, with the planning of a batch."""
+    factoring = matrices * ridges * qr_operations(max(m, n), min(m, n), 1)
+    return matrices * bidiagonal.kernel_cost(m, n, 1, ridges) < cost(calls=60 if m < n else 20, kernel=factoring)
 
 
 def _solve(plan: Plan, problems: Problems, options: Options, loss: str, errors: bool) -> Answers:
@@ -215,8 +216,11 @@ def _may_have_left_range(problems: Problems, answers: Answers) -> bool:
 def _record(plan: Plan, answers: Answers, ridge: Array | None, units: Array | None) -> LeastSquares:
     """`units` are what each problem's weights were divided by."""
     shape, (x, rss, rank, status), scale = plan.shape, answers[:4], answers.scale
-    if not shape and scale is None and units is None and not answers.inverses.size:  # a microsecond counts here
-        return LeastSquares(x[0], rss[0], rank[0], status=settle(status, (), _REASONS))
+    if scale is None and units is None and not answers.inverses.size:  # a microsecond counts here
+        if not shape:
+            return LeastSquares(x[0], rss[0], rank[0], status=settle(status, (), _REASONS))
+        x, rss = x.reshape(*shape, x.shape[1]), rss.reshape(shape)
+        return LeastSquares(x, rss, rank.reshape(shape), status=status.reshape(shape))
     with np.errstate(all="ignore"):
         errors = standard_errors(answers, ridge) if answers.inverses.shape[1] else (None, None, None)
         if units is not None:

@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.lstsq.nnls import VECTORS, Progress, Results, nonnegative, nonnegative_alone
+from .._kernels.lstsq.nnls import VECTORS, Progress, Results, nonnegative, nonnegative_at_once
 from .._kernels.lstsq.outputs import LARGEST_SINGLE
 from .._kernels.runtime.jit import Array
-from .._kernels.runtime.parallel import UNINTERRUPTED_WORK, count_blocks
-from .._kernels.runtime.raw import KINDS
+from .._kernels.runtime.parallel import PARALLEL_WORK, UNINTERRUPTED_WORK, count_blocks
 from .._kernels.status import Status
 from .costs import cost, qr_operations
 from .plan import default_cutoff, plan_for
-from .problems import NO_ROWS, NOT_FINITE, Problems, is_one_matrix
+from .problems import NO_ROWS, NOT_FINITE, Problems, are_matrices, are_sides
 from .records import Record, settle, unflatten
-from .triangles import slabs, triangle_alone
+from .triangles import FEW, few_triangles, is_few, slabs
 
 STEPS_PER_UNKNOWN = 30
 
@@ -77,7 +76,13 @@ def nnls(A: ArrayLike, b: ArrayLike, *, weights: ArrayLike | None = None, nan_po
         array([[3., 0.],
                [0., 2.]])
     """
-    if weights is None and nan_policy == "propagate" and (fit := _fit_alone(A, b)):
+    if (
+        weights is None
+        and nan_policy == "propagate"
+        and are_matrices(A)
+        and are_sides(b, A)
+        and (fit := _fit_few(A, b))
+    ):
         return fit
     problems, units = Problems.of(A, b, weights, nan_policy).with_moderate_weights()
     plan = problems.plan(share=False)
@@ -97,30 +102,35 @@ def nnls(A: ArrayLike, b: ArrayLike, *, weights: ArrayLike | None = None, nan_po
     )
 
 
-def _fit_alone(a: Any, b: Any) -> NonNegative | None:
-    """For one small problem, without the arrays of a batch. None if it fails, too."""
-    if not (is_one_matrix(a) and type(b) is np.ndarray and b.dtype in KINDS and b.shape == a.shape[:1]):
+def _fit_few(a: Array, b: Array) -> NonNegative | None:
+    """For a few small problems, without the bookkeeping of a batch. None if one fails, too."""
+    shape, (m, n), dtype = a.shape[:-2], a.shape[-2:], np.float32 if a.dtype.char == b.dtype.char == "f" else np.float64
+    count = math.prod(shape)
+    most_work = PARALLEL_WORK if count > 1 else UNINTERRUPTED_WORK
+    if count > FEW or count * STEPS_PER_UNKNOWN * min(m, n) * n**2 > most_work:
         return None
-    (m, n), dtype = a.shape, np.float32 if a.dtype.char == b.dtype.char == "f" else np.float64
-    if STEPS_PER_UNKNOWN * min(m, n) * n**2 > UNINTERRUPTED_WORK:
-        return None
-    if not _is_worth_a_triangle(m, n):
-        system = np.empty((m, n + 1))
-        system[:, :n], system[:, n] = a, b
-    elif (plan := plan_for(a, b, None)).regime == "rows":
-        system = triangle_alone(plan, a, b)[0]
+    if not _is_worth_triangles(count, m, n):
+        systems = np.empty((*shape, m, n + 1))
+        systems[..., :n], systems[..., n] = a, b
+        systems = systems.reshape(count, m, n + 1)
+    elif is_few(plan := plan_for(a, b, None, False)):
+        systems = few_triangles(plan, a, b)
     else:
         return None
-    x = np.empty(n)
-    rss = nonnegative_alone(system, _cutoff(m, n, dtype), STEPS_PER_UNKNOWN * n + 1, x)
-    fits = not math.isnan(rss) if dtype is np.float64 else rss + x.max() < LARGEST_SINGLE
-    return NonNegative(x.astype(dtype, copy=False), dtype(rss), status=Status.OK) if fits else None
+    x, rss = np.empty((count, n)), np.empty(count)
+    size = nonnegative_at_once(systems, _cutoff(m, n, dtype), STEPS_PER_UNKNOWN * n + 1, x, rss)
+    if not size < (LARGEST_SINGLE if dtype is np.float32 else math.inf):
+        return None
+    if not shape:
+        return NonNegative(x[0].astype(dtype, copy=False), dtype(rss[0]), status=Status.OK)
+    x, rss = x.astype(dtype, copy=False), rss.astype(dtype, copy=False)
+    return NonNegative(x.reshape(*shape, n), rss.reshape(shape), status=np.zeros(shape, np.int8))
 
 
 @functools.lru_cache(256)
-def _is_worth_a_triangle(m: int, n: int) -> bool:
+def _is_worth_triangles(count: int, m: int, n: int) -> bool:
     rotating = cost(factoring=4 * max(m - n, 0) * n * (n + 25))  # the rows that a triangle would not have
-    return rotating > cost(calls=4, kernel=qr_operations(m, n, 1))
+    return count * rotating > cost(calls=3, kernel=count * qr_operations(m, n, 1))
 
 
 @functools.lru_cache(256)

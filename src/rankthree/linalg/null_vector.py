@@ -1,5 +1,7 @@
 """Batched homogeneous least squares."""
 
+import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,16 +11,17 @@ from numpy.typing import ArrayLike
 from .._kernels.lstsq.null_vector import normalize_rows, null_vectors
 from .._kernels.lstsq.outputs import LARGEST_SINGLE
 from .._kernels.runtime.jit import Array
+from .._kernels.runtime.memory import round_up
 from .._kernels.runtime.parallel import count_blocks
 from .._kernels.runtime.simd import LANES
 from .._kernels.status import Status
+from .costs import cost, svd_operations
 from .plan import Plan, plan_for
-from .problems import NO_ROWS, Problems, is_one_matrix
+from .problems import NO_ROWS, Problems, are_matrices
 from .records import Record, settle, unflatten
-from .triangles import slabs, triangle_alone
+from .triangles import few_triangles, is_few, slabs
 
-JACOBI_COLUMNS = 48  # beyond this, LAPACK's SVD of the triangle is faster
-JACOBI_COLUMNS_ALONE = 18  # the same for one problem, which leaves seven lanes idle
+JACOBI_COLUMNS = 48  # beyond this, eight triangles are far out of the cache
 
 _REASONS = {Status.NOT_FINITE: "A or weights hold NaN or infinity, or a weight is negative", Status.DEGENERATE: NO_ROWS}
 
@@ -65,7 +68,7 @@ def null_vector(A: ArrayLike, *, weights: ArrayLike | None = None) -> NullVector
         >>> (line / line[2]).round(6)  # 2x − y + 1 = 0
         array([ 2., -1.,  1.])
     """
-    if weights is None and is_one_matrix(A) and (fit := _fit_alone(A)):
+    if weights is None and are_matrices(A) and (fit := _fit_few(A)):
         return fit
     problems, units = Problems.of(A, None, weights).with_moderate_weights()
     plan, x, values, count = _decompose(problems)
@@ -79,60 +82,65 @@ def null_vector(A: ArrayLike, *, weights: ArrayLike | None = None) -> NullVector
     return NullVector(unflatten(x, plan.shape, plan.dtype), rss, status=settle(status, plan.shape, _REASONS))
 
 
-def _fit_alone(a: Any) -> NullVector | None:
-    """Without the arrays of a batch, which cost more than a small problem does. None unless all is well."""
-    plan = plan_for(a, None, None)
-    if not _is_alone(plan):
+def _fit_few(a: Array) -> NullVector | None:
+    """Without the bookkeeping of a batch, which costs more than a few small problems do. None unless all is well."""
+    plan = plan_for(a, None, None, False)
+    if not is_few(plan):
         return None
-    x, values = _decompose_alone(plan, a)
-    ((least, second, largest),) = values.tolist()
-    if not (second - least > plan.rounding * largest and least * least < LARGEST_SINGLE):
-        return None
-    return NullVector(x[0].astype(plan.dtype, copy=False), plan.dtype(least * least), status=Status.OK)
-
-
-def _is_alone(plan: Plan) -> bool:
-    return plan.size == 1 and plan.regime == "rows"
-
-
-def _decompose_alone(plan: Plan, a: Array) -> tuple[Array, Array]:
-    triangles = triangle_alone(plan, a)
-    if plan.batch.n > JACOBI_COLUMNS_ALONE:
-        return _by_lapack(triangles)
-    x, values = np.empty((1, plan.batch.n)), np.empty((1, 3))
-    null_vectors(1, triangles, x, values, work=0, types_key=())
-    return x, values
+    x, values = _of_triangles(few_triangles(plan, a))
+    rss = []
+    for least, second, largest in values.tolist():
+        if not (second - least > plan.rounding * largest and least * least < LARGEST_SINGLE):
+            return None
+        rss.append(least * least)
+    x, shape = x.astype(plan.dtype, copy=False), plan.shape
+    if not shape:
+        return NullVector(x[0], plan.dtype(rss[0]), status=Status.OK)
+    return NullVector(x.reshape(*shape, -1), np.array(rss, plan.dtype).reshape(shape), status=np.zeros(shape, np.int8))
 
 
 def smallest_singular(a: Array) -> tuple[Array, Array]:
     """For each problem in flat order: x, and the least, second least and largest singular values."""
-    plan = plan_for(a, None, None)
-    return _decompose_alone(plan, a) if _is_alone(plan) else _decompose(Problems(a))[1:3]
+    plan = plan_for(a, None, None, False)
+    return _of_triangles(few_triangles(plan, a)) if is_few(plan) else _decompose(Problems(a))[1:3]
 
 
 def _decompose(problems: Problems) -> tuple[Plan, Array, Array, Array]:
     plan = problems.plan(share=False)
-    n = plan.batch.n
-    x, values, counts = np.empty((plan.size, n)), np.empty((plan.size, 3)), np.empty(plan.size)
+    x, values, counts = np.empty((plan.size, plan.batch.n)), np.empty((plan.size, 3)), np.empty(plan.size)
     for places, triangles, valid_rows in slabs(plan, problems):
         counts[places] = valid_rows
-        if n <= JACOBI_COLUMNS:
-            count = len(triangles)
-            null_vectors(count_blocks(count, 2 * LANES), triangles, x[places], values[places], work=30 * count * n**3)
-        else:
-            x[places], values[places] = _by_lapack(triangles)
+        x[places], values[places] = _of_triangles(triangles, plan.size)
     return plan, x, values, counts
 
 
+def _of_triangles(triangles: Array, whole_batch: int = 0) -> tuple[Array, Array]:
+    """The size of the `whole_batch`, if these are only a part, picks one algorithm for all of it."""
+    count, _, n = triangles.shape
+    if not _is_jacobi_cheaper(whole_batch or count, n):
+        return _by_lapack(triangles)
+    x, values = np.empty((count, n)), np.empty((count, 3))
+    null_vectors(count_blocks(count, 2 * LANES), triangles, x, values, work=30 * count * n**3, types_key=())
+    return x, values
+
+
+@functools.lru_cache(256)
+def _is_jacobi_cheaper(count: int, n: int) -> bool:
+    jacobi = cost(kernel=round_up(count, LANES) * 56 * n**3)
+    return n <= JACOBI_COLUMNS and jacobi < cost(calls=6, factoring=count * svd_operations(n, n))
+
+
 def _by_lapack(triangles: Array) -> tuple[Array, Array]:
-    finite = np.isfinite(triangles.sum(axis=(1, 2)))
-    x, values = np.full((len(triangles), triangles.shape[2]), np.nan), np.zeros((len(triangles), 3))
-    _, s, vt = np.linalg.svd(triangles[finite])
-    last = vt[:, -1].copy()
-    normalize_rows(last)
+    if not math.isfinite(np.vdot(triangles, triangles)):
+        failed = np.count_nonzero(~np.isfinite(triangles), axis=(1, 2), keepdims=True) > 0
+        if failed.any():
+            x, values = _by_lapack(np.where(failed, 0.0, triangles))
+            return np.where(failed[:, 0], np.nan, x), np.where(failed[:, 0], np.nan, values)
+    _, s, vt = np.linalg.svd(triangles[:, : triangles.shape[2]])
+    x, values = vt[:, -1].copy(), np.zeros((len(s), 3))
+    normalize_rows(x)
     missing = vt.shape[1] - s.shape[1]  # singular values, which are zero
-    x[finite], values[~finite] = last, np.nan
-    values[finite, 2] = s[:, 0]
+    values[:, 2] = s[:, 0]
     for k in range(missing, 2):
-        values[finite, k] = s[:, missing - k - 1]
+        values[:, k] = s[:, missing - k - 1]
     return x, values

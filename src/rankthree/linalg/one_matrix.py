@@ -25,13 +25,13 @@ MOST_ROWS = 2**15  # eight right-hand sides must stay in cache
 
 def routes(plan: Plan, problems: Problems) -> Iterator[Route]:
     m, n, size = plan.batch.m, plan.batch.n, plan.size
-    if not n <= m <= MOST_ROWS or problems.ridge is not None or problems.only_matrix() is None:
+    if not n <= m <= MOST_ROWS or problems.ridge is not None:
         return
-    forming_q = cost(calls=15, kernel=4 * (m + 40) * n**2, items=10 * m * n)
-    if problems.weights is None and plan.batch.all_sides == size:
+    forming_q = cost(calls=10, kernel=4 * (m + 40) * n**2, items=10 * m * n)
+    if problems.weights is None and plan.batch.all_sides == size:  # they all share one matrix
         yield Route(forming_q + cost(kernel=round_up(size, LANES) * _projection_operations(m, n)), _project)
     is_weighted = problems.weights is not None and plan.batch.all_sides == 1
-    if is_weighted and plan.regime == "lanes" and m * n**2 <= 2 * MOST_PRODUCTS:
+    if is_weighted and plan.regime == "lanes" and m * n**2 <= 2 * MOST_PRODUCTS and problems.only_matrix() is not None:
         yield Route(forming_q + cost(calls=30 + 4 * n, kernel=0.6 * size * plan.work, items=4 * m * n**2), _weigh)
 
 
@@ -40,9 +40,10 @@ def _projection_operations(m: int, n: int) -> int:
 
 
 def _healthy_qr(a: Array, cutoff: float) -> tuple[Array, Array] | None:
-    """Qᵀ, padded as the kernels take it, and R; if the rank is plainly full."""
-    n = a.shape[1]
-    qt, r = _padded(a.T), np.zeros((n, n))
+    """Qᵀ, padded for `by_projection`, and R; if the rank is plainly full."""
+    m, n = a.shape
+    qt, r = np.zeros((round_up(n, AT_ONCE), round_up(m, AT_ONCE))), np.zeros((n, n))
+    qt[:n, :m] = a.T
     return (qt, r) if thin_qr(qt, r) < full_rank_limit(cutoff, n) else None
 
 
@@ -56,10 +57,24 @@ def _project(plan: Plan, problems: Problems, options: Options, answers: Answers)
     qt, r = factors
     each = _projection_operations(plan.batch.m, plan.batch.n)
     blocks = independent_blocks(plan.size, max(4 * LANES, BLOCK_WORK // each), each * plan.size)
-    arguments = plan.batch.b, problems.addresses()[1], qt, r, answers.as_outputs()
-    by_projection(blocks, *arguments, work=2 * each * plan.size, types_key=())
+    arguments = (
+        plan.batch.b,
+        problems.addresses()[1],
+        (plan.batch.m, len(r)),
+        qt,
+        _with_reciprocals(r, len(qt)),
+        answers.as_outputs(),
+    )
+    by_projection(blocks, *arguments, work=each * plan.size, types_key=())
     if len(answers.inverses):
         answers.counts[:], answers.inverses[:] = plan.batch.m, np.linalg.inv(r).T
+
+
+def _with_reciprocals(r: Array, padded: int) -> Array:
+    table, n = np.zeros((padded, padded)), len(r)
+    table[:n, :n] = r
+    table.ravel()[:: padded + 1][:n] = 1 / r.diagonal()
+    return table
 
 
 def _weigh(plan: Plan, problems: Problems, options: Options, answers: Answers) -> None:

@@ -1,14 +1,20 @@
 """Batched pseudo-inverses."""
 
 import functools
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.lstsq.outputs import Options
+from .._kernels.lstsq.outputs import LARGEST_SINGLE, Options
+from .._kernels.lstsq.reduce import full_rank_limit
+from .._kernels.lstsq.thin_qr import Limits, thin_inverses
 from .._kernels.runtime.jit import Array
+from .._kernels.runtime.parallel import PARALLEL_WORK, independent_blocks
+from .._kernels.runtime.simd import LANES
 from .._kernels.status import Status
 from .bidiagonal import condition_limit
+from .costs import cost, qr_operations
 from .plan import cutoff_for, default_cutoff, rounding_of
 from .problems import Problems, operand
 from .routes import solve
@@ -41,14 +47,56 @@ def pinv(A: ArrayLike, *, rcond: float | None = None) -> Array:
     if a.ndim < 2:
         raise ValueError(f"A must have shape (..., rows, columns), not {a.shape}")
     (m, n), dtype = a.shape[-2:], np.float32 if a.dtype == np.float32 else np.float64
-    options = Options(False, False, cutoff_for(rcond, default_cutoff(m, n)), rounding_of(a.dtype, m, n))
+    cutoff = cutoff_for(rcond, default_cutoff(m, n))
     if not a.size:
         return np.zeros((*a.shape[:-2], n, m), dtype)
+    if not _is_gram_schmidt_cheapest(a.size // (m * n), min(m, n), max(m, n)):
+        return _of_any_rank(a, cutoff, dtype)
+    inverse, is_solved = _by_gram_schmidt(a, cutoff, dtype)
+    if np.count_nonzero(is_solved) == is_solved.size:
+        return inverse.astype(dtype, copy=False)
+    if a.ndim == 2:
+        return _of_any_rank(a, cutoff, dtype)
+    left = ~is_solved.reshape(a.shape[:-2])
+    inverse[left] = _of_any_rank(a[left], cutoff, dtype)
+    return inverse.astype(dtype, copy=False)
+
+
+@functools.lru_cache(256)
+def _is_gram_schmidt_cheapest(count: int, short: int, long: int) -> bool:
+    if long > IDENTITY_ROWS:
+        rival = cost(calls=25, kernel=count * (short**2 * (8 * long + 2500) + 150 * short * long))
+    else:
+        rival = cost(calls=15, kernel=max(count, min(3 * count, LANES)) * qr_operations(long, short, long) / 2)
+    return cost(kernel=count * _gram_schmidt_operations(short, long)) < rival
+
+
+def _gram_schmidt_operations(short: int, long: int) -> int:
+    beyond_the_cache = 1 + short * long // 2**19
+    return (short + 3) * short * (7 * beyond_the_cache * long + 400) + 1500
+
+
+def _by_gram_schmidt(a: Array, cutoff: float, dtype: type) -> tuple[Array, Array]:
+    """The inverses in float64, and in flat order which of them hold. A wide matrix goes by its transpose."""
+    m, n = a.shape[-2:]
+    rows = np.array(a if m < n else a.mT, np.float64, order="C")
+    stack = rows.reshape(-1, *rows.shape[-2:])
+    largest = LARGEST_SINGLE**2 if dtype is np.float32 else math.inf
+    limits = Limits(full_rank_limit(cutoff, n), largest, condition_limit(cutoff, n) if m < n else math.inf)
+    is_solved, work = np.empty(len(stack), bool), len(stack) * _gram_schmidt_operations(*stack.shape[1:])
+    blocks = independent_blocks(len(stack), 1, work) if work > PARALLEL_WORK else 1
+    thin_inverses(blocks, stack, limits, is_solved, work=work, types_key=())
+    return rows.mT if m < n else rows, is_solved
+
+
+def _of_any_rank(a: Array, cutoff: float, dtype: type) -> Array:
+    m, n = a.shape[-2:]
+    options = Options(False, False, cutoff, rounding_of(a.dtype, m, n))
     if m > max(IDENTITY_ROWS, n):
         return _through_triangle(a, options, dtype)
     if m < n <= IDENTITY_ROWS:  # the kernels are far faster on the transpose
         inverse, status = _solve_for_identity(a.mT, options)
-        if not status.any() and _are_well_conditioned(a, inverse, options.cutoff):
+        if not status.any() and _are_well_conditioned(a, inverse, cutoff):
             return inverse.mT
     inverse, status = _solve_for_identity(a, options)
     return inverse if status.max() <= Status.RANK_DEFICIENT.value else _without_failures(inverse)

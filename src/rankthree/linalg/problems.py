@@ -1,6 +1,6 @@
 """The arrays of a batch of least-squares problems, checked and in dtypes that the kernels read in place."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -119,6 +119,16 @@ def operand(value: Any, name: str) -> Array:
 def is_one_matrix(value: Any) -> bool:
     """A plain one with some items: what the quick ways for a single small problem take."""
     return type(value) is np.ndarray and value.ndim == 2 and value.dtype in KINDS and value.size > 0
+
+
+def are_matrices(value: Any) -> TypeGuard[Array]:
+    """The same, or a stack of them."""
+    return type(value) is np.ndarray and value.ndim >= 2 and value.dtype in KINDS and value.size > 0
+
+
+def are_sides(value: Any, a: Array) -> TypeGuard[Array]:
+    """A plain array with one right-hand side for each matrix."""
+    return type(value) is np.ndarray and value.dtype in KINDS and value.shape == a.shape[:-1]
 
 
 def stored(array: Array, own_axes: int = 0) -> Array:

@@ -59,5 +59,5 @@ def solve_alone(plan: Plan, inputs: tuple[Array, Array, Array | None], options: 
     x64, rss64, x32, rss32 = (x, rss, NO_SINGLES, NO_SINGLES) if x.itemsize == 8 else (NO_DOUBLES, NO_DOUBLES, x, rss)
     out = Outputs(x64, rss64, x32, rss32, rank, status, NO_MATRICES, NO_DOUBLES, NO_MATRICES)
     addresses = address_of(a), address_of(b), 0 if weights is None else address_of(weights)
-    by_rows(1, plan.batch, addresses, 0, options, out, work=0, types_key=())
+    by_rows(1, plan.batch, addresses, 0, options, out, NO_MATRICES, work=0, types_key=())
     return x, rss, rank, status

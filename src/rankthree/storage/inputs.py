@@ -17,7 +17,7 @@ _PACKING = "_FillValue", "missing_value", "scale_factor", "add_offset"
 
 def real_array(value: ArrayLike, name: str) -> Array:
     """`value` as native float32, if it was float32, or else float64. Such arrays are not copied."""
-    if type(value) is np.ndarray and value.dtype in _FLOATS and value.flags.carray:
+    if type(value) is np.ndarray and value.dtype in _FLOATS and (value.flags.carray or is_addressable(value)):
         return value
     array = numeric_array(value, name)
     dtype = np.float32 if array.dtype.type is np.float32 else np.float64

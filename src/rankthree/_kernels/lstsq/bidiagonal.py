@@ -29,26 +29,30 @@ class Scratch(NamedTuple):
 
 @kernel
 def solve_by_bidiagonal(a: Array, b: Array, picks: Array, ridges: Array, limit: float, x: Array, rss: Array) -> bool:
-    """Problem k has the side `b[picks[k]]` and the ridge `ridges[k]`. Tells whether all were solved.
+    """For each matrix, problem k has its side `picks[k]` and the ridge `ridges[k]`. Tells whether all were solved.
 
     One that is out of range, or whose squared condition number may be over `limit`, gets NaN for its `rss`.
     """
-    m, n = a.shape
+    count, m, n = a.shape
     short, long = min(m, n), max(m, n)
-    squares = np.zeros(n)
-    for i in range(m):
-        for j in range(n):
-            squares[j] -= a[i, j] ** 2
-    order = np.argsort(squares)  # with the long columns first, the short ones keep their digits
     scratch = Scratch(
         np.empty((short, long)),
         np.empty((short, short)),
         np.zeros((2, short)),
         np.empty(long),
-        np.empty((len(b), short + 1)),
+        np.empty((b.shape[1], short + 1)),
         np.empty((3, n * LANES)),
     )
-    return _solve_all(span(a), span(b), span(picks), span(ridges), limit, order, scratch, span(x), span(rss))
+    is_all_solved = True
+    for k in range(count):
+        squares = np.zeros(n)
+        for i in range(m):
+            for j in range(n):
+                squares[j] -= a[k, i, j] ** 2
+        order = np.argsort(squares)  # with the long columns first, the short ones keep their digits
+        matrix, sides, out = span(a)[k], span(b)[k], (span(x)[k], span(rss)[k])
+        is_all_solved &= _solve_all(matrix, sides, span(picks), span(ridges), limit, order, scratch, *out)
+    return is_all_solved
 
 
 @step

@@ -4,17 +4,19 @@ The residual's sum of squares is |b|² − |c|². Where that would cancel, it is
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from ..dense.reflectors import sum_of_products
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
-from ..runtime.raw import FLOAT32, FLOAT64, Addresses
-from ..runtime.simd import LANES, Vector, any_lane, broadcast, fma, where
+from ..runtime.raw import FLOAT32, FLOAT64
+from ..runtime.simd import LANES, Vector, any_lane, broadcast, fma, spread, where
 from ..runtime.span import Span, as_lanes, load, prefetch, section, span, span_at
 from ..runtime.transpose import transpose_lanes
 from .gather import Operand, copy_lanes, spaced
-from .outputs import Outputs, Sums, put_lanes, put_tile
+from .outputs import Outputs, Sums, is_plainly_solved, put_lanes, put_tile
 
 AT_ONCE = 4  # columns of Q, whose sums fill half of the registers
 MOST_CANCELLATION = 1e4  # |b|² over `rss`, up to which their difference keeps ten digits
@@ -23,48 +25,81 @@ PIXELS_AHEAD = 4 * LANES
 Four = tuple[Vector, Vector, Vector, Vector]
 
 
+class Scratch(NamedTuple):
+    side: Array  # (1, m) vectors, padded as Qᵀ is
+    c: Array  # vectors, padded to whole squares
+    square: Array
+    staged: Array  # for `put_tile`
+    indices: Array
+
+
 @block_kernel
-def by_projection(block: int, blocks: int, b: Operand, origin: int, qt: Array, r: Array, out: Outputs) -> None:
-    """`qt` is Qᵀ, padded with zero rows to a multiple of `AT_ONCE`. A lane that is out of range stays pending."""
-    scratch = (
-        np.empty((1, qt.shape[1] * LANES)),
-        np.empty(len(qt) * LANES),
-        np.empty(LANES, np.int64),
+def by_projection(
+    block: int, blocks: int, b: Operand, origin: int, shape: tuple[int, int], qt: Array, r: Array, out: Outputs
+) -> None:
+    """For A of that `shape`. A lane that is out of range stays pending.
+
+    Qᵀ and R are padded both ways with zeros to multiples of `AT_ONCE`, and R's diagonal holds its reciprocals.
+    """
+    n = shape[1]
+    scratch = Scratch(
+        np.zeros((1, qt.shape[1] * LANES)),
+        np.zeros((n + LANES - 1) // LANES * LANES * LANES),
         np.empty(LANES * LANES),
+        np.empty((n + 1) * LANES),
+        np.arange(LANES),
     )
     start, stop = share((len(out.status) + LANES - 1) // LANES, block, blocks)
     for tile in range(start, stop):
-        _solve_tile(b, origin, tile * LANES, span(qt), span(r), out, scratch)
+        _solve_tile(b, origin, tile * LANES, shape, span(qt), span(r), out, scratch)
 
 
 @inline
 def _solve_tile(
-    b: Operand, origin: int, first: int, qt: Span, r: Span, out: Outputs, scratch: tuple[Array, ...]
+    b: Operand, origin: int, first: int, shape: tuple[int, int], qt: Span, r: Span, out: Outputs, scratch: Scratch
 ) -> None:
-    sides, c, lanes = as_lanes(scratch[0]), as_lanes(scratch[1]), min(LANES, len(out.status) - first)
-    addresses = spaced(origin + first * b.column_stride, b.column_stride, lanes)
-    if lanes == LANES and b.kind == FLOAT64 and b.column_stride == 8:
-        _copy_neighbours(addresses[0], b.row_stride, span(out.x64), sides[0])
-    elif lanes == LANES and b.kind == FLOAT32 and b.column_stride == 4:
-        _copy_neighbours(addresses[0], b.row_stride, span(out.x32), sides[0])
-    elif b.kind == FLOAT32 and b.row_stride == 4 and len(sides[0]) >= LANES:
-        _copy_transposed(addresses, span(out.x32), as_lanes(scratch[3]), sides[0])
-    else:
-        copy_lanes(b, addresses, 0, 0 if b.row_stride == 8 else LANES * b.column_stride, qt.shape[1], sides)
-    squares = rss = _project(qt, sides[0], c, span_at(addresses[0] + 2 * LANES * b.column_stride, 0, r))
-    for j in range(len(r)):
-        rss -= c[j] * c[j]
+    (m, n), side, c, square = shape, as_lanes(scratch.side), as_lanes(scratch.c), as_lanes(scratch.square)
+    indices, start = span(scratch.indices)[: len(out.status) - first], origin + first * b.column_stride
+    _copy_tile(b, start, len(indices), m, out, square, side)
+    c[:] = 0.0
+    squares = _project(qt, side[0], c[:n], start + 2 * LANES * b.column_stride, min(abs(b.column_stride), 16 * m))
+    rss = squares - sum_of_products(c[:n], c[:n])
     cancels = MOST_CANCELLATION * rss < squares
     if any_lane(cancels):
-        rss = where(cancels, take_away(qt, c, sides[0]), rss)
-    x, indices = section(c, 0, len(r)), section(span(scratch[2]), 0, lanes)
-    _solve_in_place(r, x)
-    sums = Sums(rss, math.sqrt(squares), broadcast(qt.shape[1], rss))
-    if lanes == LANES and put_tile(out, first, x, sums, rss >= 0):
-        return
-    for lane in range(lanes):
-        indices[lane] = lane
-    put_lanes(out, indices, first, x, sums, rss >= 0)
+        rss = where(cancels, take_away(qt, c, side[0][:m]), rss)
+    _solve_in_place(r, c)
+    sums = Sums(rss, math.sqrt(squares), spread(m))
+    if len(indices) == LANES and is_plainly_solved(out, c[:n], sums, rss >= 0):
+        _lay_out(c, n, square, span(scratch.staged))
+        put_tile(out, first, span(scratch.staged)[: n * LANES], rss)
+    else:
+        put_lanes(out, indices, first, c[:n], sums, rss >= 0)
+
+
+@inline
+def _copy_tile(b: Operand, start: int, lanes: int, m: int, out: Outputs, square: Span, side: Span) -> None:
+    """`out` only lends its dtypes."""
+    is_full, rows = lanes == LANES, side[0][:m]
+    if is_full and b.kind == FLOAT64 and b.column_stride == 8:
+        _copy_neighbours(start, b.row_stride, span(out.x64), rows)
+    elif is_full and b.kind == FLOAT32 and b.column_stride == 4:
+        _copy_neighbours(start, b.row_stride, span(out.x32), rows)
+    elif is_full and b.kind == FLOAT64 and b.row_stride == 8 and m >= LANES:
+        _copy_transposed(start, b.column_stride, span(out.x64), square, rows)
+    elif is_full and b.kind == FLOAT32 and b.row_stride == 4 and m >= LANES:
+        _copy_transposed(start, b.column_stride, span(out.x32), square, rows)
+    else:
+        ahead = 0 if b.row_stride == 8 else LANES * b.column_stride
+        copy_lanes(b, spaced(start, b.column_stride, lanes), 0, ahead, m, side)
+
+
+@inline
+def _lay_out(x: Span, n: int, square: Span, out: Span) -> None:
+    """Each lane's first n items in turn. What the last square spills into the next lane is overwritten."""
+    for first in range(len(x) - LANES, -1, -LANES):
+        transpose_lanes(x[first:], square)
+        for lane in range(LANES):
+            as_lanes(out[lane * n + first :])[0] = square[lane]
 
 
 @step
@@ -77,27 +112,38 @@ def _copy_neighbours(start: int, stride: int, like: Span, out: Span) -> None:
 
 
 @step
-def _copy_transposed(addresses: Addresses, like: Span, square: Span, out: Span) -> None:
+def _copy_transposed(start: int, stride: int, like: Span, square: Span, out: Span) -> None:
     """For contiguous sides, a square of items at a time. The last square overlaps."""
     for first in range(0, len(out), LANES):
         i = min(first, len(out) - LANES)
         for lane in range(LANES):
-            square[lane] = load(span_at(addresses[lane], len(out), like), i, out[0])
+            square[lane] = load(span_at(start + lane * stride, len(out), like), i, out[0])
         transpose_lanes(square, section(out, i, i + LANES))
 
 
-@step
-def _project(qt: Span, b: Span, c: Span, following: Span) -> Vector:
-    """c = Qᵀb. Gives |b|². A later tile is fetched meanwhile, at an even pace: memory would stall a burst."""
-    zero, sweeps = broadcast(0.0, b[0]), len(qt) // AT_ONCE
-    pace, squares = (LANES + sweeps - 1) // sweeps, zero
-    for sweep in range(sweeps):
-        k, totals, squares = sweep * AT_ONCE, (zero, zero, zero, zero), zero
-        for i in range(len(b)):
-            prefetch(following, pace * (sweep * len(b) + i))
-            totals, squares = _plus_products(totals, section(qt, k, k + AT_ONCE), i, b[i]), fma(b[i], b[i], squares)
-        c[k], c[k + 1], c[k + 2], c[k + 3] = totals
+@inline
+def _project(qt: Span, b: Span, c: Span, following: int, stride: int) -> Vector:
+    """Add Qᵀb to c, and give |b|². A later tile is fetched meanwhile, at an even pace: memory would stall a burst."""
+    ahead, pace, squares = span_at(following, 0, qt), stride // len(b) + 1, spread(0.0)
+    for i in range(0, len(b), AT_ONCE):
+        for k in range(AT_ONCE):
+            prefetch(ahead, pace * (i + k))
+        items = b[i], b[i + 1], b[i + 2], b[i + 3]
+        _add_products(qt, i, items, c)
+        squares += _inner(b[i:], items)
     return squares
+
+
+@inline
+def _add_products(rows: Span, first: int, items: Four, sums: Span) -> None:
+    """Each of the `sums` gets four columns of its row, times the `items`. None waits for another."""
+    for k in range(len(sums)):
+        sums[k] += _inner(rows[k][first:], items)
+
+
+@inline
+def _inner(row: Span, items: Four) -> Vector:
+    return fma(row[3], items[3], fma(row[2], items[2], fma(row[1], items[1], row[0] * items[0])))
 
 
 @inline
@@ -131,18 +177,11 @@ def take_away(qt: Span, c: Span, b: Span) -> Vector:
 
 @inline
 def _solve_in_place(r: Span, x: Span) -> None:
-    """`AT_ONCE` rows at a time, so that as many sums overlap. The short block goes first, where the rows are short."""
-    zero, stop = broadcast(0.0, x[0]), len(x)
-    for start in range((len(x) - 1) // AT_ONCE * AT_ONCE, -1, -AT_ONCE):
-        if stop < len(x):
-            totals = zero, zero, zero, zero
-            for k in range(len(x) - 1, stop - 1, -1):
-                totals = _plus_products(totals, section(r, start, stop), k, x[k])
-            for i, total in enumerate(totals):
-                x[start + i] -= total
-        for i in range(stop - 1, start - 1, -1):
-            total = x[i]
-            for k in range(stop - 1, i, -1):
-                total -= r[i, k] * x[k]
-            x[i] = total * (1 / r[i, i])
-        stop = start
+    """`AT_ONCE` unknowns at a time, which then leave the rows above."""
+    for i in range(len(r) - AT_ONCE, -1, -AT_ONCE):
+        a, b, c, d = r[i][i:], r[i + 1][i:], r[i + 2][i:], r[i + 3][i:]
+        x[i + 3] = x3 = x[i + 3] * d[3]
+        x[i + 2] = x2 = (x[i + 2] - c[3] * x3) * c[2]
+        x[i + 1] = x1 = (x[i + 1] - b[3] * x3 - b[2] * x2) * b[1]
+        x[i] = x0 = (x[i] - a[3] * x3 - a[2] * x2 - a[1] * x1) * a[0]
+        _add_products(r, i, (-x0, -x1, -x2, -x3), x[:i])

@@ -8,24 +8,33 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dense.vectors import peak
-from ..runtime.jit import Array, compact, inline, step
+from ..runtime.jit import Array, compact, step
 from ..runtime.parallel import block_kernel, share
 from ..runtime.simd import LANES
 from ..runtime.span import Span, as_lanes, section, span
 from ..status import Status
 from .deficient import Pivoted, reveal_rank
 from .minimum_norm import minimum_norm
-from .outputs import PENDING, Options, Outputs, is_representable, put_count, put_failure, put_solution, put_triangle
+from .outputs import (
+    PENDING,
+    Options,
+    Outputs,
+    is_pending,
+    is_representable,
+    put_count,
+    put_failure,
+    put_reduced,
+    put_solution,
+)
 from .problems import OUT, Batch, Cursor, chunk_count, chunk_height, locate, penalty
 from .reduce import (
     NORMAL_LOSS,
     Work,
-    columns_in_range,
+    all_in_range,
     full_rank_limit,
     read_chunk,
     read_sides,
     reduce_by_qr,
-    side_in_range,
     solve_by_gram,
 )
 from .refine import refine
@@ -37,7 +46,7 @@ class Scratch(NamedTuple):
     triangle: Array
     pivoted: Array  # its rows as in `Pivoted`, and their columns' squares
     reflectors: Array
-    vectors: Array  # sizes, scales, norms, scratch, x, count
+    vectors: Array  # sizes, scales, norms, x, count
     solutions: Array
     refinement: Array
     starts: Array
@@ -46,9 +55,16 @@ class Scratch(NamedTuple):
 
 @block_kernel
 def by_rows(
-    block: int, blocks: int, batch: Batch, origins: tuple[int, int, int], first: int, options: Options, out: Outputs
+    block: int,
+    blocks: int,
+    batch: Batch,
+    origins: tuple[int, int, int],
+    first: int,
+    options: Options,
+    out: Outputs,
+    handed: Array,
 ) -> None:
-    """Solve what is pending of `batch.items` items from number `first` on."""
+    """Solve what is pending of `batch.items` items from number `first` on. `handed` is from `by_lanes`, or empty."""
     n = batch.n
     solutions = batch.sides + (n if options.refine or len(out.inverses) else 0)  # R⁺ is the solutions for c = I
     scratch = Scratch(
@@ -56,7 +72,7 @@ def by_rows(
         np.empty((n + 2, n + solutions + 1)),
         np.empty((n + 1, ((n + solutions + LANES - 1) // LANES | 1) * LANES)),
         np.empty((n, 3)),
-        np.empty((6, n + solutions + 1)),
+        np.empty((5, n + solutions + 1)),
         np.empty((solutions, n)),
         np.empty((4, n * LANES)),
         np.empty((4, LANES), np.int64),
@@ -64,26 +80,37 @@ def by_rows(
     )
     start, stop = share(batch.items, block, blocks)
     for item in range(start, stop):
-        _solve_item(batch, origins, first, item, options, out, scratch)
+        _solve_item(batch, origins, first, item, options, out, span(handed), scratch)
 
 
 @step
 def _solve_item(
-    batch: Batch, origins: tuple[int, int, int], first: int, item: int, options: Options, out: Outputs, scratch: Scratch
+    batch: Batch,
+    origins: tuple[int, int, int],
+    first: int,
+    item: int,
+    options: Options,
+    out: Outputs,
+    handed: Span,
+    scratch: Scratch,
 ) -> None:
     n, starts, vectors = batch.n, span(scratch.starts), span(scratch.vectors)
     cursor = Cursor(starts, locate(batch, origins, first + item, starts, 0), True)
-    if not _is_pending(batch, out, item, starts[OUT, 0]):
+    if not (span(out.status)[item] == PENDING if len(out.triangles) else is_pending(batch, out, starts[OUT, 0])):
         return
-    r, x, scales = span(scratch.triangle), section(vectors[4], 0, n), section(vectors[1], 0, n + batch.sides)
-    work = Work(as_lanes(scratch.chunk), r, span(scratch.reflectors), vectors[0], x, vectors[5])
-    _reduce(batch, cursor, options.normal, scales, work)
+    r, x, scales = span(scratch.triangle), section(vectors[3], 0, n), section(vectors[1], 0, n + batch.sides)
+    work = Work(as_lanes(scratch.chunk), r, span(scratch.reflectors), vectors[0], x, vectors[4])
+    scales[:] = 1.0
+    is_handed = len(handed) > 0 and handed[item, n, 0] > 0
+    if is_handed:
+        _take_over(handed[item], work)
+    else:
+        _reduce(batch, cursor, options.normal, scales, work)
     if len(out.triangles):
-        put_triangle(out, item, r, scales, 0)
-        put_count(out, item, work.rows[0])
+        put_reduced(out, item, work, scales, 0)
         return
 
-    solutions, rank = span(scratch.solutions), _solve_triangle(batch, options, scales, work, scratch)
+    solutions, rank = span(scratch.solutions), _solve_triangle(batch, options, is_handed, scales, work, scratch)
     for side in range(batch.sides):
         index, rss, unit = starts[OUT, 0] + side * batch.side_stride, r[n, n + side], scales[n + side]
         if span(out.status)[index] != PENDING:
@@ -112,35 +139,27 @@ def _put_inverse(scaled: Span, scales: Span, out: Span) -> None:
             out[k, j] = scaled[k, j] * scales[j]
 
 
-@inline
-def _is_pending(batch: Batch, out: Outputs, item: int, index: int) -> bool:
-    if len(out.triangles):
-        return span(out.status)[item] == PENDING
-    pending = False
-    for side in range(batch.sides):
-        pending |= span(out.status)[index + side * batch.side_stride] == PENDING
-    return pending
+@step
+def _take_over(triangle: Span, work: Work) -> None:
+    n = len(work.x)
+    work.rows[0], work.sizes[:n] = triangle[n, 0], 0.0
+    for i in range(n):
+        work.r[i][: triangle.shape[1]] = triangle[i]
+        for j in range(n):
+            work.sizes[j] += triangle[i, j] ** 2
+    for j in range(n, triangle.shape[1]):
+        work.r[n, j] = triangle[n, j] ** 2
 
 
 @step
 def _reduce(batch: Batch, cursor: Cursor, normal: bool, scales: Span, work: Work) -> None:
     """Find a triangle that can be trusted. `scales` are the powers of two that its columns needed."""
     n, unscaled = batch.n, section(scales, 0, 0)
-    for j in range(len(scales)):
-        scales[j] = 1.0
-    if normal and solve_by_gram(batch, cursor, unscaled, work) < NORMAL_LOSS and _in_range(work.sizes, n, 1):
+    if normal and solve_by_gram(batch, cursor, unscaled, work) < NORMAL_LOSS and all_in_range(work.sizes, n, 1):
         return
     reduce_by_qr(batch, cursor, unscaled, work)
-    if not _in_range(work.sizes, n, batch.sides) and _find_scales(batch, cursor, scales, work.chunk):
+    if not all_in_range(work.sizes, n, batch.sides) and _find_scales(batch, cursor, scales, work.chunk):
         reduce_by_qr(batch, cursor, scales, work)
-
-
-@inline
-def _in_range(sizes: Span, n: int, sides: int) -> bool:
-    fine = columns_in_range(sizes, n)
-    for side in range(sides):
-        fine = fine and side_in_range(sizes[n + side])
-    return fine
 
 
 @compact
@@ -174,7 +193,9 @@ def _peak(column: Span, height: int, so_far: float) -> float:
 
 
 @compact
-def _solve_triangle(batch: Batch, options: Options, scales: Span, work: Work, scratch: Scratch) -> int:
+def _solve_triangle(
+    batch: Batch, options: Options, is_suspect: bool, scales: Span, work: Work, scratch: Scratch
+) -> int:
     """Fill `scratch.solutions` and complete each `rss`. Gives the rank, or −1 if A is not finite."""
     n, r, solutions, vectors = batch.n, work.r, span(scratch.solutions), span(scratch.vectors)
     for j in range(n):
@@ -186,7 +207,7 @@ def _solve_triangle(batch: Batch, options: Options, scales: Span, work: Work, sc
     rows, strip, rank = section(span(scratch.pivoted), 0, n), as_lanes(scratch.refinement)[0], n
     pivoted = Pivoted(rows, span(scratch.pivoted)[n], span(scratch.order), strip)
     most = n if batch.ridge[0] else int(work.rows[0])
-    if most < n or not inverse_squares(r, work.sizes, strip) < full_rank_limit(options.cutoff, n):
+    if is_suspect or most < n or not inverse_squares(r, work.sizes, strip) < full_rank_limit(options.cutoff, n):
         rank = reveal_rank(r, work.sizes, n + len(solutions), options.cutoff, options.rounding, most, pivoted)
     if rank == n:
         solve_columns(r, strip, solutions)
@@ -198,7 +219,7 @@ def _solve_triangle(batch: Batch, options: Options, scales: Span, work: Work, sc
     norms, noise = section(vectors[2], 0, n), min(options.cutoff, options.rounding) / math.sqrt(n)
     for j in range(n):
         norms[j] = math.sqrt(work.sizes[j]) / scales[j]
-    minimum_norm(section(rows, 0, rank), pivoted.order, norms, noise, solutions, vectors[3])
+    minimum_norm(section(rows, 0, rank), pivoted.order, norms, noise, solutions, strip)
     for k in range(len(solutions)):
         for j in range(n):
             solutions[k, j] /= scales[j]

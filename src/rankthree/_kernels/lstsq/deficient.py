@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..dense.jacobi import orthogonalize_rows
 from ..runtime.jit import compact
-from ..runtime.simd import LANES, broadcast
+from ..runtime.simd import LANES, spread
 from ..runtime.span import Span, as_lanes, as_numbers, section
 from .reduce import full_rank_limit
 from .strips import inverse_squares
@@ -28,24 +28,25 @@ class Pivoted(NamedTuple):
 def reveal_rank(r: Span, sizes: Span, columns: int, cutoff: float, rounding: float, most: int, out: Pivoted) -> int:
     """Fill `out` from that many `columns` of [R | c]. Gives the rank. Under it, the rows of R count as zero."""
     n = len(out.rows)
-    _load(r, sizes, columns, out.rows)
+    _load(r, sizes, columns, out.rows, out.squares)
     rank = _pivot(out, min(cutoff, rounding), most)
     if not rank or inverse_squares(out.rows, section(sizes, 0, 0), section(out.strip, 0, rank)) < full_rank_limit(
         cutoff, n
     ):
         return rank
-    _load(r, sizes, columns, out.rows)
+    _load(r, sizes, columns, out.rows, out.squares)
     rank = _by_singular_values(out.rows, out.squares, cutoff, most)
     return _pivot(Pivoted(section(out.rows, 0, rank), out.squares, out.order, out.strip), 0.0, rank)
 
 
 @compact
-def _load(r: Span, sizes: Span, columns: int, rows: Span) -> None:
-    n = len(rows)
-    for j in range(rows.shape[1]):
-        factor = 1 / math.sqrt(sizes[j]) if j < n and sizes[j] > 0 else 1.0
-        for i in range(n):
-            rows[i, j] = factor * r[i, j] if i <= j < columns else 0.0
+def _load(r: Span, sizes: Span, columns: int, rows: Span, factors: Span) -> None:
+    for j in range(columns):
+        factors[j] = 1 / math.sqrt(sizes[j]) if j < len(rows) and sizes[j] > 0 else 1.0
+    rows[:] = 0.0
+    for i in range(len(rows)):
+        for j in range(i, columns):
+            rows[i, j] = factors[j] * r[i, j]
 
 
 @compact
@@ -53,20 +54,21 @@ def _pivot(work: Pivoted, negligible: float, most: int) -> int:
     """Householder steps, each on the longest column, until the norm of what is left is `negligible`. Counts them."""
     rows, squares, order = work.rows, work.squares, work.order
     for j in range(len(order)):
-        order[j], squares[j] = j, 0.0
-    for i in range(len(rows)):
-        for j in range(len(order)):
-            squares[j] += rows[i, j] ** 2
+        order[j] = j
+    squares[:] = 0.0
+    for row in as_lanes(rows):
+        for j, item in enumerate(row):
+            as_lanes(squares)[j] += item * item
     for p in range(min(len(rows), most)):
-        longest, left = p, 0.0
+        longest, largest, left = p, 0.0, 0.0
         for j in range(p, len(order)):
-            longest, left = j if squares[j] > squares[longest] else longest, left + squares[j]
+            longest, largest, left = j if squares[j] > largest else longest, max(largest, squares[j]), left + squares[j]
         if left <= negligible**2:
             return p
         order[p], order[longest] = order[longest], order[p]
         for i in range(len(rows)):
             rows[i, p], rows[i, longest] = rows[i, longest], rows[i, p]
-        _reflect(section(rows, p, len(rows)), p, math.sqrt(squares[longest]), as_numbers(work.strip), squares)
+        _reflect(section(rows, p, len(rows)), p, math.sqrt(largest), as_numbers(work.strip), squares)
     return min(len(rows), most)
 
 
@@ -79,14 +81,21 @@ def _reflect(rows: Span, column: int, norm: float, v: Span, squares: Span) -> No
     v[0] -= diagonal
     vectors, factor = as_lanes(rows), 1 / (diagonal * v[0])
     for j in range((column + 1) // LANES, vectors.shape[1]):
-        product = left = broadcast(0.0, vectors[0, 0])
-        for i in range(len(rows)):
-            product += v[i] * vectors[i, j]
-        product *= factor
+        # Two rows at a time halve the chains of additions. If the later rows are odd in number, the last is alone.
+        product, last = v[0] * vectors[0, j], len(rows) - 1
+        for i in range(1, last, 2):
+            product += v[i] * vectors[i, j] + v[i + 1] * vectors[i + 1, j]
+        if last % 2:
+            product += v[last] * vectors[last, j]
+        product, left = factor * product, spread(0.0)
         vectors[0, j] += v[0] * product
-        for i in range(1, len(rows)):
-            vectors[i, j] = item = vectors[i, j] + v[i] * product
-            left += item * item
+        for i in range(1, last, 2):
+            vectors[i, j] = upper = vectors[i, j] + v[i] * product
+            vectors[i + 1, j] = lower = vectors[i + 1, j] + v[i + 1] * product
+            left += upper * upper + lower * lower
+        if last % 2:
+            vectors[last, j] = lower = vectors[last, j] + v[last] * product
+            left += lower * lower
         as_lanes(squares)[j] = left
     rows[0, column] = diagonal
 

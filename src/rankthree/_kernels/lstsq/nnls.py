@@ -51,19 +51,26 @@ def nonnegative(
 
 
 @kernel
-def nonnegative_alone(system: Array, cutoff: float, steps: int, x: Array) -> float:
-    """For one small [A | b], which need not be a triangle, and is overwritten. Gives the `rss`, or NaN if it fails."""
-    return _solve_alone(system, cutoff, steps, x, np.empty((VECTORS, len(x) + 1)), np.empty(len(x), np.int64))
+def nonnegative_at_once(systems: Array, cutoff: float, steps: int, x: Array, rss: Array) -> float:
+    """For small [A | b], which need not be triangles, and are overwritten. Gives the sum of all the outputs.
+
+    That is not finite if a problem has failed or overflowed.
+    """
+    n, total = x.shape[1], 0.0
+    vectors, order = np.empty((VECTORS, n + 1)), np.empty(n, np.int64)
+    for k in range(len(x)):
+        rss[k] = _solve_whole(span(systems)[k], cutoff, steps, span(x)[k], vectors, order)
+        total += rss[k]
+        for j in range(n):
+            total += x[k, j]
+    return total
 
 
 @step
-def _solve_alone(system: Array, cutoff: float, steps: int, x: Array, vectors: Array, order: Array) -> float:
-    if _start(span(system), span(x), span(vectors), span(order)) == Status.NOT_FINITE:
+def _solve_whole(system: Span, cutoff: float, steps: int, x: Span, vectors: Array, order: Array) -> float:
+    if _start(system, x, span(vectors), span(order)) == Status.NOT_FINITE:
         return math.nan
-    rss, _ = _advance(span(system), cutoff, span(x), span(vectors), span(order), 0, (0, steps))
-    for j in range(len(x)):
-        rss += 0 * x[j]  # NaN if it has overflowed
-    return rss
+    return _advance(system, cutoff, x, span(vectors), span(order), 0, (0, steps))[0]
 
 
 @compact

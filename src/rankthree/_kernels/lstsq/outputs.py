@@ -8,6 +8,7 @@ from ..runtime.raw import opaque
 from ..runtime.simd import LANES, Vector, any_lane, in_lane, lane_bits
 from ..runtime.span import Span, span
 from ..status import Status
+from .problems import Batch
 from .reduce import Work, inverse_item, side_in_range
 
 LARGEST_SINGLE = 3.4e38
@@ -109,29 +110,29 @@ def put_lanes(out: Outputs, indices: Span, offset: int, x: Span, sums: Sums, hea
 
 
 @inline
-def put_tile(out: Outputs, first: int, x: Span, sums: Sums, healthy: Vector) -> bool:
-    """`put_lanes` for `LANES` pending problems in a row, with no test for each; but only if all of them are healthy."""
-    if any_lane(~(healthy & side_in_range(sums.size) & is_representable(out, x))):
-        return False
+def is_plainly_solved(out: Outputs, x: Span, sums: Sums, healthy: Vector) -> bool:
+    """Whether every lane is, so that `put_tile` may stand in for `put_lanes`."""
+    return not any_lane(~(healthy & side_in_range(sums.size) & is_representable(out, x)))
+
+
+@inline
+def put_tile(out: Outputs, first: int, x: Span, rss: Vector) -> None:
+    """Finish `LANES` problems in a row, of full rank. `x` has one's solution after another's."""
     if len(out.x64):
-        _put_all_lanes(span(out.x64), span(out.rss64), first, x, sums.rss)
+        _put_all_lanes(span(out.x64), span(out.rss64), first, x, rss)
     else:
-        _put_all_lanes(span(out.x32), span(out.rss32), first, x, sums.rss)
-    for lane in range(LANES):
-        span(out.rank)[first + lane] = len(x)
-    for lane in range(LANES):
-        span(out.status)[first + lane] = Status.OK.value
-    return True
+        _put_all_lanes(span(out.x32), span(out.rss32), first, x, rss)
+    span(out.rank)[first:][:LANES] = len(x) // LANES
+    span(out.status)[first:][:LANES] = Status.OK.value
 
 
 @inline
 def _put_all_lanes(all_x: Span, all_rss: Span, first: int, x: Span, rss: Vector) -> None:
     for lane in range(LANES):
         all_rss[first + lane] = in_lane(rss, lane)
-    for j, item in enumerate(x):
-        at = opaque(first * len(x) + j)
-        for lane in range(LANES):
-            all_x[at + lane * len(x)] = in_lane(item, lane)
+    solutions = all_x[first * (len(x) // LANES) :]
+    for k in range(len(x)):
+        solutions[k] = x[k]
 
 
 @compact
@@ -168,13 +169,29 @@ def _put_inverses(out: Outputs, indices: Span, offset: int, work: Work) -> None:
 
 
 @compact
-def put_triangle(out: Outputs, item: int, r: Span, scales: Span, lane: int) -> None:
+def put_triangle(triangle: Span, r: Span, scales: Span, lane: int) -> None:
     """Write a problem of n + 1 rows with the same solutions and residuals, in the input's units."""
-    triangle = span(out.triangles)[item]
     n = len(triangle) - 1
+    triangle[:] = 0.0
     for j in range(triangle.shape[1]):
         unit = 1 / scales[j] if len(scales) else 1.0
-        for i in range(n):
-            triangle[i, j] = unit * in_lane(r[i, j], lane) if i <= j else 0.0
+        for i in range(min(j + 1, n)):
+            triangle[i, j] = unit * in_lane(r[i, j], lane)
         triangle[n, j] = unit * math.sqrt(in_lane(r[n, j], lane)) if j >= n else 0.0
+
+
+@inline
+def put_reduced(out: Outputs, item: int, work: Work, scales: Span, lane: int) -> None:
+    """For a caller that wants triangles."""
+    put_triangle(span(out.triangles)[item], work.r, scales, lane)
+    put_count(out, item, in_lane(work.rows[0], lane))
     span(out.status)[item] = Status.OK.value
+
+
+@inline
+def is_pending(batch: Batch, out: Outputs, index: int) -> bool:
+    """Whether any right-hand side is, of the item whose first output has this `index`."""
+    for side in range(batch.sides):  # noqa: SIM110
+        if span(out.status)[index + side * batch.side_stride] == PENDING:
+            return True
+    return False

@@ -194,6 +194,14 @@ def side_in_range(size: Vector) -> Vector:
 
 
 @inline
+def all_in_range(sizes: Span, n: int, sides: int) -> Vector:
+    fine = columns_in_range(sizes, n)
+    for side in range(sides):
+        fine = fine & side_in_range(sizes[n + side])
+    return fine
+
+
+@inline
 def _clear(work: Work, rows: int) -> None:
     work.rows[0] = rows
     items = flattened(work.r)
