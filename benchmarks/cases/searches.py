@@ -113,6 +113,25 @@ def round_trip_error(found, _, pixels):
     return np.abs(opencv_project(rays, None) - pixels[:100_000]).max()
 
 
+@functools.cache
+def fisheye():
+    return r3.Lens(400, (320, 240), distortion=(-0.03, 0.01, -0.002, 0.0005), model="fisheye")
+
+
+def opencv_fisheye(_, pixels):
+    import cv2
+
+    return cv2.fisheye.undistortPoints(pixels[:, None], fisheye().K, np.array(fisheye().distortion))[:, 0]
+
+
+def fisheye_error(found, _, pixels):
+    import cv2
+
+    ideal = found[:100_000, :2] / (found[:100_000, 2:] if found.shape[1] == 3 else 1)
+    shown = cv2.fisheye.distortPoints(ideal[:, None], fisheye().K, np.array(fisheye().distortion))[:, 0]
+    return np.abs(shown - pixels[:100_000]).max()
+
+
 def _resection(size, thickness, wrong):
     threshold = THRESHOLD if wrong else None
     peer = "OpenCV RANSAC loop" if wrong else "OpenCV SQPnP loop"
@@ -179,6 +198,17 @@ CASES = [
         round_trip_error,
         1e-6,
         peers=(Peer("OpenCV undistortPoints", opencv_undistort, "cv2"),),
+        speedup=5,
+        gated=False,
+        tracked=False,
+    ),
+    Case(
+        "lens.unproject 1000000, fisheye",
+        make_rays,
+        lambda _, pixels: fisheye().unproject(pixels),
+        fisheye_error,
+        1e-6,
+        peers=(Peer("OpenCV fisheye.undistortPoints", opencv_fisheye, "cv2"),),
         speedup=5,
         gated=False,
         tracked=False,

@@ -46,3 +46,21 @@ def test_project_is_opencvs_and_unproject_undoes_it(model, rng):
     expected = theirs(rays[:, None], np.zeros(3), np.zeros(3), lens.K, np.array(lens.distortion))[0][:, 0]
     np.testing.assert_allclose(lens.project(rays), expected, atol=1e-8)
     np.testing.assert_allclose(lens.unproject(expected), rays / np.linalg.norm(rays, axis=1, keepdims=True), atol=1e-9)
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 129, 20_001])
+@pytest.mark.parametrize("distortion", [(0,), (-0.05, 0.01, 0.002, -0.001), (0.2, -0.03)])
+def test_a_fisheye_is_inverted_from_its_axis_to_a_right_angle(distortion, count, rng):
+    lens = r3.Lens(400, (320, 240), distortion, aspect=0.9, skew=0.01, model="fisheye")
+    angles, turns = np.linspace(0, np.pi / 2 - 1e-6, count), rng.uniform(0, 7, count)
+    rays = np.column_stack([np.sin(angles) * np.cos(turns), np.sin(angles) * np.sin(turns), np.cos(angles)])
+    pixels = lens.project(rays)
+    pixels.flags.writeable = False
+    np.testing.assert_allclose(lens.unproject(pixels), rays, atol=1e-11, rtol=0)
+
+
+@pytest.mark.parametrize(("distortion", "edge"), [((0,), np.pi / 2), ((-1 / 3,), 2 / 3)])
+def test_a_fisheye_shows_nothing_beyond_its_edge(distortion, edge):
+    lens, radii = r3.Lens(400, (0, 0), distortion, model="fisheye"), np.r_[np.linspace(0.005, 3, 300), np.nan, np.inf]
+    rays = lens.unproject(400 * edge * np.outer(radii, [0.6, -0.8]))
+    np.testing.assert_array_equal(np.isfinite(rays).all(axis=1), radii < 1)
