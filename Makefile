@@ -46,7 +46,7 @@ scoreboard: .venv/.dev
 # Rewrites the README's tables.
 figures: .venv/.dev
 	$(BIN)/python -m benchmarks.scoreboard --publish
-	$(BIN)/python -m benchmarks.sweep --seed 8 --publish
+	$(BIN)/python -m benchmarks.sweep --seed 33 --publish
 
 # BASE=main compares two commits. UPGRADE="numba==0.69" compares HEAD with and without those requirements.
 # CASES="video lstsq" compares only the cases with one of those words.

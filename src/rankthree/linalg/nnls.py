@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -102,23 +102,31 @@ def nnls(A: ArrayLike, b: ArrayLike, *, weights: ArrayLike | None = None, nan_po
     )
 
 
+class _Few(NamedTuple):
+    shape: tuple[int, ...]  # of the batch
+    size: int
+    m: int
+    n: int
+    cutoff: float
+    is_worth_triangles: bool
+
+
 def _fit_few(a: Array, b: Array) -> NonNegative | None:
     """For a few small problems, without the bookkeeping of a batch. None if one fails, too."""
-    shape, (m, n), dtype = a.shape[:-2], a.shape[-2:], np.float32 if a.dtype.char == b.dtype.char == "f" else np.float64
-    count = math.prod(shape)
-    most_work = PARALLEL_WORK if count > 1 else UNINTERRUPTED_WORK
-    if count > FEW or count * STEPS_PER_UNKNOWN * min(m, n) * n**2 > most_work:
+    dtype = np.float32 if a.dtype.char == b.dtype.char == "f" else np.float64
+    if (few := _few(a.shape, dtype)) is None:
         return None
-    if not _is_worth_triangles(count, m, n):
-        systems = np.empty((*shape, m, n + 1))
-        systems[..., :n], systems[..., n] = a, b
-        systems = systems.reshape(count, m, n + 1)
+    shape, count, m, n, cutoff, is_worth_triangles = few
+    if not is_worth_triangles:
+        systems = np.empty((count, m, n + 1))
+        shaped = systems.reshape(*shape, m, n + 1) if len(shape) > 1 else systems
+        shaped[..., :n], shaped[..., n] = a, b
     elif is_few(plan := plan_for(a, b, None, False)):
         systems = few_triangles(plan, a, b)
     else:
         return None
     x, rss = np.empty((count, n)), np.empty(count)
-    size = nonnegative_at_once(systems, _cutoff(m, n, dtype), STEPS_PER_UNKNOWN * n + 1, x, rss)
+    size = nonnegative_at_once(systems, cutoff, STEPS_PER_UNKNOWN * n + 1, x, rss)
     if not size < (LARGEST_SINGLE if dtype is np.float32 else math.inf):
         return None
     if not shape:
@@ -128,12 +136,17 @@ def _fit_few(a: Array, b: Array) -> NonNegative | None:
 
 
 @functools.lru_cache(256)
-def _is_worth_triangles(count: int, m: int, n: int) -> bool:
-    rotating = cost(factoring=4 * max(m - n, 0) * n * (n + 25))  # the rows that a triangle would not have
-    return count * rotating > cost(calls=3, kernel=count * qr_operations(m, n, 1))
+def _few(shape: tuple[int, ...], dtype: Any) -> _Few | None:
+    """For matrices of this `shape`, if they are few and small."""
+    count, (m, n) = math.prod(shape[:-2]), shape[-2:]
+    most_work = PARALLEL_WORK if count > 1 else UNINTERRUPTED_WORK
+    if count > FEW or count * STEPS_PER_UNKNOWN * min(m, n) * n**2 > most_work:
+        return None
+    rotating = cost(factoring=4 * count * max(m - n, 0) * n * (n + 25))  # the rows that triangles would not have
+    reducing = cost(calls=3, kernel=count * qr_operations(m, n, 1))
+    return _Few(shape[:-2], count, m, n, _cutoff(m, n, dtype), rotating > reducing)
 
 
-@functools.lru_cache(256)
 def _cutoff(m: int, n: int, dtype: Any) -> float:
     """A direction under the rounding of x's dtype would need an x that this dtype cannot hold."""
     return max(default_cutoff(m, n), float(np.finfo(dtype).eps))

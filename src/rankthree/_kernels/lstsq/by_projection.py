@@ -11,7 +11,7 @@ import numpy as np
 from ..dense.reflectors import sum_of_products
 from ..runtime.jit import Array, inline, step
 from ..runtime.parallel import block_kernel, share
-from ..runtime.raw import FLOAT32, FLOAT64
+from ..runtime.raw import FLOAT32, FLOAT64, opaque
 from ..runtime.simd import LANES, Vector, any_lane, broadcast, fma, spread, where
 from ..runtime.span import Span, as_lanes, load, prefetch, section, span, span_at
 from ..runtime.transpose import transpose_lanes
@@ -61,7 +61,8 @@ def _solve_tile(
     (m, n), side, c, square = shape, as_lanes(scratch.side), as_lanes(scratch.c), as_lanes(scratch.square)
     indices, start = span(scratch.indices)[: len(out.status) - first], origin + first * b.column_stride
     _copy_tile(b, start, len(indices), m, out, square, side)
-    c[:] = 0.0
+    for k in range(len(r)):
+        c[opaque(k)] = 0.0  # a call of memset would take longer
     squares = _project(qt, side[0], c[:n], start + 2 * LANES * b.column_stride, min(abs(b.column_stride), 16 * m))
     rss = squares - sum_of_products(c[:n], c[:n])
     cancels = MOST_CANCELLATION * rss < squares

@@ -122,8 +122,10 @@ def put_tile(out: Outputs, first: int, x: Span, rss: Vector) -> None:
         _put_all_lanes(span(out.x64), span(out.rss64), first, x, rss)
     else:
         _put_all_lanes(span(out.x32), span(out.rss32), first, x, rss)
-    span(out.rank)[first:][:LANES] = len(x) // LANES
-    span(out.status)[first:][:LANES] = Status.OK.value
+    for lane in range(LANES):
+        span(out.rank)[first + lane] = len(x) // LANES
+    for lane in range(LANES):
+        span(out.status)[first + lane] = Status.OK.value
 
 
 @inline
