@@ -142,6 +142,14 @@ def test_a_zoom_whose_first_seed_fails_is_found(seed):
     assert errors(*solve("zoom", seed)).focal < 0.01
 
 
+def test_a_zoom_too_slight_to_be_admitted_counts_in_the_uncertainty():
+    shot = synthetic.shot("orbit", 80, fov=(60, 55), speed=2, noise=0.1, drift=0.1)
+    model, fixed = r3.factorize(shot.tracks), r3.factorize(shot.tracks, intrinsics=r3.Lens(zoom=False))
+    assert not model.lens.zoom
+    assert errors(model, shot).path < 3 * model.path_uncertainty
+    assert errors(fixed, shot).path > 3 * fixed.path_uncertainty
+
+
 def test_cameras_of_other_sizes_and_focal_lengths():
     taken = synthetic.photographs(30, lenses=3)
     factors = np.array([1, 0.5, 2])[taken.lens_of_frame]

@@ -17,7 +17,7 @@ from .._kernels.runtime.jit import compact, inline, step
 from .._kernels.runtime.parallel import count_blocks, share
 from .._kernels.runtime.routines import block_routine, routine
 from .._kernels.runtime.simd import LANES, Vector, in_lane, lane_sum, spread, where, with_lane
-from .._kernels.runtime.span import Span, as_lanes
+from .._kernels.runtime.span import Span, as_lanes, local_zeros
 from .._kernels.runtime.structs import Floats, Floats2, Ints, Ints2, struct
 from ..camera.fields import FIELDS, PERSPECTIVE, PLACED, POSE_SIZE, SCALE, TURN, has
 from ..camera.poses import by_pose, move_look_at, move_pose, to_camera
@@ -33,6 +33,7 @@ WORK_PER_POINT = 2000
 SAMPLE, SAMPLE_STEPS, MAX_STEPS = 5, 5, 14
 ROLLS = 0.0, 0.0, 0.0, 0.0, 0.0, 2.0, -2.0, 1e3  # as Cayley's parameter: none, a quarter turn each way, half a turn
 DAMPING = 1e-7
+ROW_ITEMS = (POSE_SIZE + 1) * LANES  # of the normal equations
 PIXEL, WEIGHT, TABLE_ROWS = SQUARES, SQUARES + 2, SQUARES + 3  # after those of the points' own table
 
 
@@ -71,7 +72,7 @@ class Descent:
 
 @compact
 def descent_of(table: Span, unknowns: int) -> Descent:
-    system = zeros((POSE_SIZE, (POSE_SIZE + 1) * LANES))
+    system = zeros((POSE_SIZE, ROW_ITEMS))
     return Descent(table, zeros(FIELDS * LANES), system, zeros(POSE_SIZE * LANES), unknowns)
 
 
@@ -176,7 +177,8 @@ def _start_on_samples(state: Descent, random: Random) -> None:
         state.system[:] = 0.0
         for lane in range(LANES):
             for k in range(SAMPLE if lane else count):
-                _add_point(state, samples[lane, k] if lane else k, with_lane(spread(0.0), lane, 1.0), spread(math.inf))
+                column, weight = samples[lane, k] if lane else k, with_lane(spread(0.0), lane, 1.0)
+                _add_point(state, column, weight, spread(math.inf), as_lanes(state.system))
         _take_step(state)
 
 
@@ -206,21 +208,21 @@ def linearize(state: Descent, is_pooled: bool, width: Vector, cut: float) -> tup
 
     Gives the sums of the weights, of the weighted squares, of a loss of width `cut`, and of the points within it.
     """
-    state.system[:] = 0.0
+    sums = as_lanes(local_zeros(POSE_SIZE, ROW_ITEMS))  # so that they can stay in registers
     weights = squares = loss = inliers = spread(0.0)
     for k, given in enumerate(as_lanes(state.table)[WEIGHT]):
-        weight, square = _add_point(state, k, given, width)
+        weight, square = _add_point(state, k, given, width, sums)
         weights += weight
         squares += weight * square
         loss += given * square / (square + cut)
         inliers += where(square < cut, given, 0.0)
-    if not is_pooled:
-        return weights, squares, loss, inliers
-    system = as_lanes(state.system)
     for i in range(POSE_SIZE):
-        for j in range(i, POSE_SIZE + 1):
-            system[i, j] = _pooled(system[i, j])
-    return _pooled(weights), _pooled(squares), _pooled(loss), _pooled(inliers)
+        for j in range(POSE_SIZE + 1):
+            if j >= i:  # with constant bounds, both loops unroll
+                as_lanes(state.system)[i, j] = _pooled(sums[i, j]) if is_pooled else sums[i, j]
+    if is_pooled:
+        return _pooled(weights), _pooled(squares), _pooled(loss), _pooled(inliers)
+    return weights, squares, loss, inliers
 
 
 @inline
@@ -228,10 +230,10 @@ def _pooled(lanes: Vector) -> Vector:
     return spread(lane_sum(lanes))
 
 
-@step
-def _add_point(state: Descent, k: int, weight: Vector, width: Vector) -> tuple[Vector, Vector]:
+@inline
+def _add_point(state: Descent, k: int, weight: Vector, width: Vector, system: Span) -> tuple[Vector, Vector]:
     """Add a vector of the table to the normal equations. Gives its robust weight and its squared, whitened residual."""
-    camera, system, table = as_lanes(state.camera), as_lanes(state.system), as_lanes(state.table)
+    camera, table = as_lanes(state.camera), as_lanes(state.table)
     point = get4(table, POSITION, k)
     image = project(camera, point)
     u_precision, regression, v_precision = _precisions(state, k, image)

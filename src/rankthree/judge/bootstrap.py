@@ -14,11 +14,11 @@ from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact, inline
 from .._kernels.runtime.routines import give_up, routine
 from .._kernels.runtime.span import Span, flattened
-from .._kernels.runtime.structs import Floats, Floats2, Ints, struct
+from .._kernels.runtime.structs import Floats, Floats2, Floats3, Ints, struct
 from ..bundle.move import move_cameras
 from ..bundle.priors import lens_row, prior_weight
 from ..bundle.solver import Solver, solve, undamped_solver
-from ..bundle.system import MOVE, PRODUCT, SQUARE, Sweep, response_to, sweep, system_of
+from ..bundle.system import MOVE, PRODUCT, SQUARE, SWEPT_ROWS, Sweep, response_to, sweep, system_of
 from ..camera.cameras import Cameras, placed_frames
 from ..camera.fields import PERSPECTIVE, POSE_SIZE, has, listed, place_of
 from ..camera.poses import axes, center_of, squared_scale
@@ -29,6 +29,7 @@ from ..scene.unknowns import prior_deviation, with_all_free
 from .noise import Noise, noise_of
 from .readout import UNCHANGED, Readout, fit_readout
 from .shape import Shape, add_bend, path_of, shape_of
+from .trend import suspected_trend
 
 LEAST_DRAWS, USUAL_DRAWS, MOST_DRAWS = 8, 16, 96
 MOST_WORK = 1_000_000  # observations in all the draws beyond the usual ones
@@ -103,7 +104,12 @@ def bends_of(estimate: Estimate, whole: Estimate, random: Random) -> Bends:
     readout, step = UNCHANGED, zeros(solver.is_free.shape)
     if estimate.unknowns.has_perspective and estimate.unknowns.prior.readout_deviation:
         readout = fit_readout(solver, whole, step)
-        _add_squares(bootstrap, step, found)
+        _add_squares(bootstrap, step, zeros((0, 0, 0)), found)
+    if estimate.unknowns.may_zoom and not estimate.unknowns.has_given_focal:
+        trend, shifts = suspected_trend(solver, step)
+        if trend > 0:
+            _add_squares(bootstrap, step, shifts, found)
+            found[FOCAL_SPREAD] += trend**2 / 12  # of an even spread
 
     by_track[:] = by_frame[:] = math.nan
     for k, place in enumerate(placed):
@@ -240,11 +246,11 @@ def _hadamard(row: int, column: int) -> float:
 def _add_draw(bootstrap: _Bootstrap, right: Floats2, out: Floats) -> None:
     step = zeros(right.shape)
     solve(bootstrap.solver, right, step, 1e-3, bootstrap.tolerance)
-    _add_squares(bootstrap, step, out)
+    _add_squares(bootstrap, step, zeros((0, 0, 0)), out)
 
 
 @routine
-def _add_squares(bootstrap: _Bootstrap, step: Floats2, out: Floats) -> None:
+def _add_squares(bootstrap: _Bootstrap, step: Floats2, shifts_of_pixels: Floats3, out: Floats) -> None:
     system, estimate, placed = bootstrap.solver.system, bootstrap.solver.system.estimate, bootstrap.placed
     turns, unknowns, moved = zeros((len(placed), 3)), estimate.unknowns, _moved(estimate, step)
     shifts, mean, square = zeros((3, len(bootstrap.path.weights))), 0.0, 0.0
@@ -270,7 +276,9 @@ def _add_squares(bootstrap: _Bootstrap, step: Floats2, out: Floats) -> None:
     out[TILTS] += max(tilts - along * along / spread, 0.0) / len(placed)
     out[TURNS] += dot(flattened(turns), flattened(turns)) / len(placed)
     if not unknowns.at_infinity:
-        out[SHAPE] += add_bend(bootstrap.shape, response_to(system, step), out[BY_TRACK : len(out) - len(placed)])
+        moves = zeros((SWEPT_ROWS, estimate.points.table.shape[1]))
+        sweep(system, Sweep(zeros(0), shifts_of_pixels, step, zeros((0, 0)), moves))
+        out[SHAPE] += add_bend(bootstrap.shape, moves, out[BY_TRACK : len(out) - len(placed)])
         if unknowns.has_perspective:
             out[PATH] += add_bend(bootstrap.path, shifts, zeros(shifts.shape[1]))
 

@@ -1,22 +1,20 @@
-"""What the residuals say of a rolling shutter's readout, once cameras and points have taken up what they can."""
+"""What the residuals say of a rolling shutter's readout."""
 
 import math
 from typing import NamedTuple
 
-from .._kernels.runtime.heap import zeros
+from .._kernels.dense.vectors import rescale
 from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine
-from .._kernels.runtime.simd import LANES
-from .._kernels.runtime.span import Span
+from .._kernels.runtime.span import flattened
 from .._kernels.runtime.structs import Floats2, Floats3
 from ..bundle.adjust import cost_of
 from ..bundle.shutter import shutter_shifts
-from ..bundle.solver import Solver, inner_product, solve
-from ..bundle.system import PRODUCT, SQUARE, SWEPT_ROWS, Sweep, sweep
-from ..scene.estimate import Estimate
+from ..bundle.solver import Solver
+from ..scene.estimate import Estimate, count_kept
 from ..scene.lens import LONGEST_READOUT
 from ..scene.thresholds import THRESHOLDS
-from ..scene.tiles import rows_of
+from .effects import effect_of
 
 # The information, in variances for each frame, that is feigned by the errors of cameras that were only resected. Each
 # has six, on 32 points, which its neighbours' velocities take over.
@@ -46,41 +44,13 @@ def fit_readout(solver: Solver, whole: Estimate, step: Floats2) -> Readout:
 @routine
 def readout_along(solver: Solver, slopes: Floats3, step: Floats2) -> Readout:
     """From the pixels' derivatives by it, which are laid out as the tiles' pixels are."""
-    system, estimate, prior = solver.system, solver.system.estimate, solver.system.estimate.unknowns.prior
-    inliers = _keep_inliers(estimate, slopes)
-    pull, by_track = zeros(step.shape), zeros((SWEPT_ROWS, estimate.points.table.shape[1]))
-    sweep(system, Sweep(zeros(0), slopes, zeros((0, 0)), pull, by_track))
-    solve(solver, pull, step, 1e-5)
-    information, gradient = -inner_product(pull, step), -inner_product(system.right, step)
-    for p, square in enumerate(by_track[SQUARE]):
-        information += square
-        gradient += by_track[PRODUCT, p]
-    if not information > 0:
-        step[:] = 0.0
+    estimate, (change, error, information) = solver.system.estimate, effect_of(solver, slopes, step)
+    if not information:
         return UNCHANGED
-    change, variance = gradient / information, 0.0
-    sweep(system, Sweep(zeros(0), slopes, step, zeros((0, 0)), by_track))
-    for p, product in enumerate(by_track[PRODUCT]):
-        variance += (product - change * by_track[SQUARE, p]) ** 2
-    real = max(information - 1.5 * FEIGNED * inliers * estimate.resolution, 1e-300)
-    deviation = min(math.sqrt(gradient**2 + variance) / real, prior.readout_deviation)
-    for row in step:
-        for k in range(LANES):
-            row[k] *= deviation
-    return Readout(change, math.sqrt(variance) / information, change * gradient / cost_of(estimate), deviation)
-
-
-@compact
-def _keep_inliers(estimate: Estimate, slopes: Span) -> float:
-    """Zero the others, and count those."""
-    count = 0.0
-    for p, is_kept in enumerate(estimate.kept):
-        for row in rows_of(estimate.tiles, p // LANES):
-            weight = is_kept * estimate.inliers[row, p % LANES]
-            slopes[row, 0, p % LANES] *= weight
-            slopes[row, 1, p % LANES] *= weight
-            count += weight
-    return count
+    real = max(information - 1.5 * FEIGNED * count_kept(estimate)[0] * estimate.resolution, 1e-300)
+    deviation = min(math.hypot(change, error) * information / real, estimate.unknowns.prior.readout_deviation)
+    rescale(flattened(step), deviation, flattened(step))
+    return Readout(change, error, information * change**2 / cost_of(estimate), deviation)
 
 
 @compact

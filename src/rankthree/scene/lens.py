@@ -1,6 +1,7 @@
 """`Lens`: a camera's intrinsics, any of which may be unknown."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -192,10 +193,10 @@ def as_lens(intrinsics: Lens | ArrayLike | None) -> Lens:
 def _numbers(values: Any, name: str, lengths: Sequence[int], form: str) -> Any:
     if values is None:
         return None
-    numbers = real_array(values, name).astype(np.float64).ravel()
-    if len(numbers) not in lengths or not np.isfinite(numbers).all():
+    numbers = tuple(map(float, real_array(values, name).ravel().tolist()))
+    if len(numbers) not in lengths or not all(map(math.isfinite, numbers)):
         raise ValueError(f"{name} must be {form}, and finite, not {values!r}")
-    return tuple(numbers.tolist())
+    return numbers
 
 
 def _positive(value: Any, name: str) -> float:

@@ -87,6 +87,7 @@ class Thresholds(NamedTuple):
     )
     strong_distortion: float = 0.08  # of the radius at the picture's side, from which a fisheye is tried
     fisheye_fit: float = 0.8  # its variance over the pinhole's, under which it is taken
+    trend_score: float = 3.0  # what a steady zoom has beyond this counts in the uncertainty, if none is admitted
     zoom_gain: float = 4.0  # how many times more a focal length for each frame must explain than chance would
     zoom_share: float = 0.05  # and the share of the cost besides, as real frames have errors of their own
 

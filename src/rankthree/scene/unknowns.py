@@ -120,6 +120,11 @@ class Unknowns:
         return has(self.private, PERSPECTIVE)
 
     @property
+    def may_zoom(self) -> bool:
+        """Whether it has one focal length, which it might have to give up."""
+        return self.prior.may_zoom and has(self.shared, PERSPECTIVE)
+
+    @property
     def usual(self) -> Array:
         """The lens's fields as given, or else their usual values under this model."""
         usual = copied(self.prior.mean)

@@ -13,6 +13,7 @@ from .orthographic import about
 
 MOTIONS = ("orbit", "walk", "dolly", "pan")
 DEPTHS = 3.0, 30.0  # of the points around a walk, a dolly or a pan, in metres
+MOST_SCATTERS = 1000
 MARGIN = 0.02  # of the picture's size, in which no track starts
 MOMENTS = np.array([[-0.5], [0.0], [0.5]])  # in frames
 TREMOR_PERIODS = 5.3, 7.1, 6.2
@@ -231,7 +232,9 @@ class _Camera(NamedTuple):
     def scatter(self, frame: int, count: int, depth: float, rng: np.random.Generator) -> Array:
         """Points in view. With no `depth`, they lie on a floor that slopes up ahead."""
         found = np.empty((0, 3))
-        while len(found) < count:
+        for _ in range(MOST_SCATTERS):
+            if len(found) >= count:
+                return found[:count]
             pixels = rng.uniform(MARGIN, 1 - MARGIN, (2 * count, 2)) * self.size
             rays = (pixels - self.lens.center) / (1, self.lens.aspect) / self.focals[frame]
             if self.lens.model == "fisheye":
@@ -247,7 +250,7 @@ class _Camera(NamedTuple):
             )
             points = (center + distances[:, None] * rays)[rays @ normal > 0.05 * (depth < 1) - (depth >= 1)]
             found = np.concatenate([found, points[self.sees(frame, points)]])
-        return found[:count]
+        raise ValueError(f"in frame {frame} the camera has passed the scene; lower the speed, or raise the depth")
 
 
 def loop(frames: int = 720, in_view: int = 200, *, closed: bool = True, seed: int = 0) -> Shot:

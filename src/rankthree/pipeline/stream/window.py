@@ -23,7 +23,7 @@ from .frames import Frame, find, gathered
 from .opening import Start
 from .shutter import Recent
 from .world import World
-from .zoom import may_zoom, zoom_explains_center
+from .zoom import zoom_explains_center
 
 KEYFRAMES = 16
 LENS_EVERY = 4  # keyframes
@@ -123,7 +123,7 @@ class SlidingWindow:
 
     def _check_for_zoom(self) -> None:
         estimate = self.estimate
-        if not may_zoom(estimate.unknowns):
+        if not estimate.unknowns.may_zoom:
             return
         has_moved = abs(estimate.cameras.perspective[0] / self._first_perspective - 1) > self._most_focal_change
         fits_worse = estimate.variance > THRESHOLDS.zoom_suspicion * self._first_variance

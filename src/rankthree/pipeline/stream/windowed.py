@@ -26,7 +26,7 @@ from .opening import Start
 from .shutter import Recent
 from .window import SlidingWindow
 from .world import World
-from .zoom import has_zoomed, may_zoom
+from .zoom import has_zoomed
 
 MOST_POINTS = 512  # that a pose rests on
 
@@ -94,7 +94,7 @@ class WindowedFollower:
     def _has_zoomed(self, frame: Frame, found: StreamFrame) -> bool:
         """Asked right after a refinement, which has mended what a poor lens or poor points would feign."""
         unknowns, known = self._window.estimate.unknowns, self._map
-        if not may_zoom(unknowns):
+        if not unknowns.may_zoom:
             return False
         rows = np.where(
             found.track_status == TrackStatus.USED, known.scene.rows[find(known.serials, frame.serials)], -1

@@ -8,13 +8,13 @@ from ..._kernels.runtime.structs import Floats, Floats2, Ints
 from ...bundle.adjust import adjust
 from ...bundle.resect import Scene
 from ...bundle.triangulate import triangulate
-from ...camera.fields import CENTER, PERSPECTIVE, POSE_SIZE, field_set, has
+from ...camera.fields import CENTER, PERSPECTIVE, POSE_SIZE, field_set
 from ...camera.poses import by_pose
 from ...camera.projection import by_lens, project
 from ...scene.estimate import Estimate
 from ...scene.points import POSITION, get4
 from ...scene.thresholds import THRESHOLDS
-from ...scene.unknowns import Unknowns, zooming
+from ...scene.unknowns import zooming
 
 STEPS, TOLERANCE = 8, 1e-4
 ZOOM_SHARE = 2 * THRESHOLDS.zoom_share  # of one frame's cost, which is noisier than a whole shot's
@@ -47,14 +47,10 @@ def has_zoomed(known: Scene, xy: Floats2, rows: Ints, camera: Floats) -> bool:
     return gain > max(THRESHOLDS.glitch * variance, ZOOM_SHARE * left * max(variance / known.variance, 1.0))
 
 
-def may_zoom(unknowns: Unknowns) -> bool:
-    return has(unknowns.shared, PERSPECTIVE) and unknowns.prior.may_zoom
-
-
 def zoom_explains_center(estimate: Estimate) -> bool:
     """Along an orbit, a zoom passes for a principal point far from the middle. That is rarer, and has to fit better."""
     unknowns = estimate.unknowns
-    if not (may_zoom(unknowns) and unknowns.picture.is_known and field_set(*CENTER) & unknowns.shared):
+    if not (unknowns.may_zoom and unknowns.picture.is_known and field_set(*CENTER) & unknowns.shared):
         return False
     fixed, zoomed = estimate.copy(), estimate.copy()
     zoomed.unknowns = zooming(unknowns.holding(*CENTER))
