@@ -24,7 +24,8 @@ BT709, BT2020, PQ, HLG = 1, 9, 16, 18
 def encode(path, frames, codec="h264", prepare=lambda stream: None, **options):
     with av.open(path, "w", options=options) as container:
         stream = container.add_stream(codec, 25)
-        stream.width, stream.height, stream.pix_fmt = frames[0].width, frames[0].height, frames[0].format.name
+        context = stream.codec_context
+        context.width, context.height, context.pix_fmt = frames[0].width, frames[0].height, frames[0].format.name
         prepare(stream)
         for number, frame in enumerate(frames):
             frame.pts = number
