@@ -91,10 +91,13 @@ def test_a_shear_that_keyframes_take_for_noise_admits_no_aspect_and_causes_no_re
 @pytest.mark.parametrize(("motion", "fov", "life"), [("orbit", 1, np.inf), ("orbit", 65, np.inf), ("walk", 65, 60)])
 def test_errors_that_tracks_share_are_counted_or_refused(motion, fov, life, fault, size):
     shot = synthetic.shot(motion, 100, fov=fov, life=life)
+    tracks = tracks_of(shot, fault(shot, size))
     try:
-        model, cause = r3.factorize(tracks_of(shot, fault(shot, size))), ""
+        model, cause = r3.factorize(tracks), ""
     except r3.DegenerateSceneError as error:
         model, cause = None, str(error)
+    if "the picture shifts" in cause:  # which explains these tracks down to their noise, and leaves the lens open
+        model = r3.factorize(tracks, intrinsics=r3.Lens(focal=shot.lens.focal))
     if model is None:
         assert size > 5
         assert any(words in cause for words in ("no rigid scene fits", "share their errors", "drift")), cause

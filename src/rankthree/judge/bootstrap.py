@@ -58,6 +58,7 @@ class Bends:
     in_view: float = 0.0  # the sample's tracks in a frame
     share: float = 1.0  # the factor on the sample's variances that was taken to hold for all the observations
     sampled: float = 1.0  # the share of those that the sample had
+    trend: float = 0.0  # the steady zoom that they count
 
     @property
     def turns(self) -> bool:
@@ -101,12 +102,12 @@ def bends_of(estimate: Estimate, whole: Estimate, random: Random) -> Bends:
             found[k] = max(found[k], square)
     if not estimate.unknowns.has_perspective:
         _add_draw(bootstrap, _pull_of_perspective(solver), found)
-    readout, step = UNCHANGED, zeros(solver.is_free.shape)
+    readout, trend, step = UNCHANGED, 0.0, zeros(solver.is_free.shape)
     if estimate.unknowns.has_perspective and estimate.unknowns.prior.readout_deviation:
         readout = fit_readout(solver, whole, step)
         _add_squares(bootstrap, step, zeros((0, 0, 0)), found)
     if estimate.unknowns.may_zoom and not estimate.unknowns.has_given_focal:
-        trend, shifts = suspected_trend(solver, step)
+        trend, shifts = suspected_trend(solver, noise, step)
         if trend > 0:
             _add_squares(bootstrap, step, shifts, found)
             found[FOCAL_SPREAD] += trend**2 / 12  # of an even spread
@@ -123,6 +124,7 @@ def bends_of(estimate: Estimate, whole: Estimate, random: Random) -> Bends:
     bends = Bends(found[SHAPE], by_track, by_frame, found[PATH], focal, turn, tilt_ratio, readout)
     bends.share = share * noise.shared
     bends.sampled = sampled
+    bends.trend = trend
     bends.slow = noise.slow
     bends.in_view = estimate.in_view
     return bends

@@ -10,7 +10,7 @@ from .._kernels.dense.space import Mat3, Vec3, inner, plus, plus_outer, product,
 from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import Array, compact, inline
 from .._kernels.runtime.routines import routine
-from .._kernels.runtime.simd import spread
+from .._kernels.runtime.simd import LANES, spread
 from .._kernels.runtime.span import Span, as_lanes
 from .._kernels.runtime.structs import Floats2, Ints, Mask, struct
 from ..bundle.tally import INLIER_COUNT, count_by_frame, sum_over_inliers
@@ -57,7 +57,7 @@ class PointErrors:
 @routine
 def point_errors(estimate: Estimate) -> PointErrors:
     errors = PointErrors(zeros((ERROR_ROWS, estimate.points.table.shape[1])), estimate.points.count)
-    update_errors(estimate, numbers_up_to(estimate.tiles.count), errors)
+    update_errors(estimate, numbers_up_to(errors.table.shape[1] // LANES), errors)
     return errors
 
 

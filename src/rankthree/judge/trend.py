@@ -16,11 +16,11 @@ from ..scene.estimate import Estimate
 from ..scene.thresholds import THRESHOLDS
 from ..scene.tiles import residual
 from .effects import effect_of
-from .noise import student_factor
+from .noise import Noise
 
 
 @routine
-def suspected_trend(solver: Solver, step: Floats2) -> tuple[float, Floats3]:
+def suspected_trend(solver: Solver, noise: Noise, step: Floats2) -> tuple[float, Floats3]:
     """The focal length's relative change over the shot, as far as it lies beyond chance, and the pixels' shifts by it.
 
     `step` gets what it does to the cameras.
@@ -28,7 +28,7 @@ def suspected_trend(solver: Solver, step: Floats2) -> tuple[float, Floats3]:
     estimate = solver.system.estimate
     shifts = _slopes(estimate)
     change, error, information = effect_of(solver, shifts, step)
-    variance = max(error**2, student_factor(estimate) * estimate.resolution / information)
+    variance = noise.shared * max(error**2, noise.student * noise.repeats * estimate.resolution / information)
     trend = math.sqrt(max(change**2 - THRESHOLDS.trend_score**2 * variance, 0.0))
     rescale(flattened(step), trend, flattened(step))
     rescale(flattened(shifts), trend, flattened(shifts))

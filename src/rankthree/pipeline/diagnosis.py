@@ -7,7 +7,7 @@ import numpy as np
 
 from .._kernels.dense.random import Random
 from .._kernels.runtime.routines import NothingFitsError
-from ..camera.fields import ASPECT, PERSPECTIVE, has
+from ..camera.fields import ASPECT, CENTER_X, PERSPECTIVE, has
 from ..judge import refusals
 from ..judge.bootstrap import bends_of
 from ..judge.lens_choice import choose_lens, evidence, fit_lens
@@ -47,6 +47,8 @@ class Diagnosis:
         is_in_vain = choice.is_in_vain or not doubts.ambiguity.depth < HOPELESS * THRESHOLDS.depth_uncertainty
         if is_in_vain and not links_of(estimate).is_weak.any():
             errors = uncertainty(estimate, noise_of(estimate, estimate.kept), choice.bends)
+            select(choice.whole)  # only all the frames show what persists, which may be the cause
+            errors.noise = noise_of(choice.whole, choice.whole.kept)
             self.check(estimate, errors.at_least(doubts.ambiguity), doubts.cost_of_request)
 
     def check(self, estimate: Estimate, errors: Uncertainty, cost_of_request: float) -> None:
@@ -70,7 +72,9 @@ class Diagnosis:
         if cost_of_request:
             raise refusals.ignores_perspective(self.request.camera, errors.depth)
         shows_depth = errors.depth <= THRESHOLDS.depth_uncertainty  # flat ground from above is nearly a pan
-        if self._as_pan(THRESHOLDS.equal_fit if shows_depth else THRESHOLDS.tripod_misfit, estimate.variance):
+        pan = self._as_pan(THRESHOLDS.equal_fit if shows_depth else THRESHOLDS.tripod_misfit, estimate.variance)
+        # With an aspect and a zoom, a pan can mimic a plane that tilts.
+        if pan and not has(pan.unknowns.shared & ~unknowns.shared, ASPECT):
             raise refusals.turns_on_the_spot()
         if (
             unknowns.picture.is_normalized
@@ -80,9 +84,7 @@ class Diagnosis:
             raise refusals.normalized_coordinates()
         shows_relief = lacks_focal and relief(estimate) > THRESHOLDS.weak_relief / (10 if shows_depth else 1)
         if shows_relief and self._would_pass_with(estimate, PERSPECTIVE):
-            raise refusals.needs_focal_length(
-                "the camera turns too little" if errors.bends.turns else "the camera moves without turning"
-            )
+            raise refusals.needs_focal_length(_why_unfocused(unknowns, errors))
         factors = self._clearest_factors()
         if factors and refusals.is_degenerate(factors) and not is_plainly_deep(estimate):
             raise refusals.explain(factors, self.request.camera)
@@ -167,3 +169,9 @@ class Diagnosis:
     def _clearest_factors(self) -> refusals.AffineFactors | None:
         window = affine.best_window(self.sample.seen, self.sample.keys, self.unknowns, self.random.generator())
         return window and window.factors
+
+
+def _why_unfocused(unknowns: Unknowns, errors: Uncertainty) -> str:
+    if has(unknowns.private, CENTER_X):
+        return "the picture shifts from frame to frame, as under a stabiliser, or else the scene deforms"
+    return "the camera turns too little" if errors.bends.turns else "the camera moves without turning"

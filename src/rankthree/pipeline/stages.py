@@ -275,11 +275,12 @@ def judge(adjusted: Adjusted, bends: Bends, robust: bool, random: Random) -> Jud
         give_up()
     residuals = residual_sums(estimate, selection.used)
     noise = noise_from(estimate, selection.used, residuals)
+    has_trend = bends.trend > 0  # which an error that persists between keyframes can feign
     bends = under_noise(bends, noise, estimate)
     limit = THRESHOLDS.depth_uncertainty / (3 if estimate.tiles.observations <= SMALL else 1.25)
     if max(bends.shape, bends.turn) > limit**2 or not bends.turns:
         anew = bends_of(estimate, estimate, random)
-        if not (bends.turns and MOST_GAIN**2 * anew.focal < bends.focal):
+        if has_trend or not (bends.turns and MOST_GAIN**2 * anew.focal < bends.focal):
             bends = anew
     errors = uncertainty(estimate, noise, bends, scale_error)
     is_loose = robust and errors.depth > THRESHOLDS.depth_uncertainty
