@@ -12,6 +12,7 @@ import numpy as np
 from .._kernels.dense.cholesky import back_substitute, cholesky
 from .._kernels.dense.random import Random, uniform
 from .._kernels.dense.space import inner
+from .._kernels.dense.vectors import total
 from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import compact, inline, step
 from .._kernels.runtime.parallel import count_blocks, share
@@ -110,24 +111,27 @@ def resect(scene: Scene, frame: int, source: Floats, target: Floats) -> bool:
             lane, inliers = _descend(state, len(known), scene)
             if inliers >= 0.75 * len(known):
                 break
-    is_placed = inliers >= max(scene.least_points, THRESHOLDS.frame_inliers * len(known))
-    for field in range(PLACED):
-        target[field] = in_lane(camera[field], lane) if is_placed else source[field]
-    target[PLACED] = is_placed
+    is_placed, found = inliers >= max(scene.least_points, THRESHOLDS.frame_inliers * len(known)), local_zeros(FIELDS)
+    for field in range(FIELDS):
+        found[field] = in_lane(camera[field], lane)
     if is_placed and has(state.unknowns, SCALE):
-        move_look_at(target, _typical_depth(scene, known, target))
+        move_look_at(found, _typical_depth(scene, known, found))
+    is_placed = is_placed and math.isfinite(total(found))  # points at infinity alone leave the position open
+    for field in range(PLACED):
+        target[field] = found[field] if is_placed else source[field]
+    target[PLACED] = is_placed
     return is_placed
 
 
 @inline
 def _typical_depth(scene: Scene, known: Span, camera: Span) -> float:
     """The mean of Y₃ over the depth, in which no point counts as nearer than a third of the look-at point."""
-    total, rho = 0.0, camera[PERSPECTIVE]
+    depths, rho = 0.0, camera[PERSPECTIVE]
     for row in known:
         point = get4(scene.points, POSITION, scene.rows[scene.seen.track[row]])
         along = to_camera(camera, point)[2]
-        total += along / max(point[3] + rho * along, max(abs(point[3]) / 3, 1.2 * rho * along))
-    return total / len(known)
+        depths += along / max(point[3] + rho * along, max(abs(point[3]) / 3, 1.2 * rho * along))
+    return depths / len(known)
 
 
 @inline

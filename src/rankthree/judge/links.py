@@ -37,8 +37,11 @@ def links_of(estimate: Estimate) -> Links:
     links = Links(zeros(len(estimate.frames), np.bool_))
     if estimate.unknowns.at_infinity or not estimate.unknowns.has_perspective:
         return links
-    information, support = _carried(estimate)
+    ends = ends_of_tracks(estimate)
+    information, support = _carried(estimate, ends)
     start, stop = _between_firm_frames(information, support)
+    if start < stop:
+        start, stop = _up_to_firm_points(estimate, ends, start, stop)
     weakest = math.inf
     for place in range(start, stop):
         if support[place] >= 1:
@@ -60,9 +63,28 @@ def _between_firm_frames(information: Span, support: Span) -> tuple[int, int]:
 
 
 @compact
-def _carried(estimate: Estimate) -> tuple[Span, Span]:
+def _up_to_firm_points(estimate: Estimate, ends: Span, start: int, stop: int) -> tuple[int, int]:
+    """An end that fixes points of its own has travelled after all, and the scale must carry over to those."""
+    begun, ended = zeros(len(estimate.frames), np.int64), zeros(len(estimate.frames), np.int64)
+    for p, is_firm in enumerate(estimate.firm):
+        if is_firm:
+            begun[ends[0, p]] += 1
+            ended[ends[1, p]] += 1
+    before = after = 0
+    for place in range(len(ended)):
+        before += ended[place]
+        after += begun[len(begun) - 1 - place]
+        if before >= THRESHOLDS.frame_points:
+            start = min(start, place)
+        if after >= THRESHOLDS.frame_points:
+            stop = max(stop, len(begun) - place)
+    return start, stop
+
+
+@compact
+def _carried(estimate: Estimate, ends: Span) -> tuple[Span, Span]:
     """By place: the information on the scale, and its share of what is needed, which no two tracks can give alone."""
-    table, ends = estimate.cameras.table, ends_of_tracks(estimate)
+    table = estimate.cameras.table
     centers, information, support = zeros((len(table), 3)), zeros(len(table)), zeros(len(table))
     following = numbers_up_to(len(table) + 1)  # leads on to the next frame that still needs tracks
     for place, camera in enumerate(table):
