@@ -44,6 +44,39 @@ def test_a_stop_is_cut_and_its_pieces_are_named(seed):
     assert max(errors(piece, shot).path for piece in pieces) < 0.01
 
 
+@pytest.mark.parametrize("seed", [5044, 5104, 5185, 5239])
+def test_a_few_frames_beyond_a_pause_are_not_joined_at_any_scale(seed):
+    found = errors(*solve("passer-by", seed))
+    assert found.shape < 0.05
+    assert found.path < 0.01
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("stop", 7071), ("stop", 7139), ("passer-by", 7044)])
+def test_frames_of_a_pause_that_see_only_directions_cause_no_refusal(kind, seed):
+    assert errors(*solve(kind, seed)).path < 0.01
+
+
+@pytest.mark.parametrize("seed", [7050, 8466])
+def test_a_rolling_shutter_on_an_orbit_is_not_taken_for_a_stabiliser(seed):
+    model, shot = solve("rolling shutter", seed)
+    assert model.lens.readout == pytest.approx(shot.lens.readout, abs=0.1)
+    assert errors(model, shot).rotation < 0.3
+
+
+def test_a_zoom_is_not_taken_for_a_camera_without_perspective():
+    assert errors(*solve("zoom", 9329)).focal < 0.01
+
+
+@pytest.mark.parametrize("seed", [9042, 9128, 9318, 9497])
+def test_a_plane_in_a_few_frames_is_not_left_on_its_second_solution(seed):
+    assert errors(*solve("few frames", seed)).rotation < 0.2
+
+
+def test_a_camera_that_passes_its_scene_is_an_error():
+    with pytest.raises(ValueError, match="has passed the scene"):
+        synthetic.shot("walk", 200, speed=30, depth=0)
+
+
 def test_a_stop_that_tracks_outlive_is_not_cut():
     shot = synthetic.shot("walk", 300, speed=np.repeat([3, 0, 3], 100), life=400)
     model = r3.factorize(shot.tracks)

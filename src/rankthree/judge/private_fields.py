@@ -62,7 +62,7 @@ def surplus(estimate: Estimate, fields: int) -> float:
     trial.unknowns = with_private(estimate.unknowns, fields)
     gain = cost_of(estimate) - adjust(trial, TRIAL_STEPS, TRIAL_TOLERANCE).cost
     gain -= _foreseen_gain(estimate, estimate.unknowns)  # what a rough fit has left to gain is no sign of anything
-    if is_worth_freeing(estimate, gain, fields):
+    if is_worth_freeing(estimate, fields, gain, persistent_cost(estimate) - gain):
         return gain - _demanded_gain(estimate, fields)
     return 1e-300 if fields == ZOOM and estimate.unknowns.prior.must_zoom else 0.0
 
@@ -83,9 +83,9 @@ def may_hide_zoom(start: Estimate) -> bool:
 
 
 @routine
-def is_worth_freeing(estimate: Estimate, gain: float, fields: int) -> bool:
+def is_worth_freeing(estimate: Estimate, fields: int, gain: float, drift_left: float) -> bool:
     """Whether these fields in each frame explain far more than chance, and than the drift that they leave."""
-    return _exceeds_chance(estimate, gain, fields) and gain > THRESHOLDS.lens_gain * (persistent_cost(estimate) - gain)
+    return _exceeds_chance(estimate, gain, fields) and gain > THRESHOLDS.lens_gain * drift_left
 
 
 @compact

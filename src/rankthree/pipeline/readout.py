@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from .._kernels.dense.random import Random
 from ..bundle.shutter import without_shutter
+from ..camera.fields import CENTER_X, has
 from ..judge.readout import better_readout, is_called_for
 from ..judge.selection import refine_roughly
 from ..judge.still import moving
@@ -23,10 +24,14 @@ def choose_with_readout(
         # What wrongly corrected tracks make of the lens is not kept.
         is_flat = stages.may_be_flat(sample, start)
         choice = stages.choose(body, start, is_flat, random)
+        asked = choice
+        if count == 0 and has(choice.estimate.unknowns.private, CENTER_X):
+            # A centre for each frame can take up a readout, which is the simpler model. So ask a fit without one.
+            asked = stages.choice_of(body, start.copy(), random)
         if given and count < GIVEN_ROUNDS and choice.estimate.unknowns.has_perspective:
             readout = given
-        elif count < MOST_ROUNDS and is_called_for(choice.estimate, choice.bends.readout):
-            readout = better_readout(choice.estimate, choice.bends.readout)
+        elif count < MOST_ROUNDS and is_called_for(asked.estimate, asked.bends.readout):
+            readout = better_readout(asked.estimate, asked.bends.readout)
         else:
             break
         is_on_all = is_same(start.seen, body.seen)

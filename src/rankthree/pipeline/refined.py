@@ -17,6 +17,7 @@ from ..camera.poses import SCALED
 from ..judge import refusals
 from ..judge.bootstrap import Bends, bends_of
 from ..judge.constraints import drop_perspective
+from ..judge.noise import persistent_cost
 from ..judge.private_fields import ZOOM, is_worth_freeing, may_hide_zoom
 from ..judge.readout import is_called_for
 from ..judge.selection import Selection, refine, select
@@ -156,7 +157,8 @@ class Refinement:
         except refusals.REFUSALS:
             return None
         gain = cost_of(start) * (1 - zoom.estimate.variance / start.variance)
-        if not (is_plainly_deep(zoom.estimate) and is_worth_freeing(start, gain, ZOOM)):
+        drift_left = persistent_cost(zoom.estimate)
+        if not (is_plainly_deep(zoom.estimate) and is_worth_freeing(start, ZOOM, gain, drift_left)):
             return None
         self.body, self.estimate = rival.body, rival.estimate
         return zoom
@@ -222,7 +224,9 @@ class Refinement:
 
 def _has_stray_perspective(estimate: Estimate, errors: Uncertainty) -> bool:
     """Whether it is too weak to tell a focal length, and to matter. A precise tracker's bias can feign as much."""
-    is_open = lacks_focal_length(estimate, errors) and errors.bends.turns and not estimate.unknowns.at_infinity
+    if estimate.unknowns.at_infinity or estimate.unknowns.zooms:
+        return False
+    is_open = lacks_focal_length(estimate, errors) and errors.bends.turns
     return is_open and relief(estimate) < THRESHOLDS.weak_relief / 3
 
 

@@ -26,6 +26,7 @@ from ..judge.uncertainty import Errors
 from ..scene.estimate import Estimate, change_model, mirror
 from ..scene.thresholds import THRESHOLDS
 from .choice import affine_starts, is_plainly_deep, other_starts
+from .plane import second_solution
 from .regrowth import is_same_fit, most_growths
 
 STEPS, TOLERANCE = 25, 1e-3
@@ -78,7 +79,7 @@ def best_of_rivals(estimate: Estimate, bends: Bends, is_flat: bool, random: Rand
         variance = current.resolution * min(noise.student, 1e6) * math.sqrt(noise.repeats)
         rivals = [
             ((_raced(rival, cost, variance) - cost) / variance, rival)
-            for rival in _rivals(current, starts, is_deep, focal_factors)
+            for rival in _rivals(current, starts, is_deep, is_flat, focal_factors)
         ]
         excess, best = min(
             ((excess + _penalty(rival), rival) for excess, rival in rivals),
@@ -159,7 +160,7 @@ def _raced(rival: Estimate, to_beat: float, variance: float) -> float:
 
 
 def _rivals(
-    estimate: Estimate, starts: list[Estimate], is_deep: bool, focal_factors: tuple[float, ...]
+    estimate: Estimate, starts: list[Estimate], is_deep: bool, is_flat: bool, focal_factors: tuple[float, ...]
 ) -> Iterator[Estimate]:
     """Each has the same inliers as the estimate, so that their costs compare."""
     for start in starts:
@@ -168,6 +169,8 @@ def _rivals(
             rival.cameras, rival.unknowns = start.cameras.copy(), start.unknowns
             rival.cameras.mark(~estimate.cameras.placed, False)
             yield _triangulated(rival)
+    if is_flat and estimate.unknowns.has_perspective and (second := second_solution(estimate)):
+        yield _triangulated(second)
     for factor in ASPECT_FACTORS * _lacks_aspect(estimate):
         rival = estimate.copy()
         rival.unknowns = estimate.unknowns.holding(ASPECT)
