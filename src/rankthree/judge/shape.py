@@ -34,6 +34,7 @@ from ..bundle.system import MOVE
 from ..camera.cameras import first_placed, placed_frames
 from ..camera.fields import PERSPECTIVE
 from ..camera.poses import axes, center_of, squared_scale
+from ..linalg.similarity import nearest_rotation
 from ..scene.estimate import Estimate
 from ..scene.points import get3, put3
 from ..scene.thresholds import THRESHOLDS
@@ -177,6 +178,5 @@ def rotation_errors(rotations: Array, truth: Array) -> Array:
         >>> bool(synthetic.rotation_errors(truth @ truth[9], truth).max() < 1e-9)
         True
     """
-    u, _, vt = np.linalg.svd(np.nansum(rotations.mT @ truth, axis=0))
-    turned = rotations @ (u * [1, 1, np.linalg.det(u @ vt)]) @ vt
+    turned = rotations @ nearest_rotation(np.nansum(rotations.mT @ truth, axis=0))
     return np.degrees(2 * np.arcsin(np.minimum(np.linalg.norm(turned - truth, axis=(1, 2)) / np.sqrt(8), 1)))

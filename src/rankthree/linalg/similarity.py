@@ -37,6 +37,8 @@ class Similarity(NamedTuple):
         return cls.between(centers, to_centers, np.ones(len(centers)), rotation)
 
 
-def nearest_rotation(matrix: Array) -> Array:
-    left, _, right = np.linalg.svd(matrix)
-    return left * [1, 1, np.sign(np.linalg.det(left @ right))] @ right
+def nearest_rotation(matrices: Array) -> Array:
+    """To each of (..., 3, 3)."""
+    left, _, right = np.linalg.svd(matrices)
+    left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
+    return left @ right

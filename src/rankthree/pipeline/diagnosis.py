@@ -7,7 +7,7 @@ import numpy as np
 
 from .._kernels.dense.random import Random
 from .._kernels.runtime.routines import NothingFitsError
-from ..camera.fields import ASPECT, CENTER_X, PERSPECTIVE, has
+from ..camera.fields import ASPECT, PERSPECTIVE, has
 from ..judge import refusals
 from ..judge.bootstrap import bends_of
 from ..judge.lens_choice import choose_lens, evidence, fit_lens
@@ -172,6 +172,6 @@ class Diagnosis:
 
 
 def _why_unfocused(unknowns: Unknowns, errors: Uncertainty) -> str:
-    if has(unknowns.private, CENTER_X):
+    if unknowns.is_stabilised:
         return "the picture shifts from frame to frame, as under a stabiliser, or else the scene deforms"
     return "the camera turns too little" if errors.bends.turns else "the camera moves without turning"

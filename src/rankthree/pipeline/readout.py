@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from .._kernels.dense.random import Random
 from ..bundle.shutter import without_shutter
-from ..camera.fields import CENTER_X, has
 from ..judge.readout import better_readout, is_called_for
 from ..judge.selection import refine_roughly
 from ..judge.still import moving
@@ -24,16 +23,16 @@ def choose_with_readout(
         # What wrongly corrected tracks make of the lens is not kept.
         is_flat = stages.may_be_flat(sample, start)
         choice = stages.choose(body, start, is_flat, random)
-        asked = choice
-        if count == 0 and has(choice.estimate.unknowns.private, CENTER_X):
-            # A centre for each frame can take up a readout, which is the simpler model. So ask a fit without one.
-            asked = stages.choice_of(body, start.copy(), random)
         if given and count < GIVEN_ROUNDS and choice.estimate.unknowns.has_perspective:
             readout = given
-        elif count < MOST_ROUNDS and is_called_for(asked.estimate, asked.bends.readout):
-            readout = better_readout(asked.estimate, asked.bends.readout)
         else:
-            break
+            asked = choice
+            if count == 0 and choice.estimate.unknowns.is_stabilised:
+                # A centre for each frame can take up a readout, which is the simpler model. So ask a fit without one.
+                asked = stages.choice_of(body, start.copy(), random)
+            if count == MOST_ROUNDS or not is_called_for(asked.estimate, asked.bends.readout):
+                break
+            readout = better_readout(asked.estimate, asked.bends.readout)
         is_on_all = is_same(start.seen, body.seen)
         motion = replace(raw.motion, seen=without_shutter(raw.motion.seen, choice.whole, readout))
         body = Body(motion, moving(motion), raw.order)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._kernels.runtime.jit import Array
+from ..linalg.similarity import nearest_rotation
 from ..storage.inputs import numeric_array
 from .lens import Lens
 from .model import rows_by_lens
@@ -149,9 +150,8 @@ def _rotations(values: ArrayLike) -> Array:
     if (is_bad := volumes < 0).any():
         raise ValueError(f"rotations[{is_bad.argmax()}] is no rotation: it mirrors, since its determinant is -1")
     if (is_rounded := errors > ROUNDING).any():
-        u, _, vt = np.linalg.svd(rotations[is_rounded])
         rotations = rotations.copy()
-        rotations[is_rounded] = u @ vt
+        rotations[is_rounded] = nearest_rotation(rotations[is_rounded])
         rotations.flags.writeable = False
     return rotations
 

@@ -120,6 +120,10 @@ class Unknowns:
         return has(self.private, PERSPECTIVE)
 
     @property
+    def is_stabilised(self) -> bool:
+        return has(self.private, CENTER_X)
+
+    @property
     def may_zoom(self) -> bool:
         """Whether it has one focal length, which it might have to give up."""
         return self.prior.may_zoom and has(self.shared, PERSPECTIVE)

@@ -9,12 +9,14 @@ import numpy as np
 from .._kernels.runtime.jit import Array
 from ..camera.cameras import Cameras
 from ..judge.points import point_errors
+from ..linalg.similarity import nearest_rotation
 from ..scene.estimate import Estimate
 
 
 def second_solution(estimate: Estimate) -> Estimate | None:
     """With its cameras, and no new points yet. None if it would put some of the scene behind the cameras."""
-    cameras, placed = estimate.cameras[estimate.cameras.placed], estimate.cameras.placed
+    placed = estimate.cameras.placed
+    cameras = estimate.cameras[placed]
     # Everything is in the first camera's coordinates, where a plane is the p for which p · X = 1.
     axes, origin = cameras.rotations[0], cameras.centers[0]
     rotations, centers = cameras.rotations @ axes.T, (cameras.centers - origin) @ axes.T
@@ -36,8 +38,7 @@ def _poses_for(homographies: Array, plane: Array) -> tuple[Array, Array]:
     """The rotations R and centres c for which R (I − c pᵀ) is most like each homography, but for a factor."""
     along_normal = plane / (plane @ plane)
     within_plane = homographies @ (np.eye(3) - np.outer(plane, along_normal))
-    left, stretches, right = np.linalg.svd(within_plane)
-    left[:, :, 2] *= np.linalg.det(left @ right)[:, None]
-    rotations, factors = left @ right, stretches[:, :2].mean(axis=1)
+    rotations = nearest_rotation(within_plane)
+    factors = np.einsum("fij,fij->f", rotations, within_plane) / 2  # the mean stretch along the plane's two axes
     moved = homographies @ along_normal / factors[:, None]
     return rotations, along_normal - np.einsum("fji,fj->fi", rotations, moved)

@@ -12,6 +12,7 @@ from ..._kernels.runtime.structs import Floats, Floats2
 from ...camera.cameras import Cameras
 from ...camera.fields import ASPECT, CENTER_X, CENTER_Y, PERSPECTIVE, SKEW
 from ...camera.poses import axes, squared_scale, to_camera
+from ...linalg.similarity import nearest_rotation
 from ...scene.thresholds import THRESHOLDS
 from .opening import Start
 
@@ -40,8 +41,7 @@ class World(NamedTuple):
 
     def carried(self, before: Cameras, after: Cameras) -> "World":
         """The world in which cameras that a refinement has moved are, on average, reported as they were."""
-        left, _, right = np.linalg.svd(np.einsum("fij,fik->jk", after.rotations, before.rotations))
-        turn = left @ right
+        turn = nearest_rotation(np.einsum("fij,fik->jk", after.rotations, before.rotations))
         origin = after.look_at.mean(axis=0) - turn @ (before.look_at.mean(axis=0) - self.origin)
         return self._replace(axes=self.axes @ turn.T, origin=origin)
 
