@@ -299,7 +299,7 @@ def test_a_near_pan_is_told_from_its_reversed_relief(seed):
     assert synthetic.shape_error(model.points[model.used], points[model.used]) < 0.03
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, 1, 2, 7, 22, 63, 149])  # most of these first grow with a stretch reversed
 def test_a_near_pan_through_a_narrow_lens(seed):
     tracks, rotations, points = around_a_room(40, np.random.default_rng(seed))
     model = r3.factorize(tracks)

@@ -96,7 +96,13 @@ def _exceeds_chance(estimate: Estimate, gain: float, fields: int) -> bool:
 @compact
 def _demanded_gain(estimate: Estimate, fields: int) -> float:
     variance = max(cost_of(estimate) / max(estimate.redundancy, 1.0), estimate.resolution)
-    return THRESHOLDS.zoom_gain * len(listed(fields)) * estimate.cameras.count_placed * variance
+    return demanded_score(estimate, fields) * variance
+
+
+@routine
+def demanded_score(estimate: Estimate, fields: int) -> float:
+    """The χ² that these fields have to earn if each frame has them."""
+    return THRESHOLDS.zoom_gain * len(listed(fields)) * estimate.cameras.count_placed
 
 
 @compact

@@ -36,6 +36,7 @@ from ..scene.unknowns import Unknowns, with_lens_model
 from ..start.choice import deep_start, is_plainly_deep
 from ..start.growth import add_frames, grow
 from ..start.keyframes import keyframes, thinned
+from ..start.regrowth import is_wide_pan
 from ..start.rivals import is_in_doubt, is_on_rails
 from ..start.windows import Windows, homography_share, windows_of
 
@@ -176,9 +177,10 @@ def _with_frames_between(body: Body, keys: Span, stride: int) -> Span:
 def may_be_flat(sample: Sample, start: Estimate) -> bool:
     """Whether a homography explains nearly every window, so that the start may be the wrong one of several.
 
-    Distortion or a little parallax can hide that. The wrong start then leaves residuals that persist.
+    Distortion or a little parallax can hide that. The wrong start then leaves residuals that persist, though in a wide
+    pan they may be faint.
     """
-    if homography_share(sample.windows, THRESHOLDS.flat_parallax) > 0.75:
+    if homography_share(sample.windows, THRESHOLDS.flat_parallax) > 0.75 or is_wide_pan(start):
         return True
     return homography_share(sample.windows, THRESHOLDS.pan_parallax) > 0.5 and noise_of(start, start.kept).slow > 0.5
 

@@ -1,18 +1,26 @@
-"""Grow a start again where its frames contradict each other.
+"""Grow a start again where its frames contradict each other, or could not.
 
 A seed that faces a wall can have its relief reversed. That stretch fits well by itself, and so does what grows from it,
-but the frames at its ends lose many tracks. Growth from a seed elsewhere passes through it rightly.
+but the frames at its ends lose many tracks. Growth from a seed elsewhere passes through it rightly. Where the camera
+mostly turns, there is too little parallax for the ends to lose tracks.
 """
+
+import math
 
 import numpy as np
 
 from .._kernels.dense.order import median
 from .._kernels.dense.random import Random
+from .._kernels.dense.space import inner, plus, times
 from .._kernels.runtime.heap import copied, zeros
+from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine
+from .._kernels.runtime.span import Span
 from .._kernels.runtime.structs import Mask
 from ..bundle.tally import INLIER_COUNT, VIEW_COUNT, count_by_frame
-from ..camera.cameras import placed_frames
+from ..camera.cameras import first_placed, placed_frames
+from ..camera.fields import PERSPECTIVE
+from ..camera.poses import axes, center_of, squared_scale
 from ..scene.estimate import Estimate, freedom_of
 from ..scene.thresholds import THRESHOLDS
 from .choice import from_seed
@@ -23,6 +31,7 @@ SAME_LOSS = 5e-4  # the share by which rough fits of one solution differ
 SAME_TURN = 0.1  # of the cameras' turn between neighbours, by which two growths to one solution differ in that
 MOST_WORK = 60_000  # observations in all further growths, of which there is at least one
 AGREEMENT = 0.75  # of the typical frame's share of tracks that fit, under which a frame is suspect
+PAN_TRAVEL = 0.4  # of an orbit's for the same turn, under which a camera mostly turns
 
 
 @routine
@@ -42,16 +51,44 @@ def suspect_frames(estimate: Estimate) -> Mask:
     return is_suspect
 
 
+@routine
+def is_wide_pan(estimate: Estimate) -> bool:
+    """Whether the camera mostly turns, for more than the width of its picture."""
+    if estimate.unknowns.at_infinity or not estimate.unknowns.has_perspective:
+        return False
+    earlier, halves = first_placed(estimate.cameras), 0
+    half_view = math.atan(earlier[PERSPECTIVE] * estimate.unknowns.picture.width / 2)
+    for frame in placed_frames(estimate.cameras):
+        camera = estimate.cameras.table[frame]
+        turn, travel = _turn_and_travel(earlier, camera)
+        if turn > half_view:
+            halves += travel < PAN_TRAVEL * turn
+            earlier = camera
+    return halves > 2
+
+
+@compact
+def _turn_and_travel(first: Span, second: Span) -> tuple[float, float]:
+    """How far the optical axis turns, as a chord, and how far the camera moves, over its distance from the scene."""
+    scale, other_scale = math.sqrt(squared_scale(first)), math.sqrt(squared_scale(second))
+    turn = plus(times(1 / scale, axes(first)[2]), -1 / other_scale, axes(second)[2])
+    move = plus(center_of(first), -1.0, center_of(second))
+    return math.sqrt(inner(turn, turn)), math.sqrt(inner(move, move)) * first[PERSPECTIVE] * scale
+
+
 def regrown(start: Estimate, random: Random) -> Estimate:
-    """The best of the start and, if it has suspect frames, of growths from other seeds, until two agree."""
-    if start.unknowns.at_infinity or not start.unknowns.has_perspective or not suspect_frames(start).any():
+    """The best of the start and, if it may have a reversed stretch, of growths from other seeds, until two agree."""
+    if start.unknowns.at_infinity or not start.unknowns.has_perspective:
+        return start
+    is_pan = is_wide_pan(start)
+    if not (is_pan or suspect_frames(start).any()):
         return start
     best, unknowns = start, start.unknowns.under("pinhole")
     for row in windows_of(start.seen, start.frames[start.cameras.placed]).frames[1 : 1 + most_growths(start)]:
         seed = seeds_of(start.seen, frames_in(row), unknowns, random)[0]
         if seed.exists and (rival := from_seed(seed.estimate, start.frames)):
             is_confirmed, best = is_same_fit(rival, best), min(best, rival, key=loss_of)
-            if is_confirmed or not suspect_frames(best).any():
+            if is_confirmed or not (is_pan or suspect_frames(best).any()):
                 break
     return best
 

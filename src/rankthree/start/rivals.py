@@ -20,6 +20,7 @@ from ..camera.poses import SCALED
 from ..judge.bootstrap import Bends
 from ..judge.constraints import take_focal_length
 from ..judge.noise import noise_of
+from ..judge.private_fields import demanded_score
 from ..judge.selection import refine_roughly
 from ..judge.shape import change_of_shape, rotation_errors, shape_error
 from ..judge.uncertainty import Errors
@@ -131,8 +132,9 @@ def _lacks_aspect(estimate: Estimate) -> bool:
 
 
 def _penalty(estimate: Estimate) -> float:
-    """The χ² that perspective has to earn, unless a focal length is given."""
-    return THRESHOLDS.perspective_score**2 * (estimate.unknowns.has_perspective != estimate.unknowns.has_given_focal)
+    """The χ² that a lens for each frame has to earn, and perspective too unless a focal length is given."""
+    has_extra = estimate.unknowns.has_perspective != estimate.unknowns.has_given_focal
+    return THRESHOLDS.perspective_score**2 * has_extra + demanded_score(estimate, estimate.unknowns.private)
 
 
 def _until_confirmed(estimate: Estimate, starts: Iterator[Estimate], needed: int) -> list[Estimate]:
