@@ -21,6 +21,7 @@ from .._kernels.dense.space import (
     longest,
     mat3,
     multiple,
+    normalized,
     plus,
     plus_multiple,
     plus_outer,
@@ -207,7 +208,7 @@ def _load(search: _Search, points: Span, pixels: Span, lens: Span, origin: Vec3)
     for k in range(vectors.shape[1]):
         x, y, _ = undistorted(lens, vectors[PIXEL, k], vectors[PIXEL + 1, k], RAY_TOLERANCE / lens[PERSPECTIVE])
         ray = x, y, spread(1 / lens[PERSPECTIVE])
-        put3(vectors, RAY, k, times(1.0 / math.sqrt(inner(ray, ray)), ray))
+        put3(vectors, RAY, k, normalized(ray))
 
 
 @step

@@ -2,7 +2,7 @@
 
 import math
 
-from .._kernels.dense.space import Vec3, cross, inner, store, times, vec3
+from .._kernels.dense.space import Vec3, cross, inner, normalized, store, times, vec3
 from .._kernels.runtime.jit import Array, inline, step
 from .._kernels.runtime.parallel import block_kernel, share
 from .._kernels.runtime.span import Span, flattened, span
@@ -52,5 +52,4 @@ def _decompose(matrix: Span, least_sine: float, K: Span, R: Span, t: Span) -> St
 def _unit(vector: Vec3) -> Vec3:
     x, y, z = vector
     largest = max(abs(x), abs(y), abs(z))  # squares must not overflow
-    vector = x / largest, y / largest, z / largest
-    return times(1 / math.sqrt(inner(vector, vector)), vector)
+    return normalized((x / largest, y / largest, z / largest))

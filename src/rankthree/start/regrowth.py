@@ -1,4 +1,4 @@
-"""Grow a start again where its frames contradict each other, or could not.
+"""Grow a start again where a stretch of it may have its relief reversed.
 
 A seed that faces a wall can have its relief reversed. That stretch fits well by itself, and so does what grows from it,
 but the frames at its ends lose many tracks. Growth from a seed elsewhere passes through it rightly. Where the camera
@@ -11,7 +11,7 @@ import numpy as np
 
 from .._kernels.dense.order import median
 from .._kernels.dense.random import Random
-from .._kernels.dense.space import inner, plus, times
+from .._kernels.dense.space import length_of, normalized, plus
 from .._kernels.runtime.heap import copied, zeros
 from .._kernels.runtime.jit import compact
 from .._kernels.runtime.routines import routine
@@ -70,10 +70,10 @@ def is_wide_pan(estimate: Estimate) -> bool:
 @compact
 def _turn_and_travel(first: Span, second: Span) -> tuple[float, float]:
     """How far the optical axis turns, as a chord, and how far the camera moves, over its distance from the scene."""
-    scale, other_scale = math.sqrt(squared_scale(first)), math.sqrt(squared_scale(second))
-    turn = plus(times(1 / scale, axes(first)[2]), -1 / other_scale, axes(second)[2])
+    turn = plus(normalized(axes(first)[2]), -1.0, normalized(axes(second)[2]))
     move = plus(center_of(first), -1.0, center_of(second))
-    return math.sqrt(inner(turn, turn)), math.sqrt(inner(move, move)) * first[PERSPECTIVE] * scale
+    nearness = first[PERSPECTIVE] * math.sqrt(squared_scale(first))
+    return length_of(turn), length_of(move) * nearness
 
 
 def regrown(start: Estimate, random: Random) -> Estimate:

@@ -9,7 +9,7 @@ import math
 from .._kernels.dense.cholesky import back_substitute, cholesky
 from .._kernels.dense.order import numbers_up_to
 from .._kernels.dense.random import Random, normal, uniform
-from .._kernels.dense.space import Mat3, Vec3, apply, cross, inner, plus, product, times, transpose, vec3
+from .._kernels.dense.space import Mat3, Vec3, apply, cross, inner, normalized, plus, product, times, transpose, vec3
 from .._kernels.runtime.heap import zeros
 from .._kernels.runtime.jit import compact, inline, step
 from .._kernels.runtime.routines import routine
@@ -33,7 +33,7 @@ def relative_poses(rays: Floats3, width: float, random: Random, out: Floats2) ->
     for first in range(0, len(out), LANES):
         sample, turn, travel = _random_sample(rays, random), _random_vector(random), _random_vector(random)
         rotation = rotation_by(plus(times(RANDOM_TURN, turn), roll, (0.0, 0.0, 1.0)))
-        travel = times(1.0 / math.sqrt(inner(travel, travel)), travel)
+        travel = normalized(travel)
         for count in range(SAMPLE_STEPS + ROBUST_STEPS):
             system[:] = 0.0
             on_sample = count < SAMPLE_STEPS
@@ -124,7 +124,7 @@ def _stepped(rotation: Mat3, travel: Vec3, system: Span, change: Span) -> tuple[
     turn, shift = vec3(change), (change[3], change[4], change[5])
     limit = 1.0 / max(math.sqrt(4.0 * inner(turn, turn) + inner(shift, shift)), 1.0)
     travel = plus(travel, limit, shift)
-    return product(rotation_by(times(limit, turn)), rotation), times(1.0 / math.sqrt(inner(travel, travel)), travel)
+    return product(rotation_by(times(limit, turn)), rotation), normalized(travel)
 
 
 @inline

@@ -56,6 +56,16 @@ def times(factor: float, a: Vec3) -> Vec3:
 
 
 @inline
+def length_of(a: Vec3) -> float:
+    return math.sqrt(inner(a, a))
+
+
+@inline
+def normalized(a: Vec3) -> Vec3:
+    return times(1 / length_of(a), a)
+
+
+@inline
 def plus(a: Vec3, factor: float, b: Vec3) -> Vec3:
     """a + factor · b"""
     return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
@@ -136,9 +146,8 @@ def lower_root(m: Mat3) -> Mat3:
 @step
 def nearest_rotation(i: Vec3, j: Vec3) -> tuple[float, Mat3]:
     """The scale s and the rotation R whose first two rows, times s, lie closest to `i` and `j`."""
-    normal = cross(i, j)
-    k = times(1 / math.sqrt(inner(normal, normal)), normal)
+    k = normalized(cross(i, j))
     doubled = plus(i, 1.0, cross(j, k))  # i, and j turned a quarter onto it
-    length = math.sqrt(inner(doubled, doubled))
+    length = length_of(doubled)
     x = times(1 / length, doubled)
     return length / 2, (x, cross(k, x), k)
